@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package command
+
+import "syscall"
+
+// dieWithParent does nothing here: the watchdog alone ends commands.
+func dieWithParent(*syscall.SysProcAttr) {}

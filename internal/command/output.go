@@ -1,0 +1,59 @@
+package command
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// A head is a writer that keeps the start of what it is given.
+type head struct {
+	limit int
+	kept  []byte // up to one byte past the limit, to show what a cut would split
+}
+
+func (h *head) Write(b []byte) (int, error) {
+	if room := h.limit - len(h.kept); room >= 0 {
+		h.kept = append(h.kept, b[:min(room, len(b)-1)+1]...)
+	}
+	return len(b), nil
+}
+
+func (h *head) output() Output {
+	if len(h.kept) <= h.limit {
+		return Output{Stdout: h.kept}
+	}
+	end := h.limit
+	for end > max(h.limit-utf8.UTFMax+1, 0) && !utf8.RuneStart(h.kept[end]) {
+		end--
+	}
+	return Output{Stdout: h.kept[:end], Truncated: true}
+}
+
+const tailSize = 4 << 10
+
+// A tail is a writer that keeps the last tailSize bytes of what it is given.
+type tail struct {
+	kept []byte
+	cut  bool
+}
+
+func (t *tail) Write(b []byte) (int, error) {
+	t.kept = append(t.kept, b...)
+	if extra := len(t.kept) - tailSize; extra > 0 {
+		t.kept, t.cut = append(t.kept[:0], t.kept[extra:]...), true
+	}
+	return len(b), nil
+}
+
+// String returns the tail as text that any store can hold: UTF-8 without NULs.
+func (t *tail) String() string {
+	kept, mark := t.kept, ""
+	if t.cut {
+		mark = "..."
+		for len(kept) > tailSize-utf8.UTFMax+1 && !utf8.RuneStart(kept[0]) {
+			kept = kept[1:]
+		}
+	}
+	text := strings.ToValidUTF8(strings.ReplaceAll(string(kept), "\x00", "?"), "?")
+	return mark + strings.TrimSpace(text)
+}

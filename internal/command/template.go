@@ -1,0 +1,84 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+)
+
+// A Template is a command line whose arguments may hold placeholders.
+//
+// {{field}} stands for that top-level field of the payload: a string without its
+// quotes, anything else as its JSON text. An exact name wins over one in another
+// letter case, and spaces just inside the braces are ignored. A value stays within
+// its argument and is not searched for placeholders.
+//
+// {{{{ is a literal {{. Braces around a leading dot, such as docker's {{.Name}},
+// are left as they are.
+type Template struct {
+	path string
+	args []argument // from the command's name on
+}
+
+// Parse checks a command line and finds its program. It refuses a placeholder
+// that would let a payload choose what is run: one in the command's name or in
+// the script of a shell, also behind wrappers such as env and sudo.
+func Parse(argv []string) (*Template, error) {
+	if len(argv) == 0 || argv[0] == "" {
+		return nil, errors.New("no command to run; give one after --")
+	}
+	args := make([]argument, len(argv))
+	for i, source := range argv {
+		var err error
+		if args[i], err = parseArgument(source); err != nil {
+			return nil, err
+		}
+	}
+	if err := checkName(args); err != nil {
+		return nil, err
+	}
+	if err := checkScripts(args); err != nil {
+		return nil, err
+	}
+	path, err := findProgram(args[0].texts[0])
+	if err != nil {
+		return nil, err
+	}
+	if err := checkBatchFile(path, args); err != nil {
+		return nil, err
+	}
+	return &Template{path: path, args: args}, nil
+}
+
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err == nil {
+		return path, nil
+	}
+	advice := "check its name and that it is executable, or give its path"
+	if strings.Contains(name, " ") {
+		advice = "no shell is involved, so give the program and each argument as separate words"
+	}
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	}
+	return "", fmt.Errorf("cannot run %q: %w; %s", name, err, advice)
+}
+
+// expand returns the command line for one payload.
+func (t *Template) expand(payload []byte) ([]string, error) {
+	values := fields{payload: payload}
+	argv := make([]string, len(t.args))
+	for i, arg := range t.args {
+		argv[i] = arg.texts[0]
+		for j, name := range arg.fields {
+			value, err := values.lookup(name)
+			if err != nil {
+				return nil, fmt.Errorf("cannot fill {{%s}}: %w", name, err)
+			}
+			argv[i] += value + arg.texts[j+1]
+		}
+	}
+	return argv, nil
+}
