@@ -1,0 +1,162 @@
+// Package fair decides which key goes next.
+//
+// The ready jobs of one queue, priority and key form a [Lane]. The lanes of one
+// queue and priority form a [Tier]. Each lane has a virtual time, its pass.
+// The lane with the lowest pass goes next, and each job taken adds 1/weight to
+// its pass, so backlogged lanes are served in proportion to their weights.
+//
+// The tier has a virtual time too, its level, which is where a lane that wakes
+// up starts. So an idle key banks no credit, and a new one does not wait for
+// the backlogs of others.
+//
+// All arithmetic is on integers, so that every store gets the same order.
+package fair
+
+import (
+	"cmp"
+	"math"
+)
+
+// Weight is a lane's share, in millionths.
+type Weight int64
+
+// One is the default weight.
+const One Weight = 1_000_000
+
+// WeightOf returns the nearest Weight.
+func WeightOf(w float64) Weight { return Weight(math.Round(w * float64(One))) }
+
+// unit is the virtual time that one job takes at weight 1. It divides evenly by
+// every weight up to 12, so that the usual ratios are exact.
+const unit = 27_720_000
+
+// stride is the virtual time that one job takes.
+func (w Weight) stride() int64 { return max(1, unit*int64(One)/int64(w)) }
+
+// Lane is the bookkeeping for one key's ready jobs at one priority. Make one
+// with its weight and pause, and then change it only through its tier.
+type Lane struct {
+	Weight Weight
+	Paused bool
+	Ready  int
+	Pass   int64
+	Ticket int64 // the sequence number of the job that woke it, to break ties
+}
+
+// Runnable reports whether the lane takes part in the order.
+func (l *Lane) Runnable() bool { return l.Ready > 0 && !l.Paused }
+
+// Compare orders runnable lanes: the least goes next.
+func Compare(a, b *Lane) int {
+	if a.Pass != b.Pass {
+		return cmp.Compare(a.Pass, b.Pass)
+	}
+	return cmp.Compare(a.Ticket, b.Ticket)
+}
+
+// Tier is the bookkeeping for the lanes of one queue at one priority. The zero
+// value is a tier with no lanes.
+type Tier struct {
+	Level  int64
+	Top    int64  // no lane's pass is higher
+	Weight Weight // of the runnable lanes, summed
+	Ready  int    // jobs in the runnable lanes
+}
+
+// Add counts a job that joins the back of l with sequence number seq.
+func (t *Tier) Add(l *Lane, seq int64) {
+	if l.Ready == 0 {
+		l.Ticket = seq
+	}
+	t.change(l, l.Ready+1, l.Paused)
+}
+
+// Return counts a job that was taken from l and comes back unfinished, and
+// refunds its step. The refund stops at the level: otherwise a large hand-back
+// would put the lane so far behind that newcomers waited for all of it.
+func (t *Tier) Return(l *Lane, seq int64) {
+	t.Add(l, seq)
+	if l.Pass > t.Level {
+		l.Pass = max(l.Pass-l.Weight.stride(), t.Level)
+	}
+}
+
+// Remove counts a job that leaves l without being served.
+func (t *Tier) Remove(l *Lane) {
+	t.change(l, l.Ready-1, l.Paused)
+}
+
+// Configure gives l a weight and a pause. Its distance from the level is scaled
+// to the new weight, so the change holds from the next job on.
+func (t *Tier) Configure(l *Lane, w Weight, paused bool) {
+	if l.Runnable() {
+		t.Weight += w - l.Weight
+	}
+	if l.Runnable() || l.Pass > t.Level {
+		l.Pass = t.Level + int64(float64(l.Pass-t.Level)*float64(l.Weight)/float64(w))
+		t.Top = max(t.Top, l.Pass)
+	}
+	l.Weight = w
+	t.change(l, l.Ready, paused)
+}
+
+// Serve takes one job from l, which is the least runnable lane. rival is the
+// next least, or nil.
+func (t *Tier) Serve(l, rival *Lane) {
+	step := t.Weight.stride()
+	l.Pass += l.Weight.stride()
+	t.Top = max(t.Top, l.Pass)
+	t.change(l, l.Ready-1, l.Paused)
+
+	next := rival
+	if l.Runnable() && (rival == nil || Compare(l, rival) < 0) {
+		next = l
+	}
+	if next == nil {
+		return
+	}
+	// The level moves by itself, or a stream of one-job keys would hold it
+	// still and starve a backlog. It keeps up with the next lane, and it stays
+	// within one job of it, or a newcomer would wait for more than a round.
+	t.Level = max(t.Level, next.Pass, min(t.Level+step, next.Pass+next.Weight.stride()-1))
+}
+
+// Spent reports whether l can be forgotten: it is empty, and a new lane in its
+// place would start at the same pass. Until then it remembers its debt, so that
+// a key gains nothing by emptying its lane and coming back.
+func (t *Tier) Spent(l *Lane) bool { return l.Ready == 0 && l.Pass <= t.Level }
+
+// change keeps the tier's sums as l enters or leaves the order.
+func (t *Tier) change(l *Lane, ready int, paused bool) {
+	was := l.Runnable()
+	if was {
+		t.Weight -= l.Weight
+		t.Ready -= l.Ready
+	}
+	l.Ready, l.Paused = ready, paused
+	if l.Runnable() {
+		t.Weight += l.Weight
+		t.Ready += l.Ready
+		if !was {
+			l.Pass = max(l.Pass, t.Level)
+		}
+	}
+	if t.Ready == 0 {
+		t.Level = max(t.Level, t.Top) // nobody is waiting, so all debts are forgiven
+	}
+}
+
+// rebaseAt keeps virtual time far from overflow, and exact in a float64.
+const rebaseAt = 1 << 52
+
+// Rebase moves the tier's virtual time back when it has grown large. It returns
+// the distance, usually 0, that the caller must subtract from every lane's
+// pass. A lane that is out of the order and ends up below zero can be put at zero.
+func (t *Tier) Rebase() int64 {
+	if t.Level < rebaseAt {
+		return 0
+	}
+	by := t.Level - rebaseAt/4 // leaves room for runnable lanes behind the level
+	t.Level, t.Top = t.Level-by, max(0, t.Top-by)
+	return by
+}

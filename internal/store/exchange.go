@@ -1,0 +1,153 @@
+package store
+
+import "time"
+
+// Request is all that a worker has to say since its last exchange. The store
+// acts on it in this order:
+//
+//  1. It renews the lease, or opens it.
+//  2. It hands back, as never started, the jobs claimed by exchanges after Heard.
+//  3. It records Starts, Reports and Outcomes.
+//  4. For each of Wants it moves due jobs into their lanes, then claims.
+//  5. It closes the lease, if asked.
+//
+// Starts, reports and outcomes for a job that the lease does not hold with that
+// token change nothing, so a worker resends them freely.
+type Request struct {
+	Lease int64         // chosen at random by the worker, below 2^53
+	TTL   time.Duration // from now
+	// Worker is set until a reply has been heard. With it an unknown lease is
+	// opened; without it an unknown lease is lost.
+	Worker *Worker
+
+	// Number rises with every request of a lease, from 1. It is the token of
+	// the jobs that the request claims.
+	Number int64
+	// Heard is the number of the latest request whose reply arrived.
+	Heard int64
+
+	Starts   []Hold
+	Reports  []Report
+	Outcomes []Outcome
+	Wants    []Want // at most one for a queue
+
+	// Close ends the lease. Jobs that it still holds are treated as lost.
+	Close bool
+}
+
+// MinTTL is the shortest lease.
+const MinTTL = 100 * time.Millisecond
+
+// Worker describes the holder of a lease, for people.
+type Worker struct {
+	Name        string
+	Queues      []string
+	Concurrency int
+}
+
+// Hold names one claim of one job.
+type Hold struct {
+	ID    int64
+	Queue string
+	Token int64
+}
+
+// Report is news from a running job. A nil field is left as it was.
+type Report struct {
+	Hold
+	Progress   []byte
+	Checkpoint []byte
+}
+
+// Outcome ends a hold. [Job.Settle] defines what each verdict does.
+type Outcome struct {
+	Hold
+	Verdict Verdict
+	Ran     time.Duration // how long the handler took
+	Delay   time.Duration // for Retry and Snooze
+	Error   string        // valid UTF-8 with no NUL
+	Result  []byte        // for Succeed; nil or not empty
+}
+
+// Verdict is a worker's judgement of a job that it held.
+type Verdict int
+
+// The verdicts.
+const (
+	Succeed   Verdict = iota + 1 // spends an attempt, and ends the job
+	Fail                         // spends an attempt, and ends the job
+	Retry                        // spends an attempt; due again after Delay
+	Snooze                       // due again after Delay
+	Interrupt                    // started, then stopped by a shutdown: back to its old place
+	Release                      // never started: back to its old place
+	Expire                       // too late to start
+)
+
+// Want asks for jobs from a queue, and for the queue's [Status]. A Count of
+// zero asks for the status alone.
+type Want struct {
+	Queue string
+	// Count is the most jobs to claim: best priority first, then in the order
+	// that package fair defines.
+	Count int
+	// Slots is how many of those have a free slot waiting. The claim starts
+	// the first Slots jobs, except any that must run alone.
+	Slots int
+	// Bytes bounds the total size of the jobs after the first Slots. When it
+	// bites, a store may claim fewer than would fit.
+	Bytes int
+}
+
+// MaxPromote is how many due jobs one [Want] moves into their lanes, earliest
+// first, and lowest id among equals.
+const MaxPromote = 1000
+
+// Reply answers a [Request].
+type Reply struct {
+	// LeaseLost says that a sweep has ended the lease. Nothing in the request
+	// took effect, and the worker holds no job.
+	LeaseLost bool
+	// Queues answers Wants, in the same order.
+	Queues []Status
+	// Stops lists, in order, the held jobs that have been cancelled or deleted.
+	// Every reply repeats them until their outcomes arrive.
+	Stops []int64
+}
+
+// Status is what a [Want] claimed, and its queue as the exchange left it.
+type Status struct {
+	Claims []Claim
+
+	Ready    int   // jobs that could be claimed now, at Priority
+	Priority int16 // the best among them
+	Running  int   // across all workers
+
+	Scheduled bool          // whether any job is
+	DueIn     time.Duration // until the first of them; 0 if it is overdue
+}
+
+// Claim is a job as its worker sees it.
+type Claim struct {
+	ID int64
+	Body
+	Started    bool // by the claim itself
+	Spent      int
+	Stalls     int
+	Suspect    bool
+	Checkpoint []byte
+	CreatedAt  time.Time
+	Waited     time.Duration // since it fell due
+	Expires    bool
+	ExpiresIn  time.Duration // not positive once it has expired
+}
+
+// Size is what the claim counts for against [Want.Bytes].
+func (c *Claim) Size() int { return len(c.Payload) + len(c.Meta) + len(c.Checkpoint) }
+
+// Alone reports whether the job has stalled before and is on its last chance.
+// It may be what kills its workers, so nothing runs beside it.
+func (c *Claim) Alone() bool { return c.Stalls > 0 && c.Stalls >= c.Policy.MaxStalls }
+
+// Watched reports whether the store must know of the job's start before it
+// runs, because a stall that went unseen would matter.
+func (c *Claim) Watched() bool { return c.Suspect || c.Stalls >= c.Policy.MaxStalls }

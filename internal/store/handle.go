@@ -1,0 +1,29 @@
+package store
+
+// Handle carries a [Store] through users' code without showing its methods, so
+// that the seam can grow. Each backend's public type embeds one.
+type Handle struct{ store Store }
+
+// Opened is any type that embeds a [Handle].
+type Opened interface{ handle() Handle }
+
+// NewHandle hides s.
+func NewHandle(s Store) Handle { return Handle{s} }
+
+// Of returns the store that o hides.
+func Of(o Opened) Store { return o.handle().store }
+
+func (h Handle) handle() Handle { return h }
+
+// Close releases the store. Stop its workers first.
+func (h Handle) Close() error { return h.store.Close() }
+
+// Tx carries a caller's transaction, of a type that only its backend knows.
+// The zero Tx is no transaction.
+type Tx struct{ tx any }
+
+// NewTx hides tx.
+func NewTx(tx any) Tx { return Tx{tx} }
+
+// TxOf returns the transaction that tx hides, or nil.
+func TxOf(tx Tx) any { return tx.tx }

@@ -1,0 +1,79 @@
+package store
+
+import "slices"
+
+// Filter selects jobs. A job must match every field that is set, and any one
+// element of a list.
+type Filter struct {
+	IDs    []int64
+	Queues []string
+	Keys   []string
+	Kinds  []string
+	States []State
+	Error  string // a part of the job's error
+
+	Newest bool  // in falling order of id; otherwise rising
+	After  int64 // the last page's Next, or 0 to begin
+	Limit  int   // from 1 to MaxPage
+	Brief  bool  // leave out the bytes, as [Job.Brief] does
+}
+
+// Page is part of a listing. To bound its work a store may return fewer jobs
+// than the limit, even none, before the end.
+type Page struct {
+	Jobs []Job
+	Next int64 // 0 at the end
+}
+
+// The bounds of a page. It ends with the job that takes it past MaxPageBytes.
+const (
+	MaxPage      = 1000
+	MaxPageBytes = 8 << 20
+)
+
+// Pager fills a [Page] within its bounds.
+type Pager struct {
+	Page
+	bytes int
+}
+
+// Add appends j, and reports whether there is room for more.
+func (p *Pager) Add(j Job, f *Filter) bool {
+	p.Jobs = append(p.Jobs, j)
+	p.bytes += len(j.Payload) + len(j.Result) + len(j.Checkpoint) + len(j.Error)
+	if len(p.Jobs) < f.Limit && p.bytes < MaxPageBytes {
+		return true
+	}
+	p.Next = j.ID
+	return false
+}
+
+// Action is something that an operator does to a job.
+type Action int
+
+// The actions.
+const (
+	// RetryJob is [Job.Retry].
+	RetryJob Action = iota + 1
+	// CancelJob is [Job.Cancel].
+	CancelJob
+	// DeleteJob removes the job and its history at once. If it is running, its
+	// hold stays until the worker has stopped it, and the outcome is dropped.
+	DeleteJob
+)
+
+// Accepts reports whether the action applies to a job in state s, given the
+// states that the caller allows. No states means any.
+func (a Action) Accepts(s State, states []State) bool {
+	if len(states) > 0 && !slices.Contains(states, s) {
+		return false
+	}
+	switch a {
+	case RetryJob:
+		return s == Scheduled || s.Final()
+	case CancelJob:
+		return !s.Final()
+	default:
+		return true
+	}
+}

@@ -1,0 +1,78 @@
+// Package store is the seam between weir's policy and its storage.
+//
+// A store does only what must be atomic. Whatever can be decided without
+// atomicity (validation, backoff, what an error means, how much to claim) is
+// decided above the seam, once. Three rules keep the seam implementable in SQL,
+// in a Redis script and over HTTP:
+//
+//   - Every call is atomic, and does a bounded amount of work.
+//   - No callback runs inside a call.
+//   - The store's clock decides. Durations cross the seam, never a client's "now".
+//
+// Arguments are valid by the time that they get here, and a store neither
+// changes nor keeps the slices that it is given.
+package store
+
+import (
+	"context"
+	"errors"
+)
+
+// Store is what a backend implements. All methods are safe for concurrent use.
+// Package storetest checks this contract.
+type Store interface {
+	// Enqueue adds all of the jobs or none, and returns a receipt for each, in
+	// order. Ids rise and are never reused. With a non-zero tx the jobs become
+	// part of that transaction; otherwise they are durable on return.
+	//
+	// An error that wraps [ErrUncertain] means that the jobs may have been
+	// added. After any other error they have not.
+	Enqueue(ctx context.Context, tx Tx, jobs []Spec) ([]Receipt, error)
+
+	// Exchange is the one call that a worker makes: see [Request]. After an
+	// error the call may have taken effect, or may still. It returns [ErrStale]
+	// for a request that a later one has overtaken.
+	Exchange(ctx context.Context, req *Request) (*Reply, error)
+
+	// Sweep does one bounded round of upkeep: see [Swept].
+	Sweep(ctx context.Context, req SweepRequest) (Swept, error)
+
+	// Watch calls notify after changes, until stop returns. Notices are hints:
+	// they can be late, repeated or lost. notify must not block, call the
+	// store, or call stop.
+	Watch(notify func(Notice)) (stop func())
+
+	// Get returns a job with its history, oldest entry first, or [ErrNotFound].
+	Get(ctx context.Context, id int64) (Job, []Event, error)
+
+	// List returns the next page of the jobs that match.
+	List(ctx context.Context, filter Filter) (Page, error)
+
+	// Apply does action to each of at most [MaxPage] distinct ids, in order,
+	// and returns those that it acted on. It passes over a job that is missing,
+	// is in none of the states, or is in one that the action does not accept.
+	Apply(ctx context.Context, action Action, ids []int64, states []State) ([]int64, error)
+
+	// ConfigureQueue and ConfigureKey change settings, for waiting jobs too.
+	// The queue and the key need not exist.
+	ConfigureQueue(ctx context.Context, queue string, change QueueChange) error
+	ConfigureKey(ctx context.Context, queue, key string, change KeyChange) error
+
+	// Stats describes each queue, in order of name, without scanning its jobs.
+	Stats(ctx context.Context) ([]QueueStats, error)
+
+	// Workers lists the leases that no sweep has ended, oldest first.
+	Workers(ctx context.Context) ([]WorkerStats, error)
+
+	// Close releases the store. Later calls return [ErrClosed].
+	Close() error
+}
+
+// The errors that callers tell apart. Stores wrap them.
+var (
+	ErrNotFound    = errors.New("no such job")
+	ErrUncertain   = errors.New("the jobs may or may not have been added")
+	ErrStale       = errors.New("a later exchange has overtaken this one")
+	ErrClosed      = errors.New("the store is closed")
+	ErrNewerFormat = errors.New("the store was written by a newer version of weir")
+)

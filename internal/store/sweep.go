@@ -1,0 +1,32 @@
+package store
+
+import "time"
+
+// SweepRequest asks for a round of upkeep.
+type SweepRequest struct {
+	// Interval keeps the total rate of sweeps from growing with the fleet: the
+	// call does nothing if anyone finished a sweep less than this long ago.
+	Interval time.Duration
+}
+
+// Swept says what a sweep did. A sweep, in this order and in bounded batches:
+//
+//  1. ends overdue leases, and takes back their jobs ([Job.Abandon]) in order of id;
+//  2. expires waiting jobs whose time is up;
+//  3. prunes finished jobs past their queue's [Retention], oldest first;
+//  4. forgets lanes that are empty and out of debt, and queues that have
+//     neither jobs nor settings.
+//
+// A lease is not blamed for a silence from everyone, which means that the store
+// was down or the machine asleep. When an exchange or a sweep is the first for
+// more than a third of a lease's length, that lease gets its full length again.
+// Further silences before it is renewed add only what they last beyond that
+// third, so that workers which each live a few seconds still outlast it.
+type Swept struct {
+	Stalled []Job // without their bytes; failed or cancelled, if that was the end of them
+	Expired []Job // without their bytes
+	More    bool  // the sweep is not finished: call again
+}
+
+// MaxSweep is how many jobs one sweep takes back, and how many it expires.
+const MaxSweep = 1000

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"fmt"
+	"time"
+)
+
+// This file is the job's state machine. Stores written in Go call it, and keep
+// their own books around it; stores written in SQL or Lua restate it. Each
+// transition returns the events to add to the job's history.
+
+// NewJob returns the job that s describes, as added at now.
+func NewJob(id int64, s *Spec, now time.Time) Job {
+	j := Job{ID: id, Body: s.Body, CreatedAt: now, UpdatedAt: now}
+	j.schedule(now, max(s.Delay, s.At.Sub(now)))
+	if s.Expire > 0 {
+		j.ExpiresAt = after(j.RunAt, s.Expire)
+	}
+	return j
+}
+
+// Claim returns the job as a worker that claims it at now sees it.
+func (j *Job) Claim(now time.Time) Claim {
+	c := Claim{
+		ID: j.ID, Body: j.Body, Spent: j.Spent, Stalls: j.Stalls, Suspect: j.Suspect,
+		Checkpoint: j.Checkpoint, CreatedAt: j.CreatedAt, Waited: max(0, now.Sub(j.RunAt)),
+	}
+	if !j.ExpiresAt.IsZero() {
+		c.Expires, c.ExpiresIn = true, j.ExpiresAt.Sub(now)
+	}
+	return c
+}
+
+// Settle applies a worker's outcome to a running job. A job that was asked to
+// stop is cancelled by any outcome but a success: work that was done stays done.
+func (j *Job) Settle(o *Outcome, now time.Time) []Event {
+	e := Event{At: now, Error: o.Error, Worker: j.Worker}
+	cancelled := j.letGo(now)
+	if o.Verdict != Release && o.Verdict != Expire {
+		e.Attempt, j.StartedAt = j.Spent+1, after(now, -o.Ran)
+	}
+	if o.Error != "" {
+		j.Error = o.Error
+	}
+
+	switch {
+	case o.Verdict == Succeed:
+		j.Spent++
+		j.Result, j.Error = o.Result, ""
+		j.finish(Succeeded, now)
+		return nil
+	case cancelled:
+		e.Type = j.finish(Cancelled, now)
+	case o.Verdict == Fail:
+		j.Spent++
+		e.Type = j.finish(Failed, now)
+	case o.Verdict == Expire:
+		e.Type = j.finish(Expired, now)
+	case o.Verdict == Retry:
+		j.Spent++
+		j.schedule(now, o.Delay)
+		e.Type = Retrying
+	case o.Verdict == Snooze:
+		j.schedule(now, o.Delay)
+		e.Type = Snoozed
+	case o.Verdict == Interrupt:
+		j.putBack()
+		e.Type = Interrupted
+	default:
+		j.putBack()
+		return nil
+	}
+	return []Event{e}
+}
+
+// Abandon takes a running job back from a lease that was lost. The first event
+// is a stall if, and only if, the job was known to have started.
+func (j *Job) Abandon(now time.Time) []Event {
+	var events []Event
+	if !j.StartedAt.IsZero() {
+		j.Stalls++
+		events = append(events, Event{At: now, Type: Stalled, Attempt: j.Spent + 1, Worker: j.Worker})
+	}
+	j.Suspect = true
+
+	switch cancelled := j.letGo(now); {
+	case cancelled:
+		return append(events, Event{At: now, Type: j.finish(Cancelled, now)})
+	case j.Stalls > j.Policy.MaxStalls:
+		j.Error = fmt.Sprintf("stalled too often (stall %d, with %d allowed): its worker died or was cut off while running it",
+			j.Stalls, j.Policy.MaxStalls)
+		return append(events, Event{At: now, Type: j.finish(Failed, now), Error: j.Error})
+	default:
+		j.putBack()
+		return events
+	}
+}
+
+// Expire ends a waiting job whose time is up.
+func (j *Job) Expire(now time.Time) []Event {
+	return []Event{{At: now, Type: j.finish(Expired, now)}}
+}
+
+// Cancel ends a waiting job, or asks a running one to stop.
+func (j *Job) Cancel(now time.Time) []Event {
+	if j.State == Running {
+		j.Cancelling = true
+		return nil
+	}
+	return []Event{{At: now, Type: j.finish(Cancelled, now)}}
+}
+
+// Retry makes a scheduled job ready now. A finished job also gets its attempts
+// and stalls back, and no longer expires. It keeps its checkpoint, unless it
+// had succeeded.
+func (j *Job) Retry(now time.Time) []Event {
+	var events []Event
+	if j.State == Succeeded {
+		events = append(events, j.Success())
+		j.Result, j.Progress, j.Checkpoint = nil, nil, nil
+	}
+	if j.State.Final() {
+		j.Spent, j.Stalls, j.Error = 0, 0, ""
+		j.FinishedAt, j.ExpiresAt = time.Time{}, time.Time{}
+	}
+	j.UpdatedAt = now
+	j.schedule(now, 0)
+	return append(events, Event{At: now, Type: Retried})
+}
+
+// Success returns the event that a job which has succeeded implies.
+func (j *Job) Success() Event {
+	return Event{At: j.FinishedAt, Type: EventType(Succeeded), Attempt: j.Spent}
+}
+
+// Brief returns the job without its bytes.
+func (j *Job) Brief() Job {
+	b := *j
+	b.Payload, b.Meta, b.Result, b.Progress, b.Checkpoint = nil, nil, nil, nil, nil
+	return b
+}
+
+// letGo ends the hold, and reports whether the job had been asked to stop.
+func (j *Job) letGo(now time.Time) (cancelled bool) {
+	cancelled = j.Cancelling
+	j.Worker, j.Cancelling, j.StartedAt, j.UpdatedAt = "", false, time.Time{}, now
+	return cancelled
+}
+
+// schedule sends the job to the back of its lane, now or after a delay.
+func (j *Job) schedule(now time.Time, delay time.Duration) {
+	j.State, j.Seq, j.StartedAt = Ready, 0, time.Time{}
+	if j.RunAt = after(now, max(0, delay)); j.RunAt.After(now) {
+		j.State = Scheduled
+	}
+}
+
+// putBack returns the job to the place that it had in its lane.
+func (j *Job) putBack() {
+	j.State, j.StartedAt = Ready, time.Time{}
+}
+
+func (j *Job) finish(s State, now time.Time) EventType {
+	j.State, j.FinishedAt, j.UpdatedAt = s, now, now
+	return EventType(s)
+}
+
+func after(t time.Time, d time.Duration) time.Time {
+	return t.Add(d.Truncate(time.Microsecond))
+}

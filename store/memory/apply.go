@@ -1,0 +1,29 @@
+package memory
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) (done []int64, err error) {
+	err = e.atomically(ctx, func() error {
+		for _, id := range ids {
+			j := e.jobs[id]
+			if j == nil || !action.Accepts(j.State, states) {
+				continue
+			}
+			switch action {
+			case store.RetryJob:
+				e.change(j, j.Retry)
+			case store.CancelJob:
+				e.change(j, j.Cancel)
+			case store.DeleteJob:
+				e.remove(j)
+			}
+			done = append(done, id)
+		}
+		return nil
+	})
+	return done, err
+}

@@ -1,0 +1,28 @@
+package memory
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
+	if store.TxOf(tx) != nil {
+		return nil, errors.New("the memory store cannot take part in a transaction; use a SQLite file")
+	}
+	err = e.atomically(ctx, func() error {
+		for _, s := range specs {
+			s.Payload, s.Meta = bytes.Clone(s.Payload), bytes.Clone(s.Meta)
+			e.lastID++
+			j := &job{Job: store.NewJob(e.lastID, &s, e.now)}
+			e.jobs[j.ID] = j
+			e.ids.ReplaceOrInsert(j.ID)
+			e.place(j)
+			receipts = append(receipts, store.Receipt{ID: j.ID})
+		}
+		return nil
+	})
+	return receipts, err
+}

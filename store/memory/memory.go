@@ -1,0 +1,93 @@
+// Package memory is a store that lives and dies with its process. It keeps
+// every promise but durability, which makes it the store for tests. It works
+// inside [testing/synctest] bubbles.
+//
+// It is also the specification of the other stores: they are tested by giving
+// them and it the same random calls. So it is written to be plainly right.
+package memory
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Store is an in-memory store, to be passed to weir.New.
+type Store struct{ handle }
+
+type handle = store.Handle
+
+// New returns an empty store.
+func New() *Store {
+	e := &engine{
+		clock:  time.Now,
+		jobs:   map[int64]*job{},
+		queues: map[string]*queue{},
+		leases: map[int64]*lease{},
+	}
+	e.ids = newSet(e, func(a, b int64) bool { return a < b })
+	e.expiring = byTime(e, func(j *job) time.Time { return j.ExpiresAt })
+	return &Store{store.NewHandle(e)}
+}
+
+// engine implements store.Store under one lock.
+type engine struct {
+	store.Watchers
+
+	mu      sync.Mutex
+	clock   func() time.Time
+	closed  bool
+	now     time.Time      // of the call in progress
+	notices []store.Notice // of the call in progress
+	steps   int64          // comparisons made, by which tests see what a call costs
+
+	lastID  int64
+	lastSeq int64
+	heardAt time.Time
+	sweptAt time.Time
+
+	jobs     map[int64]*job
+	ids      *set[int64]
+	expiring *set[*job] // waiting jobs that can expire
+	queues   map[string]*queue
+	leases   map[int64]*lease
+}
+
+// atomically runs f as one call of the store.
+func (e *engine) atomically(ctx context.Context, f func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return store.ErrClosed
+	}
+	e.now, e.notices = e.clock().UTC().Truncate(time.Microsecond), e.notices[:0]
+	err := f()
+	e.Notify(e.notices...)
+	return err
+}
+
+// hint notes a notice for the end of the call.
+func (e *engine) hint(n store.Notice) {
+	if last := len(e.notices) - 1; last < 0 || e.notices[last] != n {
+		e.notices = append(e.notices, n)
+	}
+}
+
+// SetClock replaces the store's clock, for the conformance suite.
+func (e *engine) SetClock(clock func() time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.clock = clock
+}
+
+func (e *engine) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
+	return nil
+}

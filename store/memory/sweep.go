@@ -1,0 +1,80 @@
+package memory
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
+	err = e.atomically(ctx, func() error {
+		if since := e.now.Sub(e.sweptAt); since >= 0 && since < req.Interval {
+			return nil
+		}
+		e.hear()
+		e.recoverLeases(&swept)
+		e.expire(&swept)
+		e.prune(&swept)
+		e.forget()
+		if !swept.More {
+			e.sweptAt = e.now
+		}
+		return nil
+	})
+	return swept, err
+}
+
+func (e *engine) recoverLeases(swept *store.Swept) {
+	budget := store.MaxSweep
+	for _, id := range slices.Sorted(maps.Keys(e.leases)) {
+		if l := e.leases[id]; l.lost || !l.expiresAt.After(e.now) {
+			taken, stalled := e.abandon(l, budget)
+			budget -= taken
+			swept.Stalled = append(swept.Stalled, stalled...)
+		}
+	}
+	swept.More = swept.More || budget == 0
+}
+
+func (e *engine) expire(swept *store.Swept) {
+	for range store.MaxSweep {
+		j := first(e.expiring)
+		if j == nil || j.ExpiresAt.After(e.now) {
+			return
+		}
+		e.change(j, j.Expire)
+		swept.Expired = append(swept.Expired, j.Brief())
+	}
+	swept.More = true
+}
+
+func (e *engine) prune(swept *store.Swept) {
+	budget := store.MaxSweep
+	for _, q := range e.queues {
+		for state, jobs := range q.finished {
+			excess, cutoff := q.settings.Retention.Or(store.DefaultRetention).Bounds(state, jobs.Len(), e.now)
+			for j := first(jobs); j != nil && (excess > 0 || !j.FinishedAt.After(cutoff)); j = first(jobs) {
+				if budget == 0 {
+					swept.More = true
+					return
+				}
+				e.remove(j)
+				budget--
+				excess--
+			}
+		}
+	}
+}
+
+func (e *engine) forget() {
+	for name, q := range e.queues {
+		for _, t := range q.tiers {
+			q.tidy(t)
+		}
+		if q.counts == (store.Counts{}) && q.settings == (store.QueueSettings{}) && len(q.keys) == 0 {
+			delete(e.queues, name)
+		}
+	}
+}
