@@ -1,0 +1,101 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Enqueuer adds jobs. A [*Client] is one, and so is what [Client.In] returns.
+type Enqueuer interface {
+	Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error)
+}
+
+// Receipt says what became of a job that was enqueued.
+type Receipt struct {
+	ID int64
+}
+
+// Tx is a transaction of the caller's, as a store's package wraps it.
+type Tx = store.Tx
+
+// Enqueue adds all of the jobs or none, and returns their receipts in order.
+// When it succeeds they are durable. After an error they have not been added,
+// unless it is [ErrUncertain]. One call takes up to 100,000 jobs and 256 MiB.
+//
+// Single jobs that goroutines add at the same time share one commit.
+func (c *Client) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
+	return c.enqueue(ctx, Tx{}, specs)
+}
+
+// In returns an Enqueuer whose jobs are part of tx: they exist if, and when, it
+// commits. No [EventEnqueued] is sent for them.
+func (c *Client) In(tx Tx) Enqueuer { return txEnqueuer{c, tx} }
+
+type txEnqueuer struct {
+	client *Client
+	tx     Tx
+}
+
+func (e txEnqueuer) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
+	if e.tx == (Tx{}) {
+		return nil, invalid("transaction", "it is the zero Tx; make one with the store's Tx function")
+	}
+	return e.client.enqueue(ctx, e.tx, specs)
+}
+
+func (c *Client) enqueue(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error) {
+	add := func(ctx context.Context, specs []Spec) ([]Receipt, error) { return c.add(ctx, tx, specs) }
+	return c.wrapEnqueue(add)(ctx, specs)
+}
+
+func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error) {
+	jobs, err := c.check(specs)
+	if err != nil || len(jobs) == 0 {
+		return nil, err
+	}
+
+	var added []store.Receipt
+	if len(jobs) == 1 && tx == (Tx{}) {
+		added, err = c.merger.enqueue(ctx, jobs)
+	} else {
+		added, err = c.store.Enqueue(ctx, tx, jobs)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("enqueue: %w", err)
+	}
+
+	receipts := make([]Receipt, len(added))
+	for i, r := range added {
+		receipts[i] = Receipt(r)
+		if tx == (Tx{}) {
+			c.emit(EventEnqueued, r.ID, &jobs[i].Body, Event{})
+		}
+	}
+	return receipts, nil
+}
+
+// check returns the jobs that the specs describe, if all are valid.
+func (c *Client) check(specs []Spec) ([]store.Spec, error) {
+	if len(specs) > maxBatch {
+		return nil, invalid("batch", "it has %d jobs, and the limit is %d; split it", len(specs), maxBatch)
+	}
+	jobs, size := make([]store.Spec, len(specs)), 0
+	for i := range specs {
+		s := &specs[i]
+		err := cmp.Or(s.Err(), checkSize("payload", s.job.Payload, c.config.MaxPayload))
+		if err != nil && len(specs) > 1 {
+			err = fmt.Errorf("job %d of %d: %w", i+1, len(specs), err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		jobs[i], size = s.job, size+len(s.job.Payload)+len(s.job.Meta)
+	}
+	if size > maxBatchBytes {
+		return nil, invalid("batch", "it has %d bytes, and the limit is %d; split it", size, maxBatchBytes)
+	}
+	return jobs, nil
+}

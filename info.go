@@ -1,0 +1,128 @@
+package weir
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// State is where a job is in its life.
+type State string
+
+// The states. The last four are final.
+const (
+	Scheduled State = "scheduled" // delayed, snoozed or waiting to retry
+	Ready     State = "ready"
+	Running   State = "running" // held by a worker, which may be about to start it
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+	Expired   State = "expired"
+)
+
+// States returns every state, in the order above.
+func States() []State { return convertStates[State](store.States) }
+
+// Final reports whether a job in this state has ended.
+func (s State) Final() bool { return store.State(s).Final() }
+
+func convertStates[To, From ~string](from []From) (to []To) {
+	for _, s := range from {
+		to = append(to, To(s))
+	}
+	return to
+}
+
+// JobInfo is a job as the store has it. A zero time means "not yet" or "never".
+// Its JSON form is the one that the command line prints.
+type JobInfo struct {
+	ID       int64             `json:"id,string"`
+	Kind     string            `json:"kind"`
+	Queue    string            `json:"queue"`
+	Key      string            `json:"key"`
+	Priority int               `json:"priority"`
+	State    State             `json:"state"`
+	Payload  json.RawMessage   `json:"payload"`
+	Meta     map[string]string `json:"meta,omitempty"`
+
+	AttemptsSpent int           `json:"attempts_spent"` // runs that ended in a success or a failure
+	MaxAttempts   int           `json:"max_attempts"`
+	Stalls        int           `json:"stalls"`
+	MaxStalls     int           `json:"max_stalls"`
+	Backoff       time.Duration `json:"-"`
+	Timeout       time.Duration `json:"-"`
+
+	Result     json.RawMessage `json:"result"`
+	Error      string          `json:"error"` // the latest, until the job succeeds
+	Progress   *Progress       `json:"progress,omitempty"`
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+
+	Worker     string `json:"worker,omitempty"`     // that holds it, while it is running
+	Cancelling bool   `json:"cancelling,omitempty"` // it is running, and has been asked to stop
+
+	CreatedAt  time.Time `json:"created_at"`
+	UpdatedAt  time.Time `json:"updated_at"`
+	RunAt      time.Time `json:"run_at"` // when it is due, or last fell due
+	StartedAt  time.Time `json:"started_at"`
+	FinishedAt time.Time `json:"finished_at"`
+	ExpiresAt  time.Time `json:"expires_at,omitzero"`
+
+	// History tells how the job came to its state, oldest entry first. Of a
+	// long one the middle is left out. Only [Client.Get] and [Client.Wait] fill it.
+	History []HistoryEntry `json:"history,omitempty"`
+}
+
+// HistoryEntry is something that happened to a job.
+type HistoryEntry struct {
+	At      time.Time `json:"at"`
+	Event   EventType `json:"event"`
+	Attempt int       `json:"attempt,omitempty"`
+	Error   string    `json:"error,omitempty"`
+	Worker  string    `json:"worker,omitempty"`
+}
+
+// MarshalJSON writes what is missing as null, and durations as seconds.
+func (j JobInfo) MarshalJSON() ([]byte, error) {
+	type fields JobInfo
+	return marshal(struct {
+		fields
+		Error      *string    `json:"error"`
+		StartedAt  *time.Time `json:"started_at"`
+		FinishedAt *time.Time `json:"finished_at"`
+		Backoff    float64    `json:"backoff_seconds"`
+		Timeout    float64    `json:"timeout_seconds,omitempty"`
+	}{fields(j), orNull(j.Error), orNull(j.StartedAt), orNull(j.FinishedAt), j.Backoff.Seconds(), j.Timeout.Seconds()})
+}
+
+// Get returns a job with its history, or [ErrNotFound].
+func (c *Client) Get(ctx context.Context, id int64) (*JobInfo, error) {
+	job, events, err := c.store.Get(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("job %d: %w", id, err)
+	}
+	if job.State == store.Succeeded {
+		events = append(events, job.Success())
+	}
+	info := infoOf(&job)
+	info.History = []HistoryEntry{{At: job.CreatedAt, Event: EventEnqueued}}
+	for _, e := range events {
+		info.History = append(info.History, HistoryEntry{e.At, EventType(e.Type), e.Attempt, e.Error, e.Worker})
+	}
+	return info, nil
+}
+
+func infoOf(j *store.Job) *JobInfo {
+	return &JobInfo{
+		ID: j.ID, Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: int(j.Priority),
+		State: State(j.State), Payload: j.Payload, Meta: decodeMeta(j.Meta),
+		AttemptsSpent: j.Spent, MaxAttempts: j.Policy.Attempts, Stalls: j.Stalls, MaxStalls: j.Policy.MaxStalls,
+		Backoff: j.Policy.Backoff, Timeout: j.Policy.Timeout,
+		Result: j.Result, Error: j.Error, Progress: decodeProgress(j.Progress), Checkpoint: j.Checkpoint,
+		Worker: j.Worker, Cancelling: j.Cancelling,
+		CreatedAt: j.CreatedAt, UpdatedAt: j.UpdatedAt, RunAt: j.RunAt,
+		StartedAt: j.StartedAt, FinishedAt: j.FinishedAt, ExpiresAt: j.ExpiresAt,
+	}
+}

@@ -1,0 +1,130 @@
+// Package dispatch makes a worker's decisions: which job gets a free slot, how
+// much to claim and from where, what to hand back, and when to call the store.
+//
+// A [Desk] is a state machine with no I/O, goroutine or clock. Its owner runs
+// two loops over it, under one lock:
+//
+//	Next → run the handler → Finish            for each job
+//	Plan → Store.Exchange → Receive or Fail    one at a time
+package dispatch
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// The causes with which a desk stops a job.
+var (
+	ErrCancelled = errors.New("the job was cancelled")
+	ErrShutdown  = errors.New("the worker is shutting down")
+	ErrLeaseLost = errors.New("the worker lost its lease")
+)
+
+var errFinished = errors.New("the job is no longer running")
+
+// Config describes a worker.
+type Config struct {
+	Worker   store.Worker
+	Lease    time.Duration
+	Window   int          // the most jobs to claim ahead; 0 is none
+	Drain    bool         // stop once there is nothing left to do
+	NewLease func() int64 // returns a lease id that nobody has used
+}
+
+// Job is a claimed job on its way through a worker.
+type Job struct {
+	store.Claim
+	// Arrived is when the claim reached the worker.
+	Arrived time.Time
+	// Stop tells the handler to end. The owner sets it as soon as Next has
+	// returned the job, before anything else calls the desk.
+	Stop func(cause error)
+	// Outcome is set by Finish.
+	Outcome store.Outcome
+	// Lost says that the lease was lost, so the outcome counts for nothing.
+	Lost bool
+	// Note is for the owner.
+	Note any
+
+	queue    *queue
+	token    int64
+	began    time.Time
+	index    int  // in Desk.running
+	finished bool // it has an outcome
+	report   *report
+}
+
+func (j *Job) hold() store.Hold { return store.Hold{ID: j.ID, Queue: j.Queue, Token: j.token} }
+
+// Desk is the state of one worker. It is not safe for concurrent use.
+type Desk struct {
+	config Config
+	queues []*queue
+	byName map[string]*queue
+
+	// A slot that is not free is reserved for the next claim, or belongs to a
+	// job in one of these lists.
+	taken      int
+	announcing []*Job // waiting for the store to hear of their start
+	cleared    []*Job // about to run
+	running    []*Job
+	turn       int // counts the slots given out
+
+	// lone is a job that must run alone. Nothing else starts until it has ended.
+	lone        *Job
+	loneSince   time.Time
+	loneWaiting bool
+
+	windowJobs, windowBytes int
+
+	outbox
+	lease lease
+
+	stopping bool
+	done     bool
+}
+
+// New returns the desk of a worker that has yet to call its store.
+func New(config Config) *Desk {
+	d := &Desk{config: config, byName: map[string]*queue{}, lease: lease{id: config.NewLease()}}
+	for _, name := range config.Worker.Queues {
+		q := &queue{name: name, unsure: true}
+		d.queues, d.byName[name] = append(d.queues, q), q
+	}
+	return d
+}
+
+// Hint tells the desk that a queue may have changed. It reports whether that is news.
+func (d *Desk) Hint(queue string) bool {
+	q := d.byName[queue]
+	if q == nil || q.unsure {
+		return false
+	}
+	q.unsure = true
+	return true
+}
+
+// Stop hands back every job that has not begun. The desk starts nothing more,
+// and is done once the running jobs have finished and the store knows.
+func (d *Desk) Stop() {
+	d.stopping = true
+	d.releaseUnstarted(func(*Job) bool { return true })
+}
+
+// Interrupt tells every running job that the worker is shutting down.
+func (d *Desk) Interrupt() {
+	for _, j := range d.running {
+		j.Stop(ErrShutdown)
+	}
+}
+
+// Running returns the jobs whose handlers have not returned.
+func (d *Desk) Running() []*Job { return append([]*Job(nil), d.running...) }
+
+// Unrecorded counts the outcomes that the store has yet to confirm.
+func (d *Desk) Unrecorded() int { return len(d.settled) }
+
+// Done reports whether the worker has stopped, and has nothing more to say.
+func (d *Desk) Done() bool { return d.done }

@@ -1,0 +1,45 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// lease is the worker's side of its conversation with the store.
+type lease struct {
+	id     int64
+	number int64 // of the latest request
+	heard  int64 // of the latest reply
+
+	sentAt    time.Time
+	polledAt  time.Time     // when it last asked about every queue
+	roundTrip time.Duration // smoothed
+
+	failures int // in a row
+	retryAt  time.Time
+}
+
+// Deadline is how long an exchange may take. With the backoff after it, that is
+// under a third of the lease: what is left after the longest outage that the
+// store does not make up for.
+func (c *Config) Deadline() time.Duration { return c.Lease / 4 }
+
+func (l *lease) request(config *Config, now time.Time) *store.Request {
+	l.number, l.sentAt = l.number+1, now
+	req := &store.Request{Lease: l.id, TTL: config.Lease, Number: l.number, Heard: l.heard}
+	if l.heard == 0 {
+		req.Worker = &config.Worker
+	}
+	return req
+}
+
+func (l *lease) succeed(now time.Time) {
+	l.heard, l.failures = l.number, 0
+	l.roundTrip += (now.Sub(l.sentAt) - l.roundTrip) / 4
+}
+
+func (l *lease) fail(ttl time.Duration, now time.Time) {
+	l.retryAt = now.Add(min(5*time.Millisecond<<min(l.failures, 8), ttl/15))
+	l.failures++
+}

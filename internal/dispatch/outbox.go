@@ -1,0 +1,163 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	// A job that starts from the window is reported only if it is still running
+	// after startLag, and at most twice that. Reporting all would double the writes.
+	startLag = 40 * time.Millisecond
+	// Progress waits this long for an exchange to ride on.
+	progressLag = 100 * time.Millisecond
+	// With this much waiting to be recorded, nothing new starts.
+	maxOutboxBytes = 16 << 20
+)
+
+// outbox holds what the store has yet to confirm. Nothing leaves it until a
+// reply arrives, so an exchange that fails is simply planned again.
+type outbox struct {
+	settled      []*Job
+	settledBytes int
+	reports      []*report
+	reportAt     time.Time // when reports must go; zero if there are none
+	lookAt       time.Time // when to look for starts to report; zero if there can be none
+
+	// In the exchange in flight.
+	sentOutcomes int
+	sentStarts   []*Job
+}
+
+// report is a job's latest progress and checkpoint.
+type report struct {
+	store.Report
+	job       *Job
+	saved     []chan<- error // waiting to hear that their checkpoint is stored
+	sentSaved int            // how many of them the exchange in flight serves
+	changed   bool           // since it was last sent
+}
+
+// Progress queues a running job's progress, replacing any that is still queued.
+func (d *Desk) Progress(j *Job, progress []byte, now time.Time) {
+	if !j.finished && !j.Lost {
+		d.reportOf(j, now.Add(progressLag)).Progress = progress
+	}
+}
+
+// Checkpoint queues a running job's checkpoint. The channel, which must have
+// room, gets nil once it is stored, or the reason that it will not be.
+func (d *Desk) Checkpoint(j *Job, checkpoint []byte, saved chan<- error, now time.Time) {
+	switch {
+	case j.Lost:
+		saved <- ErrLeaseLost
+	case j.finished:
+		saved <- errFinished
+	default:
+		r := d.reportOf(j, now)
+		r.Checkpoint, r.saved = checkpoint, append(r.saved, saved)
+	}
+}
+
+func (o *outbox) reportOf(j *Job, sendBy time.Time) *report {
+	if j.report == nil {
+		j.report = &report{Report: store.Report{Hold: j.hold()}, job: j}
+		o.reports = append(o.reports, j.report)
+	}
+	j.report.changed = true
+	o.reportAt = earliest(o.reportAt, sendBy)
+	return j.report
+}
+
+// settle gives a job its outcome.
+func (o *outbox) settle(j *Job, outcome store.Outcome) {
+	outcome.Hold = j.hold()
+	j.Outcome, j.finished = outcome, true
+	if !j.Lost {
+		o.settled = append(o.settled, j)
+		o.settledBytes += j.weight()
+	}
+}
+
+// weight is the memory that a settled job keeps alive.
+func (j *Job) weight() int { return j.Size() + len(j.Outcome.Result) + len(j.Outcome.Error) }
+
+// lateStarts returns the jobs that have run for a while unknown to the store.
+func (d *Desk) lateStarts(now time.Time) (late []*Job) {
+	if d.lookAt.IsZero() || now.Before(d.lookAt) {
+		return nil
+	}
+	d.lookAt = time.Time{}
+	for _, j := range d.running {
+		if j.Started || j.Lost {
+			continue
+		}
+		d.lookAt = now.Add(startLag)
+		if now.Sub(j.began) >= startLag {
+			late = append(late, j)
+		}
+	}
+	return late
+}
+
+// pack copies the outbox into req.
+func (o *outbox) pack(req *store.Request, starts []*Job) {
+	o.sentStarts, o.sentOutcomes, o.reportAt = starts, len(o.settled), time.Time{}
+	for _, j := range starts {
+		req.Starts = append(req.Starts, j.hold())
+	}
+	for _, r := range o.reports {
+		req.Reports = append(req.Reports, r.Report)
+		r.sentSaved, r.changed = len(r.saved), false
+	}
+	req.Outcomes = make([]store.Outcome, len(o.settled))
+	for i, j := range o.settled {
+		req.Outcomes[i] = j.Outcome
+	}
+}
+
+// confirm drops what the store now knows, and returns the jobs among it.
+func (o *outbox) confirm() []*Job {
+	for _, j := range o.sentStarts {
+		j.Started = true
+	}
+	o.sentStarts = nil
+	o.reports = slices.DeleteFunc(o.reports, func(r *report) bool {
+		r.answer(r.sentSaved, nil)
+		if !r.changed {
+			r.job.report = nil
+		}
+		return !r.changed
+	})
+	confirmed := o.settled[:o.sentOutcomes]
+	o.settled = slices.Clone(o.settled[o.sentOutcomes:])
+	for _, j := range confirmed {
+		o.settledBytes -= j.weight()
+	}
+	return confirmed
+}
+
+// discard empties the outbox of a lost lease, and returns the jobs in it.
+func (o *outbox) discard() []*Job {
+	for _, r := range o.reports {
+		r.answer(len(r.saved), ErrLeaseLost)
+	}
+	lost := o.settled
+	for _, j := range lost {
+		j.Lost = true
+	}
+	*o = outbox{}
+	return lost
+}
+
+// answer tells the first n who wait for a checkpoint what became of it.
+func (r *report) answer(n int, err error) {
+	for _, saved := range r.saved[:n] {
+		saved <- err
+	}
+	if r.saved, r.sentSaved = r.saved[n:], 0; len(r.saved) == 0 {
+		r.Checkpoint = nil
+	}
+}

@@ -1,0 +1,149 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	// A worker looks at every queue this often, in case hints are lost. A
+	// draining worker looks more often, as it waits for others to finish.
+	pollEvery      = time.Second
+	drainPollEvery = 100 * time.Millisecond
+	// A worker with no free slot follows up hints no more often than this.
+	hintEvery = 50 * time.Millisecond
+)
+
+// Plan returns the exchange to make now, or else nil and the latest time at
+// which to ask again. Ask again too after any other call but Next.
+func (d *Desk) Plan(now time.Time) (*store.Request, time.Time) {
+	if now.Before(d.lease.retryAt) {
+		return nil, d.lease.retryAt
+	}
+	d.review(now)
+	starts := slices.Concat(d.announcing, d.lateStarts(now))
+	wants := d.wants(now)
+	closing := d.stopping && len(d.running) == 0
+
+	urgent := closing || d.lease.failures > 0 || len(starts) > 0 || len(d.settled) > 0 ||
+		slices.ContainsFunc(wants, func(w store.Want) bool { return w.Count > 0 })
+	if at := d.exchangeBy(now); !urgent && now.Before(at) {
+		return nil, earliest(at, d.reviewBy())
+	}
+
+	req := d.lease.request(&d.config, now)
+	req.Wants, req.Close = wants, closing
+	d.pack(req, starts)
+	if len(wants) == len(d.queues) {
+		d.lease.polledAt = now
+	}
+	for _, w := range wants {
+		q := d.byName[w.Queue]
+		q.unsure, q.returning = false, false
+	}
+	return req, time.Time{}
+}
+
+// review does what the passing of time calls for.
+func (d *Desk) review(now time.Time) {
+	poll := !now.Before(d.pollAt()) || d.config.Drain && d.idle() && len(d.settled) > 0
+	for _, q := range d.queues {
+		d.evictStale(q, now)
+		q.unsure = q.unsure || poll || q.returning || q.due(now)
+	}
+	d.admitLone(now)
+}
+
+// pollAt is also when the lease must be renewed.
+func (d *Desk) pollAt() time.Time {
+	every := pollEvery
+	if d.config.Drain {
+		every = drainPollEvery
+	}
+	return d.lease.polledAt.Add(min(every, d.config.Lease/3))
+}
+
+// idle reports whether the worker holds no job but those that it has settled.
+func (d *Desk) idle() bool {
+	return d.windowJobs == 0 && len(d.running) == 0 && len(d.announcing) == 0 && d.lone == nil
+}
+
+// exchangeBy is when the store must be called even if nothing is urgent.
+func (d *Desk) exchangeBy(now time.Time) time.Time {
+	at := earliest(d.pollAt(), d.reportAt)
+	for _, q := range d.queues {
+		at = earliest(at, q.dueAt)
+		if q.unsure && d.free() > 0 {
+			return now
+		}
+		if q.unsure {
+			at = earliest(at, d.lease.sentAt.Add(hintEvery))
+		}
+	}
+	return at
+}
+
+// reviewBy is when the desk must next look at the jobs that it holds.
+func (d *Desk) reviewBy() time.Time {
+	at := d.lookAt
+	for _, q := range d.queues {
+		if len(q.jobs) > 0 {
+			at = earliest(at, q.oldest.Add(maxWait))
+		}
+	}
+	return at
+}
+
+// wants says what to claim. A queue whose state is in doubt is asked for its
+// status, and Next then shares the free slots by priority. But if only one
+// queue could have work there is nothing to share, and it gets them all at once.
+func (d *Desk) wants(now time.Time) (wants []store.Want) {
+	if !d.open() {
+		d.unreserve()
+	}
+	if q := d.onlyCandidate(); q != nil {
+		d.reserve(q, d.free())
+	}
+
+	room, refills := d.config.Window-d.windowJobs, 0
+	for _, q := range d.queues {
+		ahead := 0
+		if d.open() && (q.ready > 0 || q.reserved > 0) {
+			ahead = min(d.shortfall(q, now), room)
+		}
+		if ahead > 0 {
+			room, refills = room-ahead, refills+1
+		}
+		if q.unsure || q.reserved+ahead > 0 {
+			wants = append(wants, store.Want{Queue: q.name, Count: q.reserved + ahead, Slots: q.reserved})
+		}
+	}
+	for i, w := range wants {
+		if w.Count > w.Slots {
+			wants[i].Bytes = (maxWindowBytes - d.windowBytes) / refills
+		}
+	}
+	return wants
+}
+
+func (d *Desk) onlyCandidate() (only *queue) {
+	for _, q := range d.queues {
+		if q.unsure || q.reserved > 0 {
+			if only != nil {
+				return nil
+			}
+			only = q
+		}
+	}
+	return only
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,59 @@
+package dispatch
+
+import (
+	"cmp"
+	"time"
+)
+
+// queue is what the worker knows of one of its queues.
+type queue struct {
+	name string
+	window
+
+	busy     int // slots held by its jobs, or reserved for them
+	reserved int // slots waiting for a claim
+	lastTurn int
+
+	// As of the last exchange that asked.
+	ready    int
+	priority int16
+	dueAt    time.Time // zero if nothing is scheduled
+	// unsure says that there may have been a change since.
+	unsure bool
+	// returning says that jobs are on their way back to the store.
+	returning bool
+}
+
+// offer is what a queue would do with a free slot.
+type offer struct {
+	queue    *queue
+	priority int16
+	inStore  bool // the job has yet to be claimed
+}
+
+func (q *queue) offer() (o offer, ok bool) {
+	inStore := q.ready > q.reserved
+	if len(q.jobs) > 0 && (!inStore || q.jobs[0].Priority <= q.priority) {
+		return offer{q, q.jobs[0].Priority, false}, true
+	}
+	return offer{q, q.priority, true}, inStore
+}
+
+// bestOffer gives a slot to the best priority, then to the queue with the
+// fewest slots. Taking turns alone would let slow jobs end up with every slot,
+// so it only breaks ties.
+func bestOffer(queues []*queue) (best offer, ok bool) {
+	for _, q := range queues {
+		o, has := q.offer()
+		if has && (!ok || cmp.Or(
+			cmp.Compare(o.priority, best.priority),
+			cmp.Compare(q.busy, best.queue.busy),
+			cmp.Compare(q.lastTurn, best.queue.lastTurn),
+		) < 0) {
+			best, ok = o, true
+		}
+	}
+	return best, ok
+}
+
+func (q *queue) due(now time.Time) bool { return !q.dueAt.IsZero() && !now.Before(q.dueAt) }

@@ -1,0 +1,116 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// DrainHorizon is how long a draining worker waits for a scheduled job.
+const DrainHorizon = time.Minute
+
+// Receive takes the reply to the planned request. It returns the jobs whose
+// outcomes are now recorded or, if the lease was lost, never will be.
+func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []*Job {
+	d.unreserve()
+	d.done = req.Close
+	if reply.LeaseLost {
+		return d.loseLease()
+	}
+	d.lease.succeed(now)
+	recorded := d.confirm()
+
+	d.announcing = slices.DeleteFunc(d.announcing, func(j *Job) bool {
+		if j.Started {
+			d.cleared = append(d.cleared, j)
+		}
+		return j.Started
+	})
+	for i := range reply.Queues {
+		d.accept(req.Wants[i], &reply.Queues[i], now)
+	}
+	d.obey(reply.Stops)
+	if d.stopping || d.config.Drain && d.drained(reply) {
+		d.Stop()
+	}
+	return recorded
+}
+
+// Fail says that the planned request got no reply. Until one does, the worker
+// starts nothing; its running jobs go on, and their outcomes are kept.
+func (d *Desk) Fail(now time.Time) {
+	d.lease.fail(d.config.Lease, now)
+	d.reset()
+	d.done = d.stopping && len(d.running) == 0 && len(d.settled) == 0
+}
+
+// reset gives up all that was claimed or believed, and has not begun.
+func (d *Desk) reset() {
+	d.unreserve()
+	d.releaseUnstarted(func(*Job) bool { return true })
+	for _, q := range d.queues {
+		q.unsure, q.ready = true, 0
+	}
+}
+
+// loseLease stops every job, since other workers may have them by now, and
+// starts over under a new lease.
+func (d *Desk) loseLease() []*Job {
+	d.reset()
+	for _, j := range d.running {
+		j.Lost = true
+		j.Stop(ErrLeaseLost)
+	}
+	d.lease = lease{id: d.config.NewLease()}
+	return d.discard()
+}
+
+// accept takes in one queue's claims and status.
+func (d *Desk) accept(want store.Want, status *store.Status, now time.Time) {
+	q := d.byName[want.Queue]
+	q.ready, q.priority, q.dueAt = status.Ready, status.Priority, time.Time{}
+	if status.Scheduled {
+		q.dueAt = now.Add(status.DueIn)
+	}
+	if want.Count > want.Slots && len(status.Claims) <= want.Slots && q.ready > 0 {
+		q.pace = 0 // the next job is too large for the window: do not keep asking
+	}
+
+	for i := range status.Claims {
+		j := &Job{Claim: status.Claims[i], Arrived: now, queue: q, token: d.lease.number}
+		switch {
+		case q.returning: // older jobs went back meanwhile, and must go first
+			d.settle(j, store.Outcome{Verdict: store.Release})
+		case j.Started:
+			d.occupy(q, 1)
+			d.cleared = append(d.cleared, j)
+		default:
+			d.admit(j)
+		}
+	}
+}
+
+// obey stops the jobs that have been cancelled or deleted.
+func (d *Desk) obey(stops []int64) {
+	if len(stops) == 0 {
+		return
+	}
+	stopped := func(j *Job) bool {
+		_, found := slices.BinarySearch(stops, j.ID)
+		return found
+	}
+	d.releaseUnstarted(stopped)
+	for _, j := range d.running {
+		if stopped(j) {
+			j.Stop(ErrCancelled)
+		}
+	}
+}
+
+// drained reports whether one reply shows every queue to be out of work.
+func (d *Desk) drained(reply *store.Reply) bool {
+	return len(reply.Queues) == len(d.queues) && !slices.ContainsFunc(reply.Queues, func(s store.Status) bool {
+		return s.Ready > 0 || s.Running > 0 || s.Scheduled && s.DueIn <= DrainHorizon
+	})
+}

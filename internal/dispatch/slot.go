@@ -1,0 +1,144 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Next returns a job to run now, or nil. Call it until it returns nil after
+// every Finish and every Receive.
+func (d *Desk) Next(now time.Time) *Job {
+	if len(d.cleared) > 0 {
+		j := d.cleared[0]
+		d.cleared[0], d.cleared = nil, d.cleared[1:]
+		return d.begin(j, now)
+	}
+	for d.free() > 0 {
+		o, ok := bestOffer(d.queues)
+		if !ok {
+			break
+		}
+		if o.inStore {
+			d.reserve(o.queue, 1)
+			continue
+		}
+		if d.evictStale(o.queue, now) {
+			continue
+		}
+		j := d.pop(o.queue)
+		d.occupy(o.queue, 1)
+		switch {
+		case j.Alone():
+			d.lone, d.loneSince, d.loneWaiting = j, now, true
+		case j.Watched():
+			d.announcing = append(d.announcing, j)
+		default:
+			return d.begin(j, now)
+		}
+	}
+	return nil
+}
+
+// Finish frees a running job's slot, and queues its outcome for the store. It
+// reports false, and does nothing, if the job has been finished already.
+func (d *Desk) Finish(j *Job, o store.Outcome, now time.Time) bool {
+	if j.finished {
+		return false
+	}
+	last := d.running[len(d.running)-1]
+	d.running[j.index], last.index = last, j.index
+	d.running[len(d.running)-1], d.running = nil, d.running[:len(d.running)-1]
+
+	if o.Ran = now.Sub(j.began); o.Ran < d.horizon() {
+		j.queue.quick++
+	}
+	d.vacate(j, o)
+	return true
+}
+
+// open reports whether the worker may take on jobs.
+func (d *Desk) open() bool {
+	return !d.stopping && d.lease.failures == 0 && d.lone == nil && d.settledBytes < maxOutboxBytes
+}
+
+// free counts the slots that could be given out now.
+func (d *Desk) free() int {
+	if !d.open() {
+		return 0
+	}
+	return d.config.Worker.Concurrency - d.taken
+}
+
+func (d *Desk) occupy(q *queue, slots int) {
+	d.taken += slots
+	q.busy += slots
+	if slots > 0 {
+		d.turn++
+		q.lastTurn = d.turn
+	}
+}
+
+func (d *Desk) reserve(q *queue, slots int) {
+	q.reserved += slots
+	d.occupy(q, slots)
+}
+
+// unreserve frees the slots that were waiting for a claim.
+func (d *Desk) unreserve() {
+	for _, q := range d.queues {
+		d.reserve(q, -q.reserved)
+	}
+}
+
+func (d *Desk) begin(j *Job, now time.Time) *Job {
+	j.began, j.index = now, len(d.running)
+	d.running = append(d.running, j)
+	if !j.Started && d.lookAt.IsZero() {
+		d.lookAt = now.Add(startLag)
+	}
+	return j
+}
+
+// vacate ends a job that has a slot.
+func (d *Desk) vacate(j *Job, o store.Outcome) {
+	d.occupy(j.queue, -1)
+	if j == d.lone {
+		d.lone, d.loneWaiting = nil, false
+	}
+	d.settle(j, o)
+}
+
+// releaseUnstarted hands back the jobs that match and have not begun.
+func (d *Desk) releaseUnstarted(match func(*Job) bool) {
+	release := func(j *Job) bool {
+		if !match(j) {
+			return false
+		}
+		d.vacate(j, store.Outcome{Verdict: store.Release})
+		return true
+	}
+	if d.loneWaiting {
+		release(d.lone)
+	}
+	d.announcing = slices.DeleteFunc(d.announcing, release)
+	d.cleared = slices.DeleteFunc(d.cleared, release)
+	for _, q := range d.queues {
+		d.evict(q, match)
+	}
+}
+
+// admitLone lets the lone job go ahead once it has the worker to itself. Its
+// neighbours get a lease's length to finish, and as long as they need if one of
+// them has been through a lost lease too: then it is not known which is to blame.
+func (d *Desk) admitLone(now time.Time) {
+	if !d.loneWaiting || len(d.announcing) > 0 {
+		return
+	}
+	patient := now.Sub(d.loneSince) < d.config.Lease
+	if slices.ContainsFunc(d.running, func(j *Job) bool { return patient || j.Suspect }) {
+		return
+	}
+	d.announcing, d.loneWaiting = append(d.announcing, d.lone), false
+}

@@ -1,0 +1,72 @@
+package weir
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Kind is a kind of job whose arguments are a T. Producers and workers share
+// it, usually as a package variable.
+type Kind[T any] struct {
+	defaults Spec
+}
+
+// Define returns the kind with the given name. The options are the defaults for
+// its jobs. A bad name or option is reported when the kind is used.
+//
+// Arguments are stored as JSON. With [encoding/json.RawMessage] as T they come
+// back byte for byte.
+func Define[T any](name string, options ...Option) Kind[T] {
+	spec := Spec{err: checkName("kind", name)}
+	spec.job.Body = store.Body{Kind: name, Queue: name, Policy: store.DefaultPolicy}
+	return Kind[T]{spec.With(options...)}
+}
+
+// Name returns the name that the kind was defined with.
+func (k Kind[T]) Name() string { return k.defaults.job.Kind }
+
+// Spec describes one job of this kind, for [Client.Enqueue]. The options
+// override the kind's.
+func (k Kind[T]) Spec(args T, options ...Option) Spec {
+	spec := k.defaults.With(options...)
+	if spec.err == nil {
+		spec.job.Payload, spec.err = encode("payload", args)
+	}
+	return spec
+}
+
+// Enqueue adds one job of this kind. See [Client.Enqueue].
+func (k Kind[T]) Enqueue(ctx context.Context, to Enqueuer, args T, options ...Option) (Receipt, error) {
+	receipts, err := to.Enqueue(ctx, k.Spec(args, options...))
+	if err != nil {
+		return Receipt{}, err
+	}
+	if len(receipts) != 1 {
+		return Receipt{}, fmt.Errorf("enqueue: a middleware returned %d receipts for one job", len(receipts))
+	}
+	return receipts[0], nil
+}
+
+// Handle returns the handler that runs this kind's jobs with f. A job whose
+// payload is not a T fails for good.
+//
+// f returns nil for a success. An error spends an attempt, and the job is tried
+// again after its [Backoff]; so does a panic. [Snooze], [RetryAfter] and
+// [Permanent] ask for something else. f should return soon after ctx ends, and
+// [context.Cause] then says why: [ErrCancelled], [ErrTimeout], [ErrShutdown] or
+// [ErrLeaseLost].
+func (k Kind[T]) Handle(f func(ctx context.Context, job *Job[T]) error) Handler {
+	h := Handler{kind: k.Name(), queue: k.defaults.job.Queue, err: k.defaults.Err()}
+	if f != nil {
+		h.run = func(ctx context.Context, run *Run) error {
+			job := &Job[T]{Run: run}
+			if err := decode(run.Payload, &job.Args); err != nil {
+				return Permanent(fmt.Errorf("the payload does not fit %T: %w", job.Args, err))
+			}
+			return f(ctx, job)
+		}
+	}
+	return h
+}

@@ -1,0 +1,109 @@
+package weir
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Snooze, returned by a handler, runs the job again after d. It spends no attempt.
+func Snooze(d time.Duration) error {
+	return &directive{store.Snooze, d, fmt.Errorf("snoozed for %v", d)}
+}
+
+// RetryAfter, returned by a handler, fails the attempt with err, and makes the
+// wait for the next one d, in place of the job's [Backoff].
+func RetryAfter(d time.Duration, err error) error {
+	if err == nil {
+		err = fmt.Errorf("asked to be retried after %v", d)
+	}
+	return &directive{store.Retry, d, err}
+}
+
+// Permanent, returned by a handler, fails the job with err and no further
+// attempt. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &directive{store.Fail, 0, err}
+}
+
+// directive is an error that says what to do about it. It may be wrapped.
+type directive struct {
+	verdict store.Verdict
+	delay   time.Duration
+	err     error
+}
+
+func (d *directive) Error() string { return d.err.Error() }
+func (d *directive) Unwrap() error { return d.err }
+
+// ending is how a run ended: what the store is told, and then the hook.
+type ending struct {
+	outcome store.Outcome
+	event   EventType
+	err     error
+}
+
+// judge says what a handler's error means. cause is why its context had ended,
+// if it had.
+func judge(job *store.Claim, err, cause error) ending {
+	switch {
+	case err == nil:
+		return ending{outcome: store.Outcome{Verdict: store.Succeed}, event: EventSucceeded}
+	case errors.Is(cause, ErrCancelled):
+		return ending{outcome: store.Outcome{Verdict: store.Interrupt}, event: EventCancelled}
+	case errors.Is(cause, ErrShutdown) && job.Policy.MaxStalls == 0:
+		return failure(errors.New("its worker was shut down while it ran, and it allows no stall"))
+	case errors.Is(cause, ErrShutdown):
+		return ending{outcome: store.Outcome{Verdict: store.Interrupt}, event: EventInterrupted}
+	case errors.Is(cause, ErrTimeout):
+		err = timeoutError(job.Policy.Timeout, err)
+	}
+
+	d, ok := errors.AsType[*directive](err)
+	if !ok {
+		d = &directive{verdict: store.Retry, delay: backoff(job.Policy.Backoff, job.Spent)}
+	}
+	delay := min(max(0, d.delay), maxDuration)
+	switch {
+	case d.verdict == store.Snooze:
+		return ending{outcome: store.Outcome{Verdict: store.Snooze, Delay: delay}, event: EventSnoozed}
+	case d.verdict == store.Fail || job.Spent+1 >= job.Policy.Attempts:
+		return failure(err)
+	default:
+		return ending{store.Outcome{Verdict: store.Retry, Delay: delay, Error: errorText(err)}, EventRetrying, err}
+	}
+}
+
+func failure(err error) ending {
+	return ending{store.Outcome{Verdict: store.Fail, Error: errorText(err)}, EventFailed, err}
+}
+
+func timeoutError(timeout time.Duration, err error) error {
+	if errors.Is(err, ErrTimeout) {
+		return fmt.Errorf("%w (timeout %v)", err, timeout)
+	}
+	return fmt.Errorf("%w (timeout %v): %w", ErrTimeout, timeout, err)
+}
+
+// errorText goes through fmt, which survives an Error method that panics.
+func errorText(err error) string { return storable(fmt.Sprint(err), maxError) }
+
+const maxBackoff = 6 * time.Hour
+
+// backoff is the wait before the next attempt, when earlier ones have failed too.
+func backoff(first time.Duration, earlier int) time.Duration {
+	d := first
+	for i := 0; i < earlier && 0 < d && d < maxBackoff; i++ {
+		d = min(2*d, maxBackoff)
+	}
+	return jitter(d)
+}
+
+// jitter adds up to a quarter, so that jobs which failed together do not return together.
+func jitter(d time.Duration) time.Duration { return d + rand.N(d/4+1) }

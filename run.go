@@ -1,0 +1,140 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/dispatch"
+)
+
+// Job is what a handler is given: a run, and its arguments.
+type Job[T any] struct {
+	*Run
+	Args T
+}
+
+// Run is one run of a job. Only a worker makes one; package weirtest runs a
+// handler for a test. Its methods are safe for concurrent use.
+type Run struct {
+	ID          int64
+	Kind        string
+	Queue       string
+	Key         string
+	Priority    int
+	Payload     json.RawMessage
+	Meta        map[string]string
+	Attempt     int // from 1
+	MaxAttempts int
+	Stalls      int // so far
+	CreatedAt   time.Time
+
+	shift *shift
+	job   *dispatch.Job
+
+	mu         sync.Mutex
+	checkpoint []byte
+	result     []byte
+	resultErr  error
+}
+
+// Progress is how far a job has come, in units of its own.
+type Progress struct {
+	Done  int64  `json:"done"`
+	Total int64  `json:"total,omitempty"` // 0 if it is not known
+	Note  string `json:"note,omitempty"`  // cut to 1 KiB
+}
+
+func newRun(s *shift, j *dispatch.Job) *Run {
+	return &Run{
+		ID: j.ID, Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: int(j.Priority),
+		Payload: j.Payload, Meta: decodeMeta(j.Meta),
+		Attempt: j.Spent + 1, MaxAttempts: j.Policy.Attempts, Stalls: j.Stalls, CreatedAt: j.CreatedAt,
+		shift: s, job: j, checkpoint: j.Checkpoint,
+	}
+}
+
+// Report makes p the job's progress, within about 100 ms. It does not block,
+// and only the latest report is stored, so it can be called often.
+func (r *Run) Report(p Progress) {
+	p.Note = storable(p.Note, maxNote)
+	data, _ := marshal(p) // numbers and valid text cannot fail
+	r.shift.tell(func(d *dispatch.Desk) { d.Progress(r.job, data, time.Now()) })
+}
+
+func decodeProgress(data []byte) *Progress {
+	var p Progress
+	if data == nil || json.Unmarshal(data, &p) != nil {
+		return nil
+	}
+	return &p
+}
+
+// Checkpoint stores v as JSON, for [Run.Restore] in a later run, and returns
+// once it is durable. It can take up to [MaxResult] bytes.
+//
+// If ctx ends first, v is still stored along with the outcome. So a handler that
+// is being shut down can save its place, and ignore the error.
+func (r *Run) Checkpoint(ctx context.Context, v any) error {
+	data, err := encodeOutput("checkpoint", v)
+	if err != nil {
+		return err
+	}
+	saved := make(chan error, 1)
+	r.mu.Lock()
+	r.checkpoint = data
+	r.shift.tell(func(d *dispatch.Desk) { d.Checkpoint(r.job, data, saved, time.Now()) })
+	r.mu.Unlock()
+	select {
+	case err = <-saved:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("save a checkpoint: %w", err)
+	}
+	return nil
+}
+
+// Restore decodes the job's latest checkpoint into v. If there is none it
+// leaves v as it is, and reports false.
+func (r *Run) Restore(v any) (found bool, err error) {
+	r.mu.Lock()
+	data := r.checkpoint
+	r.mu.Unlock()
+	if data == nil {
+		return false, nil
+	}
+	if err := decode(data, v); err != nil {
+		return false, fmt.Errorf("the checkpoint does not fit %T: %w", v, err)
+	}
+	return true, nil
+}
+
+// SetResult makes v, as JSON, the job's result if this run succeeds. A handler
+// can end with "return job.SetResult(v)". If v cannot be encoded or passes
+// [MaxResult], the error is [Permanent], and fails the job even if it is ignored.
+func (r *Run) SetResult(v any) error {
+	data, err := encodeOutput("result", v)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result, r.resultErr = data, Permanent(err)
+	return r.resultErr
+}
+
+func (r *Run) output() (result []byte, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.result, r.resultErr
+}
+
+func encodeOutput(field string, v any) ([]byte, error) {
+	data, err := encode(field, v)
+	if err = cmp.Or(err, checkSize(field, data, MaxResult)); err != nil {
+		return nil, err
+	}
+	return data, nil
+}

@@ -1,0 +1,130 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
+)
+
+// A job of an unknown kind comes back soon, for a worker that is being deployed.
+// A draining worker puts it out of its own reach, or it would never finish.
+const (
+	unknownDelay      = 5 * time.Second
+	unknownDrainDelay = 2 * dispatch.DrainHorizon
+)
+
+// task is a job that has a slot, with the context that its handler will get.
+type task struct {
+	ctx context.Context
+	job *dispatch.Job
+}
+
+// next takes a job from the desk, if it has one. The caller holds the lock.
+func (s *shift) next(now time.Time) (t task) {
+	if t.job = s.desk.Next(now); t.job != nil {
+		t.ctx, t.job.Stop = context.WithCancelCause(s.values)
+		t.job.Waited += now.Sub(t.job.Arrived)
+		t.job.ExpiresIn -= now.Sub(t.job.Arrived)
+	}
+	return t
+}
+
+// launch starts a runner for each job that can start. The caller holds the lock.
+func (s *shift) launch(now time.Time) {
+	for t := s.next(now); t.job != nil; t = s.next(now) {
+		s.runners.Go(func() { s.runner(t) })
+	}
+}
+
+// runner runs jobs for as long as the desk has one ready for it.
+func (s *shift) runner(t task) {
+	defer func() {
+		if t.job != nil { // the handler has ended this goroutine
+			s.turn(t.job, judge(&t.job.Claim, errors.New("the handler called runtime.Goexit"), nil), false)
+		}
+	}()
+	for t.job != nil {
+		t = s.turn(t.job, s.attempt(t), true)
+	}
+}
+
+// turn ends a job and, if the runner can go on, returns its next.
+func (s *shift) turn(j *dispatch.Job, end ending, goOn bool) (next task) {
+	j.Stop(nil)
+	s.mu.Lock()
+	now := time.Now()
+	lost := s.finish(j, end, now) && j.Lost
+	if goOn {
+		next = s.next(now)
+	}
+	s.launch(now)
+	s.mu.Unlock()
+
+	s.news.ring()
+	if lost {
+		s.announce(j)
+	}
+	return next
+}
+
+// finish reports false if the job was finished before. The caller holds the lock.
+func (s *shift) finish(j *dispatch.Job, end ending, now time.Time) bool {
+	first := s.desk.Finish(j, end.outcome, now)
+	if first {
+		j.Note = &end
+	}
+	return first
+}
+
+// attempt runs a job, unless it is too late or there is no handler.
+func (s *shift) attempt(t task) ending {
+	job, handle := t.job, s.routes.find(t.job.Kind)
+	switch {
+	case job.Expires && job.ExpiresIn <= 0:
+		return ending{outcome: store.Outcome{Verdict: store.Expire}, event: EventExpired}
+	case handle == nil:
+		return s.handBack(job)
+	}
+
+	ctx := t.ctx
+	if timeout := job.Policy.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, ErrTimeout)
+		defer cancel()
+	}
+	s.client.emit(EventStarted, job.ID, &job.Body, Event{Attempt: job.Spent + 1, Waited: job.Waited})
+	return call(ctx, handle, newRun(s, job))
+}
+
+// call runs a handler, and judges what it returns or how it panics.
+func call(ctx context.Context, handle RunFunc, run *Run) (end ending) {
+	defer func() {
+		if p := recover(); p != nil {
+			end = judge(&run.job.Claim, fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()), context.Cause(ctx))
+		}
+	}()
+	err := handle(ctx, run)
+	result, resultErr := run.output()
+	if err == nil {
+		err = resultErr
+	}
+	if end = judge(&run.job.Claim, err, context.Cause(ctx)); err == nil {
+		end.outcome.Result = result
+	}
+	return end
+}
+
+func (s *shift) handBack(job *dispatch.Job) ending {
+	delay := unknownDelay
+	if s.config.Drain {
+		delay = unknownDrainDelay
+	}
+	s.client.config.Logger.Warn("no handler for this kind; handing the job back", "id", job.ID, "kind", job.Kind, "queue", job.Queue)
+	err := fmt.Errorf("worker %s has no handler for the kind %q", s.config.Worker.Name, job.Kind)
+	return ending{store.Outcome{Verdict: store.Snooze, Delay: jitter(delay), Error: errorText(err)}, EventSnoozed, err}
+}

@@ -1,0 +1,122 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
+)
+
+// linger is how long a stopping worker waits for handlers whose contexts it has
+// ended, and then again for the store.
+const linger = 2 * time.Second
+
+// shift is one call of Run or Drain. Its desk makes the decisions, and its
+// goroutines carry them out: one exchanges with the store, one sweeps, and one
+// for each busy slot runs handlers. Those take their next job from the desk
+// themselves, so a quick job costs no switch between goroutines.
+type shift struct {
+	client *Client
+	config dispatch.Config
+	routes routes
+	values context.Context // the caller's context, without its end
+
+	mu      sync.Mutex
+	desk    *dispatch.Desk
+	news    bell // the desk has changed, so it may want an exchange
+	runners sync.WaitGroup
+}
+
+func newShift(ctx context.Context, c *Client, config dispatch.Config, r routes) *shift {
+	return &shift{
+		client: c, config: config, routes: r, values: context.WithoutCancel(ctx),
+		desk: dispatch.New(config), news: newBell(),
+	}
+}
+
+// tell lets f change the desk.
+func (s *shift) tell(f func(*dispatch.Desk)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f(s.desk)
+	s.news.ring()
+}
+
+func (s *shift) hint(n store.Notice) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n.Work && s.desk.Hint(n.Queue) {
+		s.news.ring()
+	}
+}
+
+// work runs the shift to its end.
+func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Duration) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer s.client.store.Watch(s.hint)()
+
+	// talking outlasts ctx. It ends with the exchanges, or to end them.
+	talking, hangUp := context.WithCancel(s.values)
+	var loops sync.WaitGroup
+	var storeErr, cutShort error
+	if ctx.Err() == nil {
+		loops.Go(func() { s.sweeps(ctx, talking.Done()) })
+		loops.Go(func() {
+			defer hangUp()
+			storeErr = s.exchanges(talking)
+		})
+	} else {
+		hangUp()
+	}
+
+	select {
+	case <-talking.Done():
+	case <-ctx.Done():
+	case <-halt:
+		stop()
+	}
+	if s.config.Drain {
+		cutShort = ctx.Err()
+	}
+	handlerErr := s.windDown(talking, halt, grace)
+	hangUp()
+	loops.Wait()
+	return errors.Join(storeErr, handlerErr, cutShort)
+}
+
+// windDown takes the worker through the stages of a stop. With no job running
+// the exchanges end by themselves, which cuts every wait short.
+func (s *shift) windDown(talking context.Context, halt <-chan struct{}, grace time.Duration) (err error) {
+	s.tell((*dispatch.Desk).Stop)
+	pause(talking, grace, halt)
+
+	s.tell((*dispatch.Desk).Interrupt)
+	returned := make(chan struct{})
+	go func() {
+		s.runners.Wait()
+		close(returned)
+	}()
+	pause(s.values, linger, returned)
+
+	if ids := s.abandon(); len(ids) > 0 {
+		err = fmt.Errorf("the handlers of jobs %v ignored the shutdown, and may still be running", ids)
+	}
+	pause(talking, linger, nil)
+	return err
+}
+
+// abandon hands back the jobs whose handlers have not returned.
+func (s *shift) abandon() (ids []int64) {
+	s.tell(func(d *dispatch.Desk) {
+		for _, j := range d.Running() {
+			s.finish(j, judge(&j.Claim, ErrShutdown, ErrShutdown), time.Now())
+			ids = append(ids, j.ID)
+		}
+	})
+	return ids
+}

@@ -1,0 +1,100 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
+)
+
+// Worker runs jobs. Set its fields and call [Worker.Run] or [Worker.Drain]. Any
+// number of workers, in any number of processes, can share a store.
+type Worker struct {
+	// Client gives the store, the log, the middleware and the event hook. It is required.
+	Client *Client
+
+	// Handlers run the jobs, one handler for a kind. A job of another kind is
+	// handed back with a delay, and no attempt spent.
+	Handlers []Handler
+
+	// Queues lists queues to serve beside each handler's own: the one that its
+	// kind is defined with, and the one named after the kind.
+	Queues []string
+
+	// Concurrency is the most jobs that run at once. The default is 10.
+	Concurrency int
+
+	// Lease is how long the worker may be out of touch before others take its
+	// jobs. It has nothing to do with how long a job may run. The default is 15 s.
+	Lease time.Duration
+
+	// Grace is how long running jobs may go on once the worker's context has
+	// ended. The default is 25 s, and a negative value is none.
+	Grace time.Duration
+
+	// Halt, when it is closed, stops the worker with no more grace. It may be nil.
+	Halt <-chan struct{}
+
+	// Window is the most jobs that the worker claims ahead of its free slots. It
+	// claims only what it expects to start within a few tens of milliseconds, so
+	// this matters only for very quick jobs. The default is 4096, and a negative
+	// value is none.
+	Window int
+
+	// Name identifies the worker to people. The default is "host:pid".
+	Name string
+}
+
+// Run works until ctx ends, and then stops gracefully: it starts nothing new,
+// gives running jobs their grace, and ends the contexts of those that are left.
+// They are free for other workers as soon as they return, with no attempt spent.
+//
+// Run outlasts outages of the store. It returns nil after a clean stop, and an
+// error if the worker is not valid, the store has been closed, outcomes could
+// not be recorded, or a handler ignored the end of its context for 2 s.
+func (w *Worker) Run(ctx context.Context) error { return w.work(ctx, false) }
+
+// Drain is [Worker.Run], but returns nil once the worker's queues hold nothing
+// that is ready and not paused, running in any worker, or due within a minute.
+// If ctx ends first, it stops gracefully and returns ctx's error.
+func (w *Worker) Drain(ctx context.Context) error { return w.work(ctx, true) }
+
+func (w *Worker) work(ctx context.Context, drain bool) error {
+	config, routes, err := w.resolve()
+	if err != nil {
+		return fmt.Errorf("start a worker: %w", err)
+	}
+	config.Drain = drain
+	return newShift(ctx, w.Client, config, routes).work(ctx, w.Halt, cmp.Or(w.Grace, 25*time.Second))
+}
+
+// resolve checks the worker and fills in its defaults.
+func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
+	if w.Client == nil {
+		return config, nil, invalid("client", "it is nil")
+	}
+	host, _ := os.Hostname() // a name without it will do
+	config = dispatch.Config{
+		Worker: store.Worker{
+			Name:        cmp.Or(w.Name, storable(fmt.Sprintf("%s:%d", host, os.Getpid()), maxName)),
+			Concurrency: cmp.Or(w.Concurrency, 10),
+		},
+		Lease:    cmp.Or(w.Lease, 15*time.Second),
+		Window:   max(0, cmp.Or(w.Window, 4096)),
+		NewLease: func() int64 { return 1 + rand.Int64N(1<<53-1) },
+	}
+	if config.Lease < store.MinTTL {
+		return config, nil, invalid("lease", "%v is shorter than %v", config.Lease, store.MinTTL)
+	}
+	r, config.Worker.Queues, err = w.Client.route(w.Handlers, w.Queues)
+	return config, r, cmp.Or(err,
+		checkRange("concurrency", config.Worker.Concurrency, 1, maxCount),
+		checkRange("window", config.Window, 0, maxCount),
+		checkDuration("lease", config.Lease),
+		checkName("worker name", config.Worker.Name))
+}
