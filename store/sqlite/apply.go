@@ -1,0 +1,34 @@
+package sqlite
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) (done []int64, err error) {
+	if err := e.writer.write(ctx, func(t *txn) { done = t.apply(action, ids, states) }); err != nil {
+		return nil, err
+	}
+	return done, nil
+}
+
+func (t *txn) apply(action store.Action, ids []int64, states []store.State) (done []int64) {
+	jobs := t.load(ids)
+	for _, id := range ids {
+		j := jobs[id]
+		if j == nil || !action.Accepts(j.State, states) {
+			continue
+		}
+		switch action {
+		case store.RetryJob:
+			t.move(j, j.Retry)
+		case store.CancelJob:
+			t.move(j, j.Cancel)
+		case store.DeleteJob:
+			t.remove(j)
+		}
+		done = append(done, id)
+	}
+	return done
+}

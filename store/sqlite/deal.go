@@ -1,0 +1,80 @@
+package sqlite
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/fair"
+	"github.com/weir/weir/internal/store"
+)
+
+// deal is a claim worked out on copies of a tier and its lanes.
+type deal struct {
+	tier   fair.Tier
+	hands  []hand
+	claims []store.Claim // in the order of their turns
+
+	read          int // claims
+	fitted, bytes int // of those that have no slot
+}
+
+// hand is one lane's part in a deal.
+type hand struct {
+	laneName
+	id      int64
+	lane    fair.Lane
+	turns   []int
+	lastSeq int64
+}
+
+func newDeal(tr *tier, lanes []*lane, n int) *deal {
+	d := &deal{tier: tr.Tier, hands: make([]hand, len(lanes))}
+	copies := make([]*fair.Lane, len(lanes))
+	for i, l := range lanes {
+		d.hands[i] = hand{laneName: l.laneName, id: l.id, lane: l.Lane}
+		copies[i] = &d.hands[i].lane
+	}
+	turns := d.tier.Deal(copies, n)
+	for turn, i := range turns {
+		d.hands[i].turns = append(d.hands[i].turns, turn)
+	}
+	d.claims = slices.Grow(d.claims, len(turns))[:len(turns)]
+	return d
+}
+
+// readDeal fills in the claims. It stops, and reports false, if they are too large.
+func (t *txn) readDeal(d *deal, want *store.Want) bool {
+	var j store.Job
+	var hasStatus bool
+	policy := &policyColumn{policy: &j.Policy}
+	for i := range d.hands {
+		h := &d.hands[i]
+		if len(h.turns) == 0 {
+			continue
+		}
+		j.Queue, j.Key, j.Priority = h.queue, h.key, h.priority
+		for n := range t.rows("lane_jobs", args{"lane": h.id, "limit": len(h.turns)},
+			&h.lastSeq, &j.ID, &j.Kind, timeColumn{&j.CreatedAt}, policy, &j.Meta, &j.Payload, &hasStatus,
+		) {
+			c := &d.claims[h.turns[n]]
+			if j.RunAt = j.CreatedAt; hasStatus {
+				*c = t.claimWithStatus(j)
+			} else {
+				*c = j.Claim(t.now)
+			}
+			if d.read++; h.turns[n] < want.Slots {
+				c.Started = !c.Alone()
+				continue
+			}
+			if d.bytes += c.Size(); d.bytes > want.Bytes {
+				return false
+			}
+			d.fitted++
+		}
+	}
+	return true
+}
+
+func (t *txn) claimWithStatus(j store.Job) store.Claim {
+	t.row("claim_status", args{"id": j.ID}, &j.Spent, &j.Stalls, &j.Suspect, timeColumn{&j.RunAt}, timeColumn{&j.ExpiresAt}, &j.Checkpoint)
+	return j.Claim(t.now)
+}

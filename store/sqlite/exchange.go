@@ -1,0 +1,145 @@
+package sqlite
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Exchange(ctx context.Context, req *store.Request) (reply *store.Reply, err error) {
+	if err := e.writer.write(ctx, func(t *txn) { reply = t.exchange(req) }); err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
+func (t *txn) exchange(req *store.Request) *store.Reply {
+	previous, alive := t.renew(req)
+	if !alive {
+		return &store.Reply{LeaseLost: true}
+	}
+	if previous > req.Heard {
+		t.releaseUnheard(req)
+	}
+	t.record(req)
+	t.settle(req.Lease, req.Outcomes)
+
+	reply := &store.Reply{}
+	for _, want := range req.Wants {
+		reply.Queues = append(reply.Queues, t.claim(req, want))
+	}
+	if req.Close {
+		t.abandon(req.Lease, math.MaxInt32)
+	}
+	reply.Stops = column[int64](t.session, "stopped_holds", args{"lease": req.Lease})
+	return reply
+}
+
+func (t *txn) releaseUnheard(req *store.Request) {
+	ids := column[int64](t.session, "unheard_holds", args{"lease": req.Lease, "heard": req.Heard})
+	jobs := t.load(ids)
+	for _, id := range ids {
+		t.endHold(id, jobs[id], &store.Outcome{Verdict: store.Release})
+	}
+}
+
+// endHold applies an outcome other than a success. j is nil if it was deleted.
+func (t *txn) endHold(id int64, j *store.Job, o *store.Outcome) {
+	if j == nil {
+		t.exec("delete_hold", args{"id": id})
+		return
+	}
+	t.move(j, func(now time.Time) []store.Event { return j.Settle(o, now) })
+}
+
+func holdArgs(lease int64, h store.Hold) args {
+	return args{"id": h.ID, "lease": lease, "token": h.Token, "queue": h.Queue}
+}
+
+// holds reports whether the lease has the hold, and whether its job is deleted.
+func (t *txn) holds(lease int64, h store.Hold) (held, deleted bool) {
+	held = t.row("get_hold", holdArgs(lease, h), &deleted)
+	return held, deleted
+}
+
+// record takes in starts, progress and checkpoints.
+func (t *txn) record(req *store.Request) {
+	for _, h := range req.Starts {
+		named := holdArgs(req.Lease, h)
+		named["now"] = micros(t.now)
+		t.exec("start_hold", named)
+	}
+	for _, r := range req.Reports {
+		if held, deleted := t.holds(req.Lease, r.Hold); held && !deleted {
+			t.exec("put_report", args{"id": r.ID, "now": micros(t.now), "progress": blob(r.Progress), "checkpoint": blob(r.Checkpoint)})
+		}
+	}
+}
+
+// settle applies the outcomes, the successes first.
+func (t *txn) settle(lease int64, outcomes []store.Outcome) {
+	t.succeed(lease, outcomes)
+
+	var others []*store.Outcome
+	var ids []int64
+	for i := range outcomes {
+		if o := &outcomes[i]; o.Verdict != store.Succeed {
+			others, ids = append(others, o), append(ids, o.ID)
+		}
+	}
+	jobs := t.load(ids)
+	for _, o := range others {
+		if held, _ := t.holds(lease, o.Hold); held {
+			t.endHold(o.ID, jobs[o.ID], o)
+		}
+	}
+}
+
+// succeed records the successes among the outcomes. Those of one claim take two
+// statements together, except for any that have a result.
+func (t *txn) succeed(lease int64, outcomes []store.Outcome) {
+	claims := map[store.Hold]*runTimes{}
+	for i := range outcomes {
+		o := &outcomes[i]
+		claim := store.Hold{Queue: o.Queue, Token: o.Token}
+		switch {
+		case o.Verdict != store.Succeed:
+		case o.Result != nil:
+			t.succeedAll(lease, claim, new(runTimes).add(o), o.Result)
+		case claims[claim] == nil:
+			claims[claim] = new(runTimes).add(o)
+		default:
+			claims[claim].add(o)
+		}
+	}
+	for claim, jobs := range claims {
+		t.succeedAll(lease, claim, jobs, nil)
+	}
+}
+
+func (t *txn) succeedAll(lease int64, claim store.Hold, jobs *runTimes, result []byte) {
+	named := holdArgs(lease, claim)
+	named["jobs"], named["now"], named["result"] = jobs.String(), micros(t.now), blob(result)
+	n := t.exec("succeed", named)
+	t.exec("delete_holds", named)
+	if n > 0 {
+		q := t.queue(claim.Queue)
+		q.counts.Running -= n
+		q.counts.Succeeded += n
+		q.notice.Ended = true
+	}
+}
+
+// runTimes builds a JSON object from ids to the microseconds that their jobs ran.
+type runTimes struct{ members []byte }
+
+func (r *runTimes) add(o *store.Outcome) *runTimes {
+	r.members = strconv.AppendInt(append(r.members, `,"`...), o.ID, 10)
+	r.members = strconv.AppendInt(append(r.members, `":`...), o.Ran.Microseconds(), 10)
+	return r
+}
+
+func (r *runTimes) String() string { return "{" + string(r.members[1:]) + "}" }

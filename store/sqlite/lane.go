@@ -1,0 +1,149 @@
+package sqlite
+
+import (
+	"github.com/weir/weir/internal/fair"
+	"github.com/weir/weir/internal/store"
+)
+
+type tierName struct {
+	queue    string
+	priority int16
+}
+
+type laneName struct {
+	tierName
+	key string
+}
+
+func laneOf(b *store.Body) laneName { return laneName{tierName{b.Queue, b.Priority}, b.Key} }
+
+type tier struct {
+	fair.Tier
+	tierName
+	saved fair.Tier
+}
+
+type lane struct {
+	fair.Lane
+	laneName
+	id      int64
+	tier    *tier
+	saved   fair.Lane
+	stored  bool // it has a row
+	newHead bool // a different job may be first
+}
+
+func (t *txn) tier(name tierName) *tier {
+	if tr := t.tiers[name]; tr != nil {
+		return tr
+	}
+	tr := &tier{tierName: name}
+	if !t.row("get_tier", args{"queue": name.queue, "priority": name.priority}, &tr.Level, &tr.Top, &tr.Weight, &tr.Ready) {
+		t.putTier(tr) // even if its only lane is paused, and so never changes it
+	}
+	tr.saved, t.tiers[name] = tr.Tier, tr
+	return tr
+}
+
+// lane returns the named lane, making it if need be.
+func (t *txn) lane(name laneName) *lane {
+	if l := t.lanes[name]; l != nil {
+		return l
+	}
+	if found := t.findLanes("get_lane", name.queue, args{"key": name.key, "priority": name.priority}); len(found) > 0 {
+		return found[0]
+	}
+	settings := t.keySettings(name.queue, name.key)
+	t.meta.lastLane++
+	t.lanes[name] = &lane{
+		Lane:     fair.Lane{Weight: settings.Weight, Paused: settings.Paused},
+		laneName: name, id: t.meta.lastLane, tier: t.tier(name.tierName),
+	}
+	return t.lanes[name]
+}
+
+// findLanes returns the lanes of a queue that a query selects.
+func (t *txn) findLanes(query, queue string, named args) (found []*lane) {
+	named["queue"] = queue
+	row := lane{stored: true}
+	row.queue = queue
+	for range t.rows(query, named, &row.id, &row.key, &row.priority, &row.Weight, &row.Paused, &row.Ready, &row.Pass, &row.Ticket) {
+		if t.lanes[row.laneName] == nil {
+			row.saved = row.Lane
+			t.lanes[row.laneName] = new(row)
+		}
+		found = append(found, t.lanes[row.laneName])
+	}
+	for _, l := range found {
+		l.tier = t.tier(l.tierName)
+	}
+	return found
+}
+
+// saveLanes writes the lanes and tiers that have changed. It must come before a
+// query that depends on their order.
+func (t *txn) saveLanes() {
+	for name, l := range t.lanes {
+		grown := l.saved
+		grown.Ready = l.Ready
+		switch {
+		case l.tier.Spent(&l.Lane):
+			t.exec("delete_lane", args{"id": l.id})
+			delete(t.lanes, name)
+		case !l.stored || l.newHead || l.saved.Ready == 0 && l.Ready > 0 || l.Lane != grown:
+			t.putLane(l)
+		case l.Lane != l.saved:
+			t.exec("grow_lane", args{"id": l.id, "ready": l.Ready})
+		}
+		l.saved, l.stored, l.newHead = l.Lane, true, false
+	}
+	for _, tr := range t.tiers {
+		if tr.Tier != tr.saved {
+			t.putTier(tr)
+		}
+	}
+}
+
+func (t *txn) putLane(l *lane) {
+	phase := "blocked"
+	if l.Runnable() {
+		phase = "runnable"
+	} else if l.Ready == 0 {
+		phase = "empty"
+	}
+	t.exec("put_lane", args{
+		"id": l.id, "queue": l.queue, "key": l.key, "priority": l.priority, "weight": int64(l.Weight),
+		"paused": l.Paused, "ready": l.Ready, "pass": l.Pass, "ticket": l.Ticket, "phase": phase,
+	})
+}
+
+func (t *txn) putTier(tr *tier) {
+	t.exec("put_tier", args{
+		"queue": tr.queue, "priority": tr.priority,
+		"level": tr.Level, "top": tr.Top, "weight": int64(tr.Weight), "ready": tr.Ready,
+	})
+	tr.saved = tr.Tier
+}
+
+// joinLane puts a job at the back of its lane if seq is 0, and otherwise back
+// in that place. It returns the place.
+func (t *txn) joinLane(name laneName, id, seq int64) int64 {
+	l := t.lane(name)
+	if seq == 0 {
+		seq = t.nextSeq()
+		l.tier.Add(&l.Lane, seq)
+	} else {
+		l.tier.Return(&l.Lane, seq)
+		l.newHead = true
+	}
+	t.exec("put_ready", args{"lane": l.id, "seq": seq, "id": id})
+	return seq
+}
+
+// leaveLane takes a job out of its lane unserved.
+func (t *txn) leaveLane(j *store.Job) {
+	l := t.lane(laneOf(&j.Body))
+	l.tier.Remove(&l.Lane)
+	l.newHead = true
+	t.exec("delete_ready", args{"lane": l.id, "seq": j.Seq})
+}

@@ -1,0 +1,97 @@
+package sqlite
+
+import (
+	"context"
+	"iter"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Get(ctx context.Context, id int64) (job store.Job, history []store.Event, err error) {
+	err = e.read(ctx, func(t *txn) {
+		for job = range t.find(&store.Filter{IDs: []int64{id}}) {
+			history = t.events(id)
+			return
+		}
+		t.fail(store.ErrNotFound)
+	})
+	return job, history, err
+}
+
+func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
+	var pager store.Pager
+	err := e.read(ctx, func(t *txn) {
+		pager = store.Pager{}
+		for job := range t.find(&f) {
+			if !pager.Add(job, &f) {
+				return
+			}
+		}
+	})
+	return pager.Page, err
+}
+
+// load returns those of the jobs that exist, without their bytes.
+func (t *txn) load(ids []int64) map[int64]*store.Job {
+	if len(ids) == 0 {
+		return nil
+	}
+	jobs := make(map[int64]*store.Job, len(ids))
+	for job := range t.find(&store.Filter{IDs: ids, Brief: true}) {
+		jobs[job.ID] = &job
+	}
+	return jobs
+}
+
+// find yields the jobs that match, with no regard to the filter's limit.
+func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
+	source, order, low, high := sourceOf(f), "ASC", f.After, int64(math.MaxInt64)
+	switch {
+	case !f.Newest && f.After < high:
+		low++
+	case f.Newest && f.After == 0:
+		order = "DESC"
+	case f.Newest:
+		order, low, high = "DESC", 0, f.After-1
+	}
+	name := "select_jobs " + source + " " + order
+	t.define(name, func() string {
+		return strings.NewReplacer("{source}", statements()[source], "{order}", order).Replace(statements()["select_jobs"])
+	})
+
+	return func(yield func(store.Job) bool) {
+		var j store.Job
+		for range t.rows(name, args{
+			"ids": jsonList(f.IDs), "queues": jsonList(f.Queues), "keys": jsonList(f.Keys), "kinds": jsonList(f.Kinds),
+			"states": jsonList(f.States), "error": f.Error, "low": low, "high": high, "brief": f.Brief,
+		},
+			&j.ID, &j.Kind, &j.Queue, &j.Key, &j.Priority, &j.State, &j.Seq, &j.Spent, &j.Stalls, &j.Suspect,
+			&j.Error, &j.Worker, &j.Cancelling, timeColumn{&j.CreatedAt}, timeColumn{&j.UpdatedAt}, timeColumn{&j.RunAt},
+			timeColumn{&j.StartedAt}, timeColumn{&j.FinishedAt}, timeColumn{&j.ExpiresAt}, &policyColumn{policy: &j.Policy},
+			&j.Meta, &j.Payload, &j.Result, &j.Progress, &j.Checkpoint,
+		) {
+			if !yield(j) {
+				return
+			}
+		}
+	}
+}
+
+// sourceOf names the smallest table that has all of f's matches. Only jobs that
+// have gone straight to being ready, running or succeeded lack a status.
+func sourceOf(f *store.Filter) string {
+	usual := func(s store.State) bool { return s == store.Ready || s == store.Running || s == store.Succeeded }
+	switch {
+	case len(f.IDs) > 0:
+		return "source_ids"
+	case slices.Equal(f.States, []store.State{store.Running}):
+		return "source_held"
+	case f.Error != "" || len(f.States) > 0 && !slices.ContainsFunc(f.States, usual):
+		return "source_status"
+	default:
+		return "source_all"
+	}
+}

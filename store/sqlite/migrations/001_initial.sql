@@ -1,0 +1,194 @@
+-- A job is written once, to weir_job, and never updated. Its state is where
+-- else it appears: in weir_ready, weir_held or weir_finished, or as scheduled in
+-- weir_status. So the usual job, which is added, claimed and succeeds, costs a
+-- few narrow inserts and deletes, whatever its payload.
+--
+-- Times are Unix microseconds. Durations are nanoseconds.
+
+CREATE TABLE weir_meta (
+    version     INTEGER NOT NULL, -- of this format; every version has this column
+    last_id     INTEGER NOT NULL, -- of jobs
+    last_seq    INTEGER NOT NULL, -- of places in lanes
+    last_lane   INTEGER NOT NULL,
+    last_signal INTEGER NOT NULL, -- see weir_queue
+    heard_at    INTEGER NOT NULL, -- the latest exchange or sweep
+    swept_at    INTEGER NOT NULL
+);
+INSERT INTO weir_meta VALUES (0, 0, 0, 0, 0, 0, 0);
+
+CREATE TABLE weir_job (
+    id         INTEGER PRIMARY KEY,
+    seq        INTEGER NOT NULL, -- its first place in its lane
+    queue      TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    priority   INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    policy     TEXT,             -- JSON; NULL is the default policy
+    meta       BLOB,
+    payload    BLOB NOT NULL
+);
+
+-- What can change about a job. The usual job has no row here.
+CREATE TABLE weir_status (
+    id         INTEGER PRIMARY KEY,
+    queue      TEXT NOT NULL,
+    seq        INTEGER NOT NULL,
+    scheduled  INTEGER NOT NULL,
+    run_at     INTEGER NOT NULL,
+    expiring   INTEGER NOT NULL, -- it is waiting, and has an expires_at
+    expires_at INTEGER,
+    spent      INTEGER NOT NULL, -- not counting a success
+    stalls     INTEGER NOT NULL,
+    suspect    INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    error      TEXT NOT NULL
+);
+CREATE INDEX weir_status_due ON weir_status (queue, run_at) WHERE scheduled;
+CREATE INDEX weir_status_expiry ON weir_status (expires_at) WHERE expiring;
+
+CREATE TABLE weir_ready (
+    lane INTEGER NOT NULL,
+    seq  INTEGER NOT NULL,
+    id   INTEGER NOT NULL,
+    PRIMARY KEY (lane, seq)
+) WITHOUT ROWID;
+
+-- There is no index by lease: it would tax every job to help a rare recovery,
+-- and the table is only as large as the workers' slots and windows.
+CREATE TABLE weir_held (
+    id         INTEGER PRIMARY KEY,
+    lease      INTEGER NOT NULL,
+    token      INTEGER NOT NULL,
+    queue      TEXT NOT NULL,
+    claimed_at INTEGER NOT NULL,
+    started_at INTEGER,
+    stop       TEXT -- 'cancel', or 'delete' when the job itself is gone
+);
+CREATE INDEX weir_held_stop ON weir_held (lease) WHERE stop IS NOT NULL;
+
+CREATE TABLE weir_finished (
+    id          INTEGER PRIMARY KEY,
+    queue       TEXT NOT NULL,
+    state       TEXT NOT NULL,
+    started_at  INTEGER,
+    finished_at INTEGER NOT NULL,
+    result      BLOB
+);
+CREATE INDEX weir_finished_age ON weir_finished (queue, state, finished_at);
+
+CREATE TABLE weir_report (
+    id          INTEGER PRIMARY KEY,
+    reported_at INTEGER NOT NULL,
+    progress    BLOB,
+    checkpoint  BLOB
+);
+
+CREATE TABLE weir_event (
+    id      INTEGER NOT NULL,
+    n       INTEGER NOT NULL,
+    at      INTEGER NOT NULL,
+    type    TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    worker  TEXT NOT NULL,
+    error   TEXT NOT NULL,
+    PRIMARY KEY (id, n)
+) WITHOUT ROWID;
+
+CREATE TABLE weir_queue (
+    name         TEXT PRIMARY KEY,
+    scheduled    INTEGER NOT NULL,
+    ready        INTEGER NOT NULL,
+    running      INTEGER NOT NULL,
+    succeeded    INTEGER NOT NULL,
+    failed       INTEGER NOT NULL,
+    cancelled    INTEGER NOT NULL,
+    expired      INTEGER NOT NULL,
+    paused       INTEGER NOT NULL,
+    keep         INTEGER NOT NULL, -- these three: 0 is the default, -1 no limit
+    keep_failed  INTEGER NOT NULL,
+    keep_count   INTEGER NOT NULL,
+    -- The last_signal of the latest commits that other processes should hear of.
+    work_signal  INTEGER NOT NULL,
+    ended_signal INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- Only keys whose settings are not the default.
+CREATE TABLE weir_key (
+    queue  TEXT NOT NULL,
+    key    TEXT NOT NULL,
+    weight INTEGER NOT NULL, -- in millionths
+    paused INTEGER NOT NULL,
+    PRIMARY KEY (queue, key)
+) WITHOUT ROWID;
+
+-- Tiers and lanes are those of package fair.
+CREATE TABLE weir_tier (
+    queue    TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    level    INTEGER NOT NULL,
+    top      INTEGER NOT NULL,
+    weight   INTEGER NOT NULL,
+    ready    INTEGER NOT NULL,
+    PRIMARY KEY (queue, priority)
+) WITHOUT ROWID;
+
+CREATE TABLE weir_lane (
+    id       INTEGER PRIMARY KEY,
+    queue    TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    weight   INTEGER NOT NULL,
+    paused   INTEGER NOT NULL,
+    ready    INTEGER NOT NULL,
+    pass     INTEGER NOT NULL,
+    ticket   INTEGER NOT NULL,
+    phase    TEXT NOT NULL, -- 'runnable', 'blocked' or 'empty'
+    head_at  INTEGER        -- the run_at of its first job
+);
+CREATE UNIQUE INDEX weir_lane_name ON weir_lane (queue, key, priority);
+CREATE INDEX weir_lane_turn ON weir_lane (queue, priority, phase, pass, ticket);
+CREATE INDEX weir_lane_age ON weir_lane (queue, head_at) WHERE head_at IS NOT NULL;
+
+CREATE TABLE weir_lease (
+    id          INTEGER PRIMARY KEY,
+    name        TEXT NOT NULL,
+    concurrency INTEGER NOT NULL,
+    number      INTEGER NOT NULL, -- of the latest exchange
+    ttl         INTEGER NOT NULL,
+    started_at  INTEGER NOT NULL,
+    seen_at     INTEGER NOT NULL,
+    expires_at  INTEGER NOT NULL,
+    spared      INTEGER NOT NULL, -- a silence has extended it since it was last renewed
+    lost        INTEGER NOT NULL, -- a sweep has ended it, and is taking back its jobs
+    queues      TEXT NOT NULL     -- a JSON array
+);
+
+CREATE VIEW weir_jobs AS
+SELECT j.id, j.kind, j.queue, j.key, j.priority,
+       CASE
+           WHEN f.id IS NOT NULL THEN f.state
+           WHEN h.id IS NOT NULL THEN 'running'
+           WHEN s.scheduled THEN 'scheduled'
+           ELSE 'ready'
+       END                                                       AS state,
+       coalesce(s.seq, j.seq)                                    AS seq,
+       coalesce(s.spent, 0) + (f.state IS 'succeeded')           AS spent,
+       coalesce(s.stalls, 0)                                     AS stalls,
+       coalesce(s.suspect, 0)                                    AS suspect,
+       iif(f.state IS 'succeeded', '', coalesce(s.error, ''))    AS error,
+       coalesce(l.name, '')                                      AS worker,
+       h.stop IS 'cancel'                                        AS cancelling,
+       j.created_at,
+       max(coalesce(s.updated_at, j.created_at), coalesce(r.reported_at, 0),
+           coalesce(f.finished_at, h.started_at, h.claimed_at, 0)) AS updated_at,
+       coalesce(s.run_at, j.created_at)                          AS run_at,
+       coalesce(f.started_at, h.started_at)                      AS started_at,
+       f.finished_at, s.expires_at,
+       j.policy, j.meta, j.payload, f.result, r.progress, r.checkpoint
+FROM weir_job AS j
+LEFT JOIN weir_finished AS f ON f.id = j.id
+LEFT JOIN weir_status AS s ON s.id = j.id
+LEFT JOIN weir_held AS h ON h.id = j.id
+LEFT JOIN weir_lease AS l ON l.id = h.lease
+LEFT JOIN weir_report AS r ON r.id = j.id;

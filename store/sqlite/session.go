@@ -1,0 +1,150 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+)
+
+// args gives a statement's named parameters their values.
+type args map[string]any
+
+// conn is a [*sql.Conn] or a [*sql.Tx].
+type conn interface {
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// session runs statements on one connection, and keeps them prepared.
+//
+// Its first error sticks: from then on no statement runs, and every query is
+// empty. So the code that uses it reads as the steps of a transaction, and
+// whoever began the transaction checks err before committing.
+type session struct {
+	ctx      context.Context
+	conn     conn
+	prepared map[string]*prepared
+	err      error
+}
+
+type prepared struct {
+	*sql.Stmt
+	params []string
+}
+
+func newSession(ctx context.Context, c conn) *session {
+	return &session{ctx: ctx, conn: c, prepared: map[string]*prepared{}}
+}
+
+func (s *session) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// takeErr returns the session's error, and lets it run statements again.
+func (s *session) takeErr() (err error) {
+	err, s.err = s.err, nil
+	return err
+}
+
+// define prepares the statement that text builds, unless it has one by that name.
+func (s *session) define(name string, text func() string) *prepared {
+	if p := s.prepared[name]; p != nil || s.err != nil {
+		return p
+	}
+	query, params := numberParams(text())
+	if query == "" {
+		s.fail(fmt.Errorf("there is no statement %q", name))
+		return nil
+	}
+	stmt, err := s.conn.PrepareContext(s.ctx, query)
+	if err != nil {
+		s.fail(err)
+		return nil
+	}
+	s.prepared[name] = &prepared{stmt, params}
+	return s.prepared[name]
+}
+
+// bind returns a statement and its values, or nil after an error.
+func (s *session) bind(name string, named args, more []any) (*prepared, []any) {
+	p := s.define(name, func() string { return statements()[name] })
+	if s.err != nil {
+		return nil, nil
+	}
+	values := make([]any, len(p.params), len(p.params)+len(more))
+	for i, param := range p.params {
+		var given bool
+		if values[i], given = named[param]; !given {
+			s.fail(fmt.Errorf("statement %q has no value for :%s", name, param))
+			return nil, nil
+		}
+	}
+	return p, append(values, more...)
+}
+
+// exec runs a statement, and returns how many rows it changed. more has the
+// values for any plain "?" after the named parameters.
+func (s *session) exec(name string, named args, more ...any) int {
+	p, values := s.bind(name, named, more)
+	if p == nil {
+		return 0
+	}
+	result, err := p.ExecContext(s.ctx, values...)
+	if err != nil {
+		s.fail(err)
+		return 0
+	}
+	changed, err := result.RowsAffected()
+	s.fail(err)
+	return int(changed)
+}
+
+// rows runs a query, and scans each row into dest before it yields the row's index.
+func (s *session) rows(name string, named args, dest ...any) iter.Seq[int] {
+	p, values := s.bind(name, named, nil)
+	return func(yield func(int) bool) {
+		if p == nil {
+			return
+		}
+		rows, err := p.QueryContext(s.ctx, values...)
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		defer func() { s.fail(errors.Join(rows.Err(), rows.Close())) }()
+		for i := 0; rows.Next(); i++ {
+			if s.fail(rows.Scan(dest...)); s.err != nil || !yield(i) {
+				return
+			}
+		}
+	}
+}
+
+// row scans a query's first row into dest, and reports whether there was one.
+func (s *session) row(name string, named args, dest ...any) bool {
+	for range s.rows(name, named, dest...) {
+		return true
+	}
+	return false
+}
+
+// column returns all that a query of one column finds.
+func column[T any](s *session, name string, named args) (all []T) {
+	var v T
+	for range s.rows(name, named, &v) {
+		all = append(all, v)
+	}
+	return all
+}
+
+// close frees the prepared statements.
+func (s *session) close() (err error) {
+	for name, p := range s.prepared {
+		err = errors.Join(err, p.Close())
+		delete(s.prepared, name)
+	}
+	return err
+}

@@ -1,0 +1,43 @@
+-- name: due_jobs
+SELECT s.id, j.key, j.priority
+FROM weir_status AS s INDEXED BY weir_status_due
+CROSS JOIN weir_job AS j ON j.id = s.id
+WHERE s.queue = :queue AND s.scheduled AND s.run_at <= :now
+ORDER BY s.run_at, s.id
+LIMIT +:limit;
+
+-- name: promote
+UPDATE weir_status SET scheduled = 0, seq = :seq, updated_at = :now WHERE id = :id;
+
+-- name: next_due
+SELECT run_at FROM weir_status INDEXED BY weir_status_due
+WHERE queue = :queue AND scheduled
+ORDER BY run_at
+LIMIT 1;
+
+-- name: lane_jobs
+-- Each column costs as much to return as the row does to find, so the few jobs
+-- that have a status get it from claim_status.
+SELECT r.seq, r.id, j.kind, j.created_at, j.policy, j.meta, j.payload,
+       EXISTS (SELECT 1 FROM weir_status AS s WHERE s.id = r.id)
+FROM weir_ready AS r
+CROSS JOIN weir_job AS j ON j.id = r.id
+WHERE r.lane = :lane
+ORDER BY r.seq
+LIMIT +:limit;
+
+-- name: claim_status
+SELECT s.spent, s.stalls, s.suspect, s.run_at, s.expires_at, r.checkpoint
+FROM weir_status AS s
+LEFT JOIN weir_report AS r ON r.id = s.id
+WHERE s.id = :id;
+
+-- name: take_ready
+DELETE FROM weir_ready WHERE lane = :lane AND seq <= :seq;
+
+-- name: insert_holds
+INSERT OR FAIL INTO weir_held (id, lease, token, queue, claimed_at, started_at)
+SELECT value, :lease, :token, :queue, :now, :started_at FROM json_each(:ids);
+
+-- name: stop_expiring
+UPDATE weir_status SET expiring = 0 WHERE id = :id;

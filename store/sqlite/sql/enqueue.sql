@@ -1,0 +1,11 @@
+-- name: insert_jobs
+-- Jobs that differ only in key and payload. One statement for many rows is
+-- twice as fast as one for each.
+INSERT OR FAIL INTO weir_job (seq, queue, kind, priority, created_at, policy, meta, id, key, payload)
+SELECT column1 + :seq_offset, :queue, :kind, :priority, :now, :policy, :meta, column1, column2, column3
+FROM (VALUES {rows});
+
+-- name: insert_ready
+-- :lanes has a lane for each job in turn, or 0 if the job is not ready.
+INSERT OR FAIL INTO weir_ready (lane, seq, id)
+SELECT value, :first_seq + key, :first_id + key FROM json_each(:lanes) WHERE value != 0;

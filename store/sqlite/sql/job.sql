@@ -1,0 +1,46 @@
+-- name: put_status
+INSERT OR REPLACE INTO weir_status
+VALUES (:id, :queue, :seq, :scheduled, :run_at, :expiring, :expires_at,
+        :spent, :stalls, :suspect, :updated_at, :error);
+
+-- name: put_ready
+INSERT INTO weir_ready VALUES (:lane, :seq, :id);
+
+-- name: delete_ready
+DELETE FROM weir_ready WHERE lane = :lane AND seq = :seq;
+
+-- name: stop_hold
+UPDATE weir_held SET stop = :stop WHERE id = :id;
+
+-- name: delete_hold
+DELETE FROM weir_held WHERE id = :id;
+
+-- name: put_finished
+INSERT INTO weir_finished VALUES (:id, :queue, :state, :started_at, :finished_at, NULL);
+
+-- name: delete_finished
+DELETE FROM weir_finished WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: delete_jobs
+DELETE FROM weir_job WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: delete_statuses
+DELETE FROM weir_status WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: delete_reports
+DELETE FROM weir_report WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: delete_events
+DELETE FROM weir_event WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: last_event
+SELECT coalesce(max(n), 0) FROM weir_event WHERE id = :id;
+
+-- name: put_event
+INSERT INTO weir_event VALUES (:id, :n, :at, :type, :attempt, :worker, :error);
+
+-- name: trim_events
+DELETE FROM weir_event WHERE id = :id AND n <= :n;
+
+-- name: get_events
+SELECT at, type, attempt, worker, error FROM weir_event WHERE id = :id ORDER BY n;

@@ -1,0 +1,10 @@
+-- name: queue_backlog
+SELECT (SELECT coalesce(sum(ready), 0) FROM weir_tier WHERE queue = :queue),
+       (SELECT min(head_at) FROM weir_lane INDEXED BY weir_lane_age WHERE queue = :queue AND head_at IS NOT NULL);
+
+-- name: workers
+SELECT l.id, l.name, l.queues, l.concurrency, coalesce(h.jobs, 0), l.started_at, l.seen_at, l.expires_at <= :now
+FROM weir_lease AS l
+LEFT JOIN (SELECT lease, count(*) AS jobs FROM weir_held GROUP BY lease) AS h ON h.lease = l.id
+WHERE NOT l.lost
+ORDER BY l.started_at, l.id;

@@ -1,0 +1,28 @@
+-- name: begin
+BEGIN IMMEDIATE;
+
+-- name: commit
+COMMIT;
+
+-- name: rollback
+ROLLBACK;
+
+-- name: savepoint
+SAVEPOINT weir;
+
+-- name: undo_savepoint
+ROLLBACK TO weir;
+
+-- name: release_savepoint
+RELEASE weir;
+
+-- name: take_write_lock
+UPDATE weir_meta SET version = version;
+
+-- name: get_meta
+SELECT last_id, last_seq, last_lane, last_signal, heard_at, swept_at FROM weir_meta;
+
+-- name: put_meta
+UPDATE weir_meta
+SET last_id = :last_id, last_seq = :last_seq, last_lane = :last_lane, last_signal = :last_signal,
+    heard_at = :heard_at, swept_at = :swept_at;

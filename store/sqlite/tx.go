@@ -1,0 +1,55 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// writeIn runs do inside a caller's transaction. After an error it has left
+// nothing there, and the transaction can go on. Other connections, the writer's
+// too, learn of the commit by polling.
+func (e *engine) writeIn(ctx context.Context, tx *sql.Tx, do func(*txn)) error {
+	switch {
+	case tx == nil:
+		return errors.New("the transaction is nil")
+	case e.writer.closed():
+		return store.ErrClosed
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	// Interrupting a write would make SQLite roll back all of the caller's work.
+	s := newSession(context.WithoutCancel(ctx), tx)
+	defer func() { _ = s.close() }() // the end of the transaction frees them anyway
+
+	if err := whileBusy(ctx, e.writer.closing, func() error { return lock(s) }); err != nil {
+		return err
+	}
+	s.exec("savepoint", nil)
+	change(s, e.now(), do)
+	err := s.takeErr()
+	if err != nil {
+		s.exec("undo_savepoint", nil)
+	}
+	s.exec("release_savepoint", nil)
+	return errors.Join(err, s.err)
+}
+
+// lock makes the caller's transaction the writer. Its error counts as busy only
+// if waiting can help.
+func lock(s *session) error {
+	s.exec("take_write_lock", nil)
+	switch err := s.takeErr(); {
+	case isBusy(err) && (resultCode(err) == codeBusySnapshot || resultCode(err) == 0):
+		return errors.New("the transaction cannot write, because another has written since it began; " +
+			"start it over, and begin transactions with _txlock=immediate")
+	case err != nil && strings.Contains(err.Error(), "no such table"):
+		return fmt.Errorf("the transaction is not on the store's file: %w", err)
+	default:
+		return err
+	}
+}

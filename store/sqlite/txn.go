@@ -1,0 +1,64 @@
+package sqlite
+
+import (
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// txn is one call's view of the file. It keeps the rows that many jobs share
+// (the counters, queues, tiers and lanes) in memory, and writes each back once.
+type txn struct {
+	*session
+	now time.Time
+
+	meta   meta
+	queues map[string]*queue
+	tiers  map[tierName]*tier
+	lanes  map[laneName]*lane
+
+	notices []store.Notice
+}
+
+type meta struct {
+	lastID, lastSeq, lastLane, lastSignal int64
+	heardAt, sweptAt                      int64
+}
+
+func newTxn(s *session, now time.Time) *txn {
+	return &txn{
+		session: s, now: now,
+		queues: map[string]*queue{}, tiers: map[tierName]*tier{}, lanes: map[laneName]*lane{},
+	}
+}
+
+// checkVersion keeps a running program off a file that a newer one has migrated.
+func (t *txn) checkVersion() { t.version() }
+
+// change runs do inside an open transaction that has the write lock, and
+// returns the notices to send after the commit.
+func change(s *session, now time.Time, do func(*txn)) []store.Notice {
+	t := newTxn(s, now)
+	m := &t.meta
+	t.checkVersion()
+	t.row("get_meta", nil, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.heardAt, &m.sweptAt)
+	before := *m
+
+	do(t)
+
+	t.saveLanes()
+	t.saveQueues()
+	if *m != before {
+		t.exec("put_meta", args{
+			"last_id": m.lastID, "last_seq": m.lastSeq, "last_lane": m.lastLane, "last_signal": m.lastSignal,
+			"heard_at": m.heardAt, "swept_at": m.sweptAt,
+		})
+	}
+	return t.notices
+}
+
+// nextSeq draws a place at the back of a lane.
+func (t *txn) nextSeq() int64 {
+	t.meta.lastSeq++
+	return t.meta.lastSeq
+}

@@ -1,0 +1,104 @@
+package sqlite
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// This file turns Go's values into SQLite's, and back.
+
+// micros returns t as a column holds it. The zero time is NULL.
+func micros(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return t.UnixMicro()
+}
+
+// timeColumn scans what micros wrote.
+type timeColumn struct{ t *time.Time }
+
+func (c timeColumn) Scan(v any) error {
+	*c.t = time.Time{}
+	if n, ok := v.(int64); ok {
+		*c.t = time.UnixMicro(n).UTC()
+	}
+	return nil
+}
+
+// blob keeps a nil slice from becoming an empty blob.
+func blob(b []byte) any {
+	if b == nil {
+		return nil
+	}
+	return b
+}
+
+// storedPolicy is the JSON in weir_job.policy.
+type storedPolicy struct {
+	Attempts  int           `json:"attempts"`
+	MaxStalls int           `json:"max_stalls"`
+	Backoff   time.Duration `json:"backoff"`
+	Timeout   time.Duration `json:"timeout"`
+}
+
+func policyValue(p store.Policy) any {
+	if p == store.DefaultPolicy {
+		return nil
+	}
+	return jsonText(storedPolicy(p))
+}
+
+// policyColumn scans what policyValue wrote. Neighbouring jobs mostly have the
+// same policy, so it parses only when the text changes.
+type policyColumn struct {
+	policy *store.Policy
+	text   string
+	parsed storedPolicy
+}
+
+func (c *policyColumn) Scan(v any) error {
+	text, ok := v.(string)
+	if !ok {
+		*c.policy = store.DefaultPolicy
+		return nil
+	}
+	if text != c.text {
+		if err := json.Unmarshal([]byte(text), &c.parsed); err != nil {
+			return fmt.Errorf("a job's policy is damaged: %w", err)
+		}
+		c.text = text
+	}
+	*c.policy = store.Policy(c.parsed)
+	return nil
+}
+
+// jsonText is for values of numbers and valid text, which always encode.
+func jsonText(v any) string {
+	data, _ := json.Marshal(v)
+	return string(data)
+}
+
+// jsonList returns a list for json_each, or NULL if it is empty.
+func jsonList[T any](list []T) any {
+	if len(list) == 0 {
+		return nil
+	}
+	return jsonText(list)
+}
+
+// jsonInts is jsonText for the hot path.
+func jsonInts(list []int64) string {
+	text := append(make([]byte, 0, 8*len(list)+2), '[')
+	for i, n := range list {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, n, 10)
+	}
+	return string(append(text, ']'))
+}

@@ -1,0 +1,190 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	// A transaction takes on more calls until it is this old.
+	mergeFor = 2 * time.Millisecond
+	// SQLite's lock is not fair. A writer that has been busy for hogLimit with
+	// no real gap leaves one that other processes are sure to find.
+	hogLimit = 50 * time.Millisecond
+	yieldFor = lockPoll + lockPoll/4
+)
+
+// writer is the goroutine that owns the one connection that writes. Calls that
+// arrive together share a transaction, and so a sync.
+type writer struct {
+	watch
+	conn    *sql.Conn
+	session *session
+	now     func() time.Time
+
+	calls   chan *call
+	closing chan struct{}
+	stopped chan struct{}
+
+	busySince, idleSince time.Time
+}
+
+type call struct {
+	ctx  context.Context
+	do   func(*txn)
+	done chan error
+}
+
+// commitError is the failure of a commit that may yet turn out to be on disk.
+type commitError struct{ error }
+
+func (e commitError) Unwrap() error { return e.error }
+
+func startWriter(ctx context.Context, db *sql.DB, now func() time.Time) (*writer, error) {
+	w := &writer{
+		watch: watch{joined: make(chan struct{}, 1)},
+		now:   now, calls: make(chan *call), closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if err := whileBusy(ctx, nil, func() (err error) { w.conn, err = db.Conn(ctx); return err }); err != nil {
+		return nil, err
+	}
+	// Statements are short, and interrupting one would undo the other calls too.
+	w.session = newSession(context.Background(), w.conn)
+	if err := whileBusy(ctx, nil, func() error { return setUp(ctx, w.conn, w.session) }); err != nil {
+		return nil, errors.Join(err, w.disconnect())
+	}
+	go w.run()
+	return w, nil
+}
+
+// write runs do in a transaction, and returns once that is on disk. ctx bounds
+// only the wait for the lock, so the caller always learns what happened. do may
+// be run again after a rollback.
+func (w *writer) write(ctx context.Context, do func(*txn)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c := &call{ctx, do, make(chan error, 1)}
+	select {
+	case w.calls <- c:
+		return <-c.done
+	case <-w.closing:
+		return store.ErrClosed
+	case <-ctx.Done():
+		return lockError(ctx)
+	}
+}
+
+func (w *writer) run() {
+	defer close(w.stopped)
+	defer w.stopPolling()
+	for {
+		select {
+		case c := <-w.calls:
+			w.yield()
+			w.transact(c, w.calls)
+			w.idleSince = time.Now()
+		case <-w.joined:
+			w.startPolling()
+		case <-w.ticks():
+			w.poll(w.session)
+		case <-w.closing:
+			return
+		}
+	}
+}
+
+func (w *writer) yield() {
+	now := time.Now()
+	if gap := now.Sub(w.idleSince); gap >= yieldFor {
+		w.busySince = now
+	} else if now.Sub(w.busySince) >= hogLimit {
+		time.Sleep(yieldFor - gap)
+		w.busySince = time.Now()
+	}
+}
+
+// transact commits first, along with the calls that more has ready.
+func (w *writer) transact(first *call, more <-chan *call) {
+	s := w.session
+	if err := whileBusy(first.ctx, w.closing, func() error { s.exec("begin", nil); return s.takeErr() }); err != nil {
+		first.done <- err
+		return
+	}
+
+	var batch []*call
+	var notices []store.Notice
+	for c, began := first, time.Now(); c != nil; c = nextCall(more, s.err == nil && time.Since(began) < mergeFor) {
+		batch = append(batch, c)
+		notices = append(notices, change(s, w.now(), c.do)...)
+	}
+	refused := s.err != nil
+	err := s.commit()
+
+	if err == nil {
+		w.Notify(notices...)
+	}
+	for _, c := range batch {
+		if refused && len(batch) > 1 {
+			w.transact(c, nil) // alone, so that one call's fault fails no other
+		} else {
+			c.done <- err
+		}
+	}
+}
+
+func nextCall(calls <-chan *call, wanted bool) *call {
+	if !wanted {
+		return nil
+	}
+	select {
+	case c := <-calls:
+		return c
+	default:
+		return nil
+	}
+}
+
+// commit ends the open transaction: with a rollback, after any error.
+func (s *session) commit() error {
+	err := s.takeErr()
+	if err == nil {
+		s.exec("commit", nil)
+		if err = s.takeErr(); err != nil && resultCode(err) != codeFull {
+			err = commitError{err}
+		}
+	}
+	if err != nil {
+		s.exec("rollback", nil)
+		_ = s.takeErr() // after some errors SQLite has rolled back by itself
+	}
+	return err
+}
+
+func (w *writer) closed() bool {
+	select {
+	case <-w.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *writer) close() error {
+	close(w.closing)
+	<-w.stopped
+	return w.disconnect()
+}
+
+// disconnect closes the connection for good. With the writer's settings, it must
+// not go back into an application's pool.
+func (w *writer) disconnect() error {
+	err := w.session.close()
+	_ = w.conn.Raw(func(any) error { return driver.ErrBadConn })
+	return err
+}
