@@ -1,0 +1,71 @@
+// Package cli is the weir command.
+//
+// A subcommand is a method of [app] in a file of its name. It writes results to
+// app.stdout and all else to app.console, and returns an error for [Main] to
+// report. Ctrl-C kills it, unless it calls [catchInterrupts].
+package cli
+
+import (
+	"cmp"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// An app is one run of the command.
+type app struct {
+	stdin   *os.File
+	stdout  *output
+	console *console
+
+	store  string // as given by --store
+	parsed bool   // the command line was understood, and a subcommand has begun
+}
+
+// Main runs the command with the given arguments, and returns its exit status.
+func Main(args []string) int {
+	defer surviveClosedPipes()()
+	a := &app{stdin: os.Stdin, stdout: &output{file: os.Stdout}, console: &console{file: os.Stderr}}
+	root := a.root()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err != nil && !a.parsed && a.stdout.err == nil {
+		err = usageError{err}
+	}
+	return a.exit(cmd, cmp.Or(err, a.stdout.err))
+}
+
+func (a *app) subcommands() []*cobra.Command {
+	return []*cobra.Command{}
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "A durable job queue that shares its workers fairly between tenants",
+		Long: `weir is a durable job queue that shares its workers fairly between tenants.
+
+Results go to standard output and all else to standard error. The exit status
+is 0 for success, 1 for a failure and 2 for bad usage.`,
+		Example: `  find . -name '*.go' | weir add sum --from - --format lines
+  weir work sum --drain -- sha256sum '{{line}}'
+  weir ls --state succeeded`,
+		Version:          version(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.console)
+	root.PersistentFlags().Var(into(&a.store, parseText), "store", "the store's `FILE` (default $WEIR_STORE, or else "+defaultStore+")")
+	root.AddCommand(a.subcommands()...)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

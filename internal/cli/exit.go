@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+)
+
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// errReported is a failure that the user has already been told about.
+var errReported = errors.New("failed")
+
+// A usageError is a mistake in the command line. Nothing has been changed.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func isUsage(err error) bool {
+	_, usage := errors.AsType[usageError](err)
+	_, invalid := errors.AsType[*weir.InvalidError](err)
+	return usage || invalid
+}
+
+// exit reports how cmd ended, and returns the exit status.
+func (a *app) exit(cmd *cobra.Command, err error) int {
+	switch {
+	case err == nil, errors.Is(err, errPipeClosed):
+		return exitOK
+	case errors.Is(err, errReported):
+		return exitFailure
+	}
+	a.console.complain(err)
+	if isUsage(err) {
+		a.console.say("Run '%s --help' for usage.", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// takes checks that a command has from least to most arguments.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usagef("missing %s", strings.Fields(cmd.Use)[1+len(args)])
+		case len(args) > most:
+			return usagef("unexpected argument %q; the form is: weir %s", args[most], cmd.Use)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// A flagFunc is a flag that is called with each value that it is given. Its
+// usage names the value in backquotes, and states any default.
+type flagFunc func(string) error
+
+func (f flagFunc) Set(s string) error { return f(s) }
+func (flagFunc) String() string       { return "" }
+func (flagFunc) Type() string         { return "value" }
+
+// into returns a flag that parses its value into *p.
+func into[T any](p *T, parse func(string) (T, error)) flagFunc {
+	return func(s string) (err error) {
+		*p, err = parse(s)
+		return err
+	}
+}
+
+// parseText refuses the empty string, which is most often an unset variable.
+func parseText(s string) (string, error) {
+	if s == "" {
+		return "", errors.New("it is empty")
+	}
+	return s, nil
+}
+
+func parseInt(s string) (int, error) {
+	n, err := strconv.Atoi(s)
+	if err != nil {
+		return 0, errors.New("write a whole number, such as 10")
+	}
+	return n, nil
+}
+
+func parseCount(s string) (int, error) {
+	n, err := parseInt(s)
+	if n < 0 {
+		return 0, errors.New("it is negative")
+	}
+	return n, err
+}
+
+// positive makes a parser refuse zero, which the library would take for "not set".
+func positive[T int | time.Duration](parse func(string) (T, error)) func(string) (T, error) {
+	return func(s string) (T, error) {
+		v, err := parse(s)
+		if err == nil && v == 0 {
+			return 0, errors.New("it must be more than 0")
+		}
+		return v, err
+	}
+}
+
+// limit makes a parser take a positive value, or "none" for [weir.NoLimit].
+func limit[T int | time.Duration](parse func(string) (T, error)) func(string) (T, error) {
+	return func(s string) (T, error) {
+		if s == "none" {
+			return weir.NoLimit, nil
+		}
+		v, err := positive(parse)(s)
+		if err != nil {
+			return 0, fmt.Errorf("%w; for no limit, write none", err)
+		}
+		return v, nil
+	}
+}
+
+var days = regexp.MustCompile(`[0-9]*\.?[0-9]+d`)
+
+// parseDuration is [time.ParseDuration] with d for 24 hours, and nothing negative.
+func parseDuration(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(days.ReplaceAllStringFunc(s, func(term string) string {
+		n, _ := strconv.ParseFloat(strings.TrimSuffix(term, "d"), 64) // too large is +Inf, refused below
+		return strconv.FormatFloat(24*n, 'f', -1, 64) + "h"
+	}))
+	switch {
+	case err != nil:
+		return 0, errors.New("write a duration with its unit, such as 500ms, 30s, 1h30m or 7d")
+	case d < 0:
+		return 0, errors.New("it is negative")
+	}
+	return d, nil
+}
+
+// parseTime takes RFC 3339, or a date and a time of day in the local zone.
+func parseTime(s string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if t, err := time.ParseInLocation(layout, s, time.Local); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New(`write a local time such as "2030-01-31 09:00", or RFC 3339 such as 2030-01-31T09:00:00Z`)
+}
+
+func parseID(s string) (int64, error) {
+	id, err := strconv.ParseInt(s, 10, 64)
+	if err != nil || id < 1 {
+		return 0, usagef("%q is not a job's id; 'weir ls' lists them", s)
+	}
+	return id, nil
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"regexp"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/store/memory"
+	"github.com/weir/weir/store/sqlite"
+)
+
+const defaultStore = "weir.db"
+
+var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]+://`)
+
+// location names the store. A URL may hold a password, so never print one.
+func (a *app) location() string { return cmp.Or(a.store, os.Getenv("WEIR_STORE"), defaultStore) }
+
+// openStore opens the store at location, and creates it if it is missing.
+func openStore(ctx context.Context, location string) (weir.Store, error) {
+	if scheme := urlScheme.FindString(location); scheme != "" {
+		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE the path of a SQLite file", scheme)
+	}
+	return sqlite.Open(ctx, location)
+}
+
+// isMissing reports whether location is a file that is not there yet.
+func isMissing(location string) bool {
+	_, err := os.Stat(location)
+	return errors.Is(err, fs.ErrNotExist) && !urlScheme.MatchString(location)
+}
+
+// withStore calls f with the store, which it creates if it is missing.
+func (a *app) withStore(ctx context.Context, f func(weir.Store) error) error {
+	s, err := openStore(ctx, a.location())
+	if err != nil {
+		return err
+	}
+	err = f(s)
+	return cmp.Or(err, s.Close())
+}
+
+// withExistingStore is withStore, but an empty store stands in for a missing one.
+func (a *app) withExistingStore(ctx context.Context, f func(weir.Store) error) error {
+	if !isMissing(a.location()) {
+		return a.withStore(ctx, f)
+	}
+	a.console.say("there is no store at %s; 'weir add' creates one, and --store or WEIR_STORE names another", a.location())
+	return withScratchStore(f)
+}
+
+// withScratchStore calls f with an empty store that is then thrown away.
+func withScratchStore(f func(weir.Store) error) error {
+	s := memory.New()
+	err := f(s)
+	return cmp.Or(err, s.Close())
+}
