@@ -1,0 +1,44 @@
+package bench
+
+import (
+	"iter"
+	"strconv"
+	"time"
+)
+
+const batchSize = 1000
+
+// Job is a benchmark's job. Its JSON form is its payload.
+type Job struct {
+	N     int           `json:"n"`
+	Sleep time.Duration `json:"sleep,omitempty"` // how long it is to run
+	Since time.Time     `json:"since,omitzero"`  // if set, its wait is timed from then
+
+	ID  int64     `json:"-"` // set for a handler
+	Key string    `json:"-"`
+	Due time.Time `json:"-"` // zero is now
+}
+
+// Plain returns the job whose payload is {"n":123}.
+func Plain() Job { return Job{N: 123} }
+
+// Key names the key of a backlog that has the given index.
+func Key(index int) string { return "key-" + strconv.Itoa(index) }
+
+// Backlog yields n copies of job in batches of 1,000, dealt in turn to the
+// given number of keys. A batch is valid until the next.
+func Backlog(job Job, n, keys int) iter.Seq[[]Job] {
+	return func(yield func([]Job) bool) {
+		batch := make([]Job, 0, batchSize)
+		for i := range n {
+			job.Key = Key(i % keys)
+			if batch = append(batch, job); len(batch) < batchSize && i < n-1 {
+				continue
+			}
+			if !yield(batch) {
+				return
+			}
+			batch = batch[:0]
+		}
+	}
+}

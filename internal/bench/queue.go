@@ -1,0 +1,100 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weir/weir"
+)
+
+// Queue is a queue of weir's at its default settings.
+type Queue struct {
+	store  weir.Store
+	client *weir.Client
+	kind   weir.Kind[Job]
+}
+
+// Work describes a worker.
+type Work struct {
+	Slots      int
+	NoPrefetch bool // claim a job only for a free slot
+
+	// Run is the handler. Every run succeeds.
+	Run func(Job)
+	// Succeeded, if set, is called once the store has recorded a job's success.
+	Succeeded func(id int64)
+}
+
+// Counts counts the jobs of a queue that have not succeeded.
+type Counts struct {
+	Unfinished int
+	Failed     int // or cancelled, or expired
+}
+
+// NewQueue returns the queue in s that has the given name.
+func NewQueue(s weir.Store, name string) *Queue {
+	return &Queue{store: s, client: weir.New(s, nil), kind: weir.Define[Job](name)}
+}
+
+// Add enqueues the jobs in one call.
+func (q *Queue) Add(ctx context.Context, jobs ...Job) error {
+	specs := make([]weir.Spec, len(jobs))
+	for i, job := range jobs {
+		if specs[i] = q.kind.Spec(job, weir.Key(job.Key)); !job.Due.IsZero() {
+			specs[i] = specs[i].With(weir.At(job.Due))
+		}
+	}
+	_, err := q.client.Enqueue(ctx, specs...)
+	return err
+}
+
+// Weigh sets a key's share of the starts.
+func (q *Queue) Weigh(ctx context.Context, key string, weight float64) error {
+	return q.client.SetKey(ctx, q.kind.Name(), key, weir.KeySettings{Weight: weight})
+}
+
+// Work runs a worker until ctx ends.
+func (q *Queue) Work(ctx context.Context, w Work) error { return q.worker(w).Run(ctx) }
+
+// Count asks the store about the queue's jobs.
+func (q *Queue) Count(ctx context.Context) (Counts, error) {
+	queues, err := q.client.Stats(ctx)
+	for _, s := range queues {
+		if s.Name == q.kind.Name() {
+			return Counts{Unfinished: s.Scheduled + s.Ready + s.Running, Failed: s.Failed + s.Cancelled + s.Expired}, nil
+		}
+	}
+	return Counts{}, err
+}
+
+func (q *Queue) worker(w Work) *weir.Worker {
+	onEvent := func(e weir.Event) {
+		if e.Type == weir.EventSucceeded && w.Succeeded != nil {
+			w.Succeeded(e.ID)
+		}
+	}
+	handler := q.kind.Handle(func(_ context.Context, job *weir.Job[Job]) error {
+		job.Args.ID, job.Args.Key = job.ID, job.Key
+		w.Run(job.Args)
+		return nil
+	})
+	worker := &weir.Worker{
+		Client:      weir.New(q.store, &weir.Config{OnEvent: onEvent}),
+		Handlers:    []weir.Handler{handler},
+		Concurrency: w.Slots,
+	}
+	if w.NoPrefetch {
+		worker.Window = -1
+	}
+	return worker
+}
+
+func (q *Queue) remove(ctx context.Context, progress func(done int)) error {
+	_, err := q.client.Apply(ctx, weir.Bulk{
+		Action: weir.ActionDelete, Filter: weir.Filter{Queues: []string{q.kind.Name()}}, Progress: progress,
+	})
+	if err != nil {
+		return fmt.Errorf("the queue %s still holds jobs: %w", q.kind.Name(), err)
+	}
+	return nil
+}
