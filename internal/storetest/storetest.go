@@ -1,0 +1,115 @@
+// Package storetest is the conformance suite: what every store must do.
+//
+// [Run] has a named case for each of weir's promises and features. [Compare]
+// gives a store and the memory store the same random calls, and expects the
+// same answers. [RunProcesses] kills and suspends real workers.
+package storetest
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/weir/weir"
+)
+
+// Fixture is a new, empty store under test. The suite closes it.
+type Fixture struct {
+	Store weir.Store
+
+	// Connect opens the same data again, as another process would. It is nil
+	// for a store that is not durable.
+	Connect func() weir.Store
+	// Steps counts the work done so far, in a unit that a scan makes grow.
+	Steps func() int64
+	// Records counts the rows or entries that the store holds.
+	Records func() int
+}
+
+// Run runs every case on a store of its own, in a [synctest] bubble.
+func Run(t *testing.T, newFixture func(*testing.T) Fixture) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { c.run(newRig(t, newFixture(t))) })
+		})
+	}
+}
+
+var cases = []struct {
+	name string
+	run  func(*rig)
+}{
+	{"durable/an enqueue outlives its connection", enqueueOutlivesItsConnection},
+	{"durable/ids are never reused", idsAreNeverReused},
+	{"durable/concurrent enqueues each get their own job", concurrentEnqueues},
+
+	{"one outcome/a stale token changes nothing", staleTokenChangesNothing},
+	{"one outcome/an outcome sent twice counts once", outcomeSentTwice},
+	{"one outcome/an overtaken exchange is refused", overtakenExchange},
+	{"one outcome/a lost reply strands no job", lostReplyStrandsNoJob},
+	{"one outcome/lost replies repeat no run", lostRepliesRepeatNoRun},
+	{"one outcome/a worker that was cut off is stopped and ignored", cutOffWorker},
+
+	{"order/lower priority numbers go first", priorityOrder},
+	{"order/keys share by weight", sharesByWeight},
+	{"order/a lane is in the order of becoming ready", laneOrder},
+	{"order/a job that is handed back keeps its place", handedBackKeepsItsPlace},
+	{"order/a job keeps its key and priority on every path", keepsKeyAndPriority},
+	{"order/an urgent job passes the window", urgentJobPassesTheWindow},
+	{"order/slow jobs do not take every slot", slowQueueLeavesSlots},
+
+	{"fair/a new key waits at most one round", newKeyWaitsOneRound},
+	{"fair/new keys do not starve an old one", newKeysStarveNobody},
+	{"fair/an idle key banks no credit", idleKeyBanksNothing},
+	{"fair/emptying a lane gains nothing", emptyingGainsNothing},
+	{"fair/a new weight applies to waiting jobs", newWeightAppliesAtOnce},
+	{"fair/no job waits in a window while a worker is idle", windowIsHandedBack},
+
+	{"flat cost/claims and counts", flatCost},
+
+	{"limits/a paused key holds up no other", pausedKey},
+	{"limits/a paused queue gives nothing", pausedQueue},
+	{"limits/a worker keeps to its concurrency", concurrencyHolds},
+
+	{"stalls/only a started job stalls", onlyStartedJobsStall},
+	{"stalls/past its limit a job fails", stallLimit},
+	{"stalls/an overdue lease can be renewed until it is swept", overdueLease},
+	{"stalls/a large lease is taken back in batches", largeLease},
+	{"stalls/a job from the window is reported once it runs long", windowStartIsReported},
+	{"stalls/a job that allows no stall runs at most once", atMostOnce},
+
+	{"poison/a job that kills its worker fails alone", poisonFailsAlone},
+
+	{"harmless/a stop spends no attempt", stopSpendsNoAttempt},
+	{"harmless/an unknown kind is handed back", unknownKind},
+	{"harmless/an outage fails no job", outageFailsNoJob},
+	{"harmless/a silence extends leases, but not for ever", silenceExtendsLeases},
+
+	{"bytes/payloads come back byte for byte", bytesComeBack},
+	{"bytes/no job's output fails its batch", outputFailsAlone},
+
+	{"clock/the store's decides", storeClockDecides},
+	{"clock/due jobs are promoted in batches", promotionCatchesUp},
+
+	{"hints/changes are noticed", changesAreNoticed},
+	{"hints/everything works without them", worksWithoutHints},
+
+	{"bounded/a claim keeps to its bytes", claimKeepsToItsBytes},
+	{"bounded/a worker holds no more than its window", windowIsBounded},
+	{"bounded/finished jobs are pruned by age and count", pruning},
+	{"bounded/nothing stays behind", nothingStaysBehind},
+	{"bounded/a history is cut", historyIsCut},
+	{"bounded/one sweep goes through an interval", oneSweepAnInterval},
+
+	{"feature/retries back off, then fail", retriesBackOff},
+	{"feature/expiry", expiry},
+	{"feature/cancel", cancel},
+	{"feature/delete", deletion},
+	{"feature/manual retry", manualRetry},
+	{"feature/progress, checkpoint and result", progressAndCheckpoint},
+	{"feature/list", listing},
+	{"feature/bulk actions", bulkActions},
+	{"feature/stats and workers", statsAndWorkers},
+	{"feature/drain", drain},
+	{"feature/a closed store", closedStore},
+}

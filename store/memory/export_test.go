@@ -1,0 +1,23 @@
+package memory
+
+import "github.com/weir/weir/internal/store"
+
+// Steps counts the comparisons that the store's sets have made.
+func (s *Store) Steps() int64 {
+	e := store.Of(s).(*engine)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.steps
+}
+
+// Records counts what the store holds. All else hangs from these.
+func (s *Store) Records() int {
+	e := store.Of(s).(*engine)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + len(e.leases) + len(e.queues)
+	for _, q := range e.queues {
+		n += len(q.keys) + len(q.lanes) + len(q.tiers)
+	}
+	return n
+}
