@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+const shareError metric = "worst error"
+
+// neighbours is how many other keys send a job while the noisy one has its backlog.
+const neighbours = 20
+
+// noisyNeighbour times single jobs of fresh keys behind one key's backlog of 5 ms jobs.
+func noisyNeighbour(ctx context.Context, r *rig) (f figures, err error) {
+	noise := bench.Plain()
+	noise.Sleep = 5 * time.Millisecond
+	if err := r.fill(ctx, noise, 1); err != nil {
+		return nil, err
+	}
+	next := func(i int) bench.Job {
+		job := timed(time.Now())
+		job.Key = bench.Key(1 + i)
+		return job
+	}
+	err = inProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {
+		// By then the worker is claiming as far ahead as it ever will.
+		if _, err := w.await(ran(min(500, r.size/2))); err != nil {
+			return err
+		}
+		if err := r.stream(ctx, neighbours, 50*time.Millisecond, next); err != nil {
+			return err
+		}
+		s, err := w.await(func(s status) bool { return len(s.ToStart) >= neighbours })
+		f = startFigures(s)
+		return err
+	})
+	return f, err
+}
+
+// shares counts the starts of weighted keys, in percent, while all have a
+// backlog. Only weir has weights.
+func shares(weights ...float64) measure {
+	return func(ctx context.Context, r *rig) (figures, error) {
+		total := 0.0
+		for i, weight := range weights {
+			if err := r.queue.(weirQueue).Weigh(ctx, bench.Key(i), weight); err != nil {
+				return nil, err
+			}
+			total += weight
+		}
+		if err := r.fill(ctx, bench.Plain(), len(weights)); err != nil {
+			return nil, err
+		}
+		sample := max(1, r.size/len(weights)) // too few for any key to run out
+		starts, err := r.firstStarts(ctx, sample)
+		f := figures{}
+		for i, weight := range weights {
+			share := float64(starts[bench.Key(i)]) / float64(sample)
+			f[shareOf(i)] = 100 * share
+			f[shareError] = max(f[shareError], 100*math.Abs(share/(weight/total)-1))
+		}
+		return f, err
+	}
+}
+
+func shareOf(key int) metric { return metric(bench.Key(key)) }
+
+// firstStarts counts the first n starts by key.
+func (r *rig) firstStarts(ctx context.Context, n int) (map[string]int, error) {
+	var mu sync.Mutex
+	starts, seen := map[string]int{}, 0
+	count := func(job bench.Job) {
+		mu.Lock()
+		defer mu.Unlock()
+		if seen++; seen <= n {
+			starts[job.Key]++
+		}
+	}
+	err := working(ctx, r, bench.Work{Slots: r.slots, Run: count}, func(ctx context.Context) error {
+		_, err := worker(func() (status, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			return status{Runs: seen}, context.Cause(ctx)
+		}).await(ran(n))
+		return err
+	})
+	return starts, err
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+const (
+	earlyRate metric = "early jobs/s"
+	peakRSS   metric = "peak MB"
+	cpuShare  metric = "CPU %"
+)
+
+// The early rate is taken over one part in this many of a backlog.
+const earlyDivisor = 20
+
+// footprint drains a backlog in a process that does nothing else.
+func footprint(ctx context.Context, r *rig) (f figures, err error) {
+	if err := r.fill(ctx, bench.Plain(), 1); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	err = ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {
+		s, err := w.await(ran(max(1, r.size/earlyDivisor)))
+		if err != nil {
+			return err
+		}
+		f = figures{earlyRate: bench.Rate(s.Runs, time.Since(began))}
+		s, err = r.drained(ctx, w)
+		f[rate], f[peakRSS] = bench.Rate(r.size, time.Since(began)), float64(s.Usage.PeakRSS)/1e6
+		return err
+	})
+	return f, err
+}
+
+// idle watches a worker process on an empty queue. The rig's size is in seconds.
+func idle(ctx context.Context, r *rig) (f figures, err error) {
+	err = ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {
+		if err := r.warmUp(ctx, w); err != nil {
+			return err
+		}
+		before, err := w()
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		select {
+		case <-time.After(time.Duration(r.size) * time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		after, err := w()
+		f = figures{cpuShare: 100 * (after.Usage.CPU - before.Usage.CPU).Seconds() / time.Since(began).Seconds()}
+		return err
+	})
+	return f, err
+}

@@ -1,0 +1,106 @@
+// Command bench runs weir and its peers through the same workloads, and prints
+// a Markdown table of what it measured. Run it alone on the machine:
+//
+//	go run .
+//	go run . -run drain,bulk -rounds 1 -scale 0.1
+//
+// A [workload] is a few [row]s of the table. A row compares figures of
+// [trial]s, and a trial is one [measure] of one [system], repeated once a round
+// on a fresh store. To add a peer, implement [queue] and list it in the [lineup].
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+)
+
+func main() {
+	if len(os.Args) == 2 && os.Args[1] == workerCommand {
+		exit(serve(os.Stdin, os.Stdout))
+	}
+	o := parseFlags()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	exit(profiled(o.cpuProfile, func() error { return run(ctx, o, os.Stdout, os.Stderr) }))
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+type options struct {
+	workloads  []workload
+	rounds     int
+	scale      float64
+	peers      bool
+	dir        string
+	cpuProfile string
+}
+
+func parseFlags() (o options) {
+	o.workloads, _ = selectWorkloads("default")
+	flag.Func("run", "the `workloads` to run, separated by commas; or all, or default", func(names string) (err error) {
+		o.workloads, err = selectWorkloads(names)
+		return err
+	})
+	flag.IntVar(&o.rounds, "rounds", 3, "how many times to measure each figure")
+	flag.Float64Var(&o.scale, "scale", 1, "multiply the size of every workload by this")
+	flag.BoolVar(&o.peers, "peers", true, "measure the peers as well as weir")
+	flag.StringVar(&o.dir, "dir", os.TempDir(), "the `directory` to make stores in; it should be on a real disk")
+	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of this process, but not of worker processes, to `file`")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "Usage: go run . [flags]\n\nFlags:")
+		flag.PrintDefaults()
+		fmt.Fprintln(os.Stderr, "\nWorkloads:")
+		for _, w := range workloads {
+			fmt.Fprintf(os.Stderr, "  %-9s %s\n", w.name, w.about)
+		}
+	}
+	flag.Parse()
+	if flag.NArg() > 0 || o.rounds < 1 || !(o.scale > 0 && o.scale <= 1000) {
+		fmt.Fprintln(os.Stderr, "bench: it takes no arguments, -rounds of 1 or more, and a -scale above 0 and up to 1000; see -h")
+		os.Exit(2)
+	}
+	return o
+}
+
+// run prints the table even after an error, with the figures that it has.
+func run(ctx context.Context, o options, out, log io.Writer) error {
+	l := onSQLite
+	if !o.peers {
+		l.peers = nil
+	}
+	var rows []row
+	for _, w := range o.workloads {
+		rows = append(rows, w.rows(l)...)
+	}
+	err := runTrials(ctx, trialsOf(rows), o, log)
+	writeReport(out, l, rows, o)
+	return err
+}
+
+func profiled(path string, f func() error) error {
+	if path == "" {
+		return f()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = f()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// workerCommand is the argument that makes this program a worker process. That
+// reads a line of orders, answers each further line with its status, and stops
+// when its input ends, so that it cannot outlive the benchmark.
+const workerCommand = "worker"
+
+type orders struct {
+	System string
+	Dir    string
+	Crew   crew
+}
+
+// ownProcess runs the worker in a process of its own, which is up when f is called.
+func ownProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, self, workerCommand)
+	cmd.Stderr = os.Stderr
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return fmt.Errorf("start a worker process: %w", err)
+	}
+
+	answers := json.NewDecoder(out)
+	ask := func() (s status, err error) {
+		if _, err = fmt.Fprintln(in); err == nil {
+			err = answers.Decode(&s)
+		}
+		return s, err
+	}
+	if err = json.NewEncoder(in).Encode(orders{r.system.name, r.dir, c}); err == nil {
+		_, err = ask()
+	}
+	if err == nil {
+		err = f(ask)
+	}
+	return errors.Join(err, in.Close(), cmd.Wait())
+}
+
+// serve is the other end of ownProcess.
+func serve(in io.Reader, out io.Writer) error {
+	ctx, lines := context.Background(), bufio.NewScanner(in)
+	lines.Scan()
+	var o orders
+	if err := json.Unmarshal(lines.Bytes(), &o); err != nil {
+		return fmt.Errorf("read the orders: %w", err)
+	}
+	s, err := systemNamed(o.System)
+	if err != nil {
+		return err
+	}
+	q, err := s.open(ctx, o.Dir)
+	if err != nil {
+		return err
+	}
+	err = inProcess(ctx, &rig{queue: q}, o.Crew, func(w worker) error { return answer(lines, out, w) })
+	return errors.Join(err, q.Close())
+}
+
+func answer(questions *bufio.Scanner, out io.Writer, w worker) error {
+	for questions.Scan() {
+		s, err := w()
+		if err != nil {
+			return err
+		}
+		if s.Usage, err = ownUsage(); err != nil {
+			return err
+		}
+		if err := json.NewEncoder(out).Encode(s); err != nil {
+			return err
+		}
+	}
+	return questions.Err()
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"github.com/riverqueue/river/rivermigrate"
+	_ "modernc.org/sqlite"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+// At its defaults, 100 ms and 1 s, River spends most of a drain waiting.
+const (
+	riverCooldown = 2 * time.Millisecond
+	riverPoll     = 20 * time.Millisecond
+)
+
+var riverSQLite = &system{
+	name:    "River",
+	modules: []string{"github.com/riverqueue/river", "modernc.org/sqlite"},
+	settings: fmt.Sprintf("SQLite with WAL, synchronous=FULL and one connection; history kept; InsertManyFast; "+
+		"FetchCooldown %v and FetchPollInterval %v, or their least, %v and %v, for one job at a time",
+		riverCooldown, riverPoll, river.FetchCooldownMin, river.FetchPollIntervalMin),
+	slots: []int{200, 500, 2000, river.QueueNumWorkersMax},
+	open:  openRiver,
+}
+
+var riverLog = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+
+type riverArgs struct{ bench.Job }
+
+func (riverArgs) Kind() string { return "bench" }
+
+type riverQueue struct {
+	*sql.DB
+	producer *river.Client[*sql.Tx]
+}
+
+func openRiver(ctx context.Context, dir string) (queue, error) {
+	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.Join(dir, "river.db"), RawQuery: "_txlock=immediate" +
+		"&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
+	db, err := sql.Open("sqlite", source.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	q := &riverQueue{DB: db}
+	if err = q.migrate(ctx); err == nil {
+		q.producer, err = river.NewClient(riversqlite.New(db), q.config())
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return q, nil
+}
+
+func (q *riverQueue) migrate(ctx context.Context) error {
+	migrator, err := rivermigrate.New(riversqlite.New(q.DB), &rivermigrate.Config{Logger: riverLog})
+	if err == nil {
+		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	}
+	return err
+}
+
+func (*riverQueue) config() *river.Config {
+	return &river.Config{Logger: riverLog, FetchCooldown: riverCooldown, FetchPollInterval: riverPoll}
+}
+
+func (q *riverQueue) Add(ctx context.Context, jobs ...bench.Job) (err error) {
+	params := make([]river.InsertManyParams, len(jobs))
+	for i, job := range jobs {
+		params[i] = river.InsertManyParams{Args: riverArgs{job}, InsertOpts: &river.InsertOpts{ScheduledAt: job.Due}}
+	}
+	if len(params) == 1 {
+		_, err = q.producer.Insert(ctx, params[0].Args, params[0].InsertOpts)
+	} else {
+		_, err = q.producer.InsertManyFast(ctx, params)
+	}
+	return err
+}
+
+// Work never calls w.Succeeded: no row needs it of a peer, and a subscription
+// would slow River down.
+func (q *riverQueue) Work(ctx context.Context, w bench.Work) error {
+	config := q.config()
+	if w.NoPrefetch {
+		config.FetchCooldown, config.FetchPollInterval = river.FetchCooldownMin, river.FetchPollIntervalMin
+	}
+	config.Queues = map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: w.Slots}}
+	config.Workers = river.NewWorkers()
+	river.AddWorker(config.Workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
+		job.Args.ID = job.ID
+		w.Run(job.Args.Job)
+		return nil
+	}))
+	client, err := river.NewClient(riversqlite.New(q.DB), config)
+	if err != nil {
+		return err
+	}
+	graceful := context.WithoutCancel(ctx)
+	if err := client.Start(graceful); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return client.Stop(graceful)
+}
+
+func (q *riverQueue) Count(ctx context.Context) (c bench.Counts, err error) {
+	err = q.QueryRowContext(ctx, `SELECT
+		(SELECT count(*) FROM river_job WHERE state IN ('available', 'pending', 'retryable', 'running', 'scheduled')),
+		(SELECT count(*) FROM river_job WHERE state IN ('cancelled', 'discarded'))`,
+	).Scan(&c.Unfinished, &c.Failed)
+	return c, err
+}

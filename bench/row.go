@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+type unit struct {
+	name         string
+	moreIsBetter bool
+}
+
+var (
+	perSecond    = unit{name: "jobs/s", moreIsBetter: true}
+	milliseconds = unit{name: "ms"}
+	megabytes    = unit{name: "MB"}
+	percent      = unit{name: "%"}
+)
+
+// advantage is how many times better a is than b.
+func (u unit) advantage(a, b float64) float64 {
+	if u.moreIsBetter {
+		return a / b
+	}
+	return b / a
+}
+
+// row is a line of the table: a figure of weir's, beside the best of its rivals.
+type row struct {
+	title  string
+	unit   unit
+	ours   series
+	theirs []series
+	versus string // names the rival, if it is weir itself
+	target target
+}
+
+// target bounds weir's figure or its advantage. The zero target is none.
+type target struct {
+	under        float64
+	timesAtLeast float64
+}
+
+func under(limit float64) target { return target{under: limit} }
+
+func timesAtLeast(advantage float64) target { return target{timesAtLeast: advantage} }
+
+// rival returns the best of the rivals that have been measured.
+func (r row) rival() (best series, ok bool) {
+	for _, s := range r.theirs {
+		if s.measured() && (!ok || r.unit.advantage(s.median(), best.median()) > 1) {
+			best, ok = s, true
+		}
+	}
+	return best, ok
+}
+
+// met judges the medians. known is false if there is no target or no figure for it.
+func (r row) met() (met, known bool) {
+	rival, rivalled := r.rival()
+	switch {
+	case !r.ours.measured():
+		return false, false
+	case r.target.under > 0:
+		return r.ours.median() < r.target.under, true
+	case r.target.timesAtLeast > 0 && rivalled:
+		return r.unit.advantage(r.ours.median(), rival.median()) >= r.target.timesAtLeast, true
+	}
+	return false, false
+}
+
+// trialsOf lists each trial that the rows need, once.
+func trialsOf(rows []row) (trials []*trial) {
+	for _, r := range rows {
+		for _, s := range append([]series{r.ours}, r.theirs...) {
+			if !slices.Contains(trials, s.trial) {
+				trials = append(trials, s.trial)
+			}
+		}
+	}
+	return trials
+}
+
+// series is one figure of a trial, over the rounds.
+type series struct {
+	trial  *trial
+	metric metric
+}
+
+func seriesOf(trials []*trial, m metric) (all []series) {
+	for _, t := range trials {
+		all = append(all, series{t, m})
+	}
+	return all
+}
+
+func (s series) values() (values []float64) {
+	for _, f := range s.trial.rounds {
+		if v, ok := f[s.metric]; ok {
+			values = append(values, v)
+		}
+	}
+	return values
+}
+
+func (s series) measured() bool { return len(s.values()) > 0 }
+
+func (s series) median() float64 {
+	v := slices.Sorted(slices.Values(s.values()))
+	return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
+}
+
+// quantile returns the least value that a share q of the values do not exceed,
+// or zero if there are none.
+func quantile[T cmp.Ordered](values []T, q float64) (v T) {
+	if len(values) == 0 {
+		return v
+	}
+	return slices.Sorted(slices.Values(values))[int(math.Ceil(q*float64(len(values))))-1]
+}

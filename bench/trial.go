@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+// A system's slots are chosen on runs this many times smaller than the real ones.
+const tuningDivisor = 5
+
+// metric names a figure that a measure takes.
+type metric string
+
+type figures map[metric]float64
+
+// measure runs a workload once.
+type measure func(ctx context.Context, r *rig) (figures, error)
+
+// rig is a fresh store, and the sizes to use on it.
+type rig struct {
+	queue
+	system *system
+	dir    string
+	size   int
+	slots  int
+}
+
+// trial is a measure of one system.
+type trial struct {
+	name    string
+	system  *system
+	measure measure
+	size    int    // at a scale of 1
+	unit    string // of the size; the default is jobs
+	slots   int
+	tuned   bool // slots is to be the system's best
+
+	rounds []figures
+}
+
+// runTrials interleaves the trials, so that a slow spell of the machine does
+// not fall on one system.
+func runTrials(ctx context.Context, trials []*trial, o options, log io.Writer) error {
+	for _, t := range trials {
+		t.size = max(1, int(float64(t.size)*o.scale))
+		if err := t.tune(ctx, o.dir, log); err != nil {
+			return err
+		}
+	}
+	for round := range o.rounds {
+		for _, t := range trials {
+			f, err := t.run(ctx, o.dir, log, fmt.Sprintf("round %d/%d", round+1, o.rounds))
+			if err != nil {
+				return err
+			}
+			t.rounds = append(t.rounds, f)
+		}
+	}
+	return nil
+}
+
+// tune gives a tuned trial the slots with which its rate is highest.
+func (t *trial) tune(ctx context.Context, dir string, log io.Writer) error {
+	if !t.tuned {
+		return nil
+	}
+	short, best := *t, 0.0
+	short.size = max(1, t.size/tuningDivisor)
+	for _, short.slots = range t.system.slots {
+		f, err := short.run(ctx, dir, log, "tuning")
+		if err != nil {
+			return err
+		}
+		if f[rate] > best {
+			best, t.slots = f[rate], short.slots
+		}
+	}
+	return nil
+}
+
+// run measures once, and logs the figures.
+func (t *trial) run(ctx context.Context, dir string, log io.Writer, stage string) (figures, error) {
+	began := time.Now()
+	f, err := t.onFreshStore(ctx, dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s, %s: %w", t.name, t.system.name, err)
+	}
+	var list []string
+	for _, m := range slices.Sorted(maps.Keys(f)) {
+		list = append(list, fmt.Sprintf("%s %s", m, rounded(f[m])))
+	}
+	fmt.Fprintf(log, "%s: %s, %s (%s), in %.1f s: %s\n",
+		stage, t.name, t.system.name, t.setup(), time.Since(began).Seconds(), strings.Join(list, ", "))
+	return f, nil
+}
+
+func (t *trial) onFreshStore(ctx context.Context, parent string) (_ figures, err error) {
+	dir, err := os.MkdirTemp(parent, "weir-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	q, err := t.system.open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, q.Close()) }()
+
+	debug.FreeOSMemory() // the last trial's garbage is not this one's to collect
+	return t.measure(ctx, &rig{queue: q, system: t.system, dir: dir, size: t.size, slots: t.slots})
+}
+
+// setup says how big the trial is.
+func (t *trial) setup() string {
+	s := counted(t.size, "job")
+	if t.unit != "" {
+		s = counted(t.size, t.unit)
+	}
+	if t.slots > 0 {
+		s += ", " + counted(t.slots, "slot")
+	}
+	return s
+}
+
+// fill adds a backlog of the rig's size.
+func (r *rig) fill(ctx context.Context, job bench.Job, keys int) error {
+	for batch := range bench.Backlog(job, r.size, keys) {
+		if err := r.Add(ctx, batch...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+const (
+	pollEvery = 5 * time.Millisecond
+	// A worker that runs nothing for this long is taken to be stuck.
+	patience = time.Minute
+)
+
+// crew describes a worker.
+type crew struct {
+	Slots      int
+	NoPrefetch bool
+}
+
+// status is what a worker has done so far. Waits are those of timed jobs.
+type status struct {
+	Runs       int
+	ToStart    []time.Duration
+	ToRecorded []time.Duration
+	Usage      usage // only of a worker with a process of its own
+}
+
+// worker is a running worker. It fails to give its status once it has stopped.
+type worker func() (status, error)
+
+// host runs a worker for as long as f takes. [inProcess] and [ownProcess] are the two.
+type host func(ctx context.Context, r *rig, c crew, f func(worker) error) error
+
+// inProcess runs the worker in this process.
+func inProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error {
+	var p probe
+	work := bench.Work{Slots: c.Slots, NoPrefetch: c.NoPrefetch, Run: p.run, Succeeded: p.succeeded}
+	return working(ctx, r, work, func(ctx context.Context) error {
+		return f(func() (status, error) { return p.status(), context.Cause(ctx) })
+	})
+}
+
+// working runs w for as long as f takes. If w stops first, f's context ends.
+func working(ctx context.Context, q queue, w bench.Work, f func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	stopped := make(chan error)
+	go func() {
+		err := q.Work(ctx, w)
+		stop(errors.New("the worker stopped"))
+		stopped <- err
+	}()
+	err := f(ctx)
+	stop(nil)
+	return errors.Join(err, <-stopped)
+}
+
+// await returns the first status that meets the condition.
+func (w worker) await(condition func(status) bool) (status, error) {
+	for runs, movedAt := 0, time.Now(); ; time.Sleep(pollEvery) {
+		switch s, err := w(); {
+		case err != nil || condition(s):
+			return s, err
+		case s.Runs != runs:
+			runs, movedAt = s.Runs, time.Now()
+		case time.Since(movedAt) > patience:
+			return s, fmt.Errorf("the worker is stuck after %d runs", runs)
+		}
+	}
+}
+
+func ran(n int) func(status) bool { return func(s status) bool { return s.Runs >= n } }
+
+// probe is the handler of every workload: a job's payload says what to do.
+type probe struct {
+	runs  atomic.Int64
+	timed atomic.Bool // spares a backlog of plain jobs the lock
+
+	mu                  sync.Mutex
+	since               map[int64]time.Time
+	toStart, toRecorded []time.Duration
+}
+
+func (p *probe) run(job bench.Job) {
+	if !job.Since.IsZero() {
+		p.started(job, time.Since(job.Since))
+	}
+	time.Sleep(job.Sleep)
+	p.runs.Add(1)
+}
+
+func (p *probe) started(job bench.Job, wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.timed.Swap(true) {
+		p.since = map[int64]time.Time{}
+	}
+	p.since[job.ID], p.toStart = job.Since, append(p.toStart, wait)
+}
+
+func (p *probe) succeeded(id int64) {
+	if !p.timed.Load() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if since, ok := p.since[id]; ok {
+		p.toRecorded = append(p.toRecorded, time.Since(since))
+	}
+}
+
+func (p *probe) status() status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return status{Runs: int(p.runs.Load()), ToStart: slices.Clone(p.toStart), ToRecorded: slices.Clone(p.toRecorded)}
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// workload is a part of the table that can be run by itself.
+type workload struct {
+	name  string
+	about string
+	rows  func(lineup) []row
+	long  bool // left out by default
+}
+
+var workloads = []workload{
+	{name: "drain", about: "drain a backlog of 1, 100 and 100,000 keys", rows: drainRows},
+	{name: "bulk", about: "enqueue in batches of 1,000", rows: bulkRows},
+	{name: "single", about: "enqueue one job a call, from 1 and 64 goroutines", rows: singleRows},
+	{name: "serial", about: "drain with one slot and no prefetch", rows: serialRows},
+	{name: "latency", about: "enqueue to start, in one process and across two", rows: latencyRows},
+	{name: "lateness", about: "how late delayed jobs start", rows: latenessRows},
+	{name: "slowmix", about: "fast jobs among slow ones, with the window on and off", rows: slowMixRows},
+	{name: "noisy", about: "a fresh key's wait behind another's backlog", rows: noisyRows},
+	{name: "shares", about: "the shares of keys weighted 5:3:1", rows: sharesRows},
+	{name: "idle", about: "an idle worker's use of the CPU", rows: idleRows},
+	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long; not run by default)", rows: backlogRows, long: true},
+}
+
+func selectWorkloads(list string) (selected []workload, err error) {
+	names := strings.Split(list, ",")
+	for _, name := range names {
+		if name != "all" && name != "default" && !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == name }) {
+			return nil, fmt.Errorf("no workload is named %q", name)
+		}
+	}
+	for _, w := range workloads {
+		if slices.Contains(names, w.name) || slices.Contains(names, "all") || slices.Contains(names, "default") && !w.long {
+			selected = append(selected, w)
+		}
+	}
+	return selected, nil
+}
+
+// ours returns t as a trial of weir.
+func (l lineup) ours(t trial) *trial {
+	t.system = l.weir
+	return &t
+}
+
+// theirs returns t as a trial of each peer.
+func (l lineup) theirs(t trial) (trials []*trial) {
+	for _, t.system = range l.peers {
+		trials = append(trials, new(t))
+	}
+	return trials
+}
+
+// sized gives a slower system a smaller trial, to keep a run to minutes.
+func (t trial) sized(size int) trial {
+	t.size = size
+	return t
+}
+
+// Peers have no keys, so one trial of theirs serves every number of keys.
+func drainRows(l lineup) []row {
+	of := func(keys int) trial {
+		return trial{name: "Drain, " + counted(keys, "key"), measure: drain(keys, false), size: 300_000, tuned: true}
+	}
+	peers := l.theirs(of(1).sized(100_000))
+	return []row{
+		rateRow(l.ours(of(1)), peers, timesAtLeast(50)),
+		rateRow(l.ours(of(100)), peers, timesAtLeast(25)),
+		rateRow(l.ours(of(100_000)), peers, target{}),
+	}
+}
+
+func bulkRows(l lineup) []row {
+	of := func(keys int) trial {
+		return trial{name: "Bulk enqueue, " + counted(keys, "key"), measure: bulkEnqueue(keys), size: 300_000}
+	}
+	peers := l.theirs(of(1).sized(100_000))
+	return []row{rateRow(l.ours(of(1)), peers, timesAtLeast(6)), rateRow(l.ours(of(100)), peers, target{})}
+}
+
+func singleRows(l lineup) []row {
+	of := func(callers int) trial {
+		return trial{name: "Single enqueue, " + counted(callers, "goroutine"), measure: singleEnqueue(callers), size: 3000}
+	}
+	return []row{
+		rateRow(l.ours(of(1)), l.theirs(of(1)), target{}),
+		rateRow(l.ours(of(64).sized(64_000)), l.theirs(of(64)), timesAtLeast(15)),
+	}
+}
+
+func serialRows(l lineup) []row {
+	t := trial{name: "One at a time", measure: drain(1, true), size: 3000, slots: 1}
+	return []row{rateRow(l.ours(t), l.theirs(t), timesAtLeast(1))}
+}
+
+func latencyRows(l lineup) []row {
+	of := func(where string, on host, p50 target) []row {
+		t := trial{name: "Enqueue to start, " + where, measure: startLatency(on), size: 300, slots: 10}
+		ours, peers := l.ours(t), l.theirs(t)
+		return []row{waitRow("p50", startP50, ours, peers, p50), waitRow("p99", startP99, ours, peers, target{})}
+	}
+	return slices.Concat(of("one process", inProcess, under(1)), of("two processes", ownProcess, under(5)))
+}
+
+func latenessRows(l lineup) []row {
+	t := trial{name: "Lateness of delayed jobs", measure: lateness, size: 300, slots: 10}
+	return []row{waitRow("p99", startP99, l.ours(t), l.theirs(t), under(10))}
+}
+
+func slowMixRows(l lineup) (rows []row) {
+	for _, load := range []trial{{name: "Slow mix, slots to spare", slots: 200}, {name: "Slow mix, near saturation", slots: 105}} {
+		on, off := l.ours(load.sized(2000)), l.ours(load.sized(2000))
+		on.measure, off.measure, off.name = slowMix(false), slowMix(true), load.name+", window off"
+		for _, m := range []metric{startP50, startP99, recordedP50, recordedP99} {
+			r := waitRow(string(m), m, on, []*trial{off}, timesAtLeast(1))
+			r.versus = "window off"
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+func noisyRows(l lineup) []row {
+	t := trial{name: "Wait behind a noisy neighbour", measure: noisyNeighbour, size: 1_000_000, slots: 20}
+	ours, peers := l.ours(t), l.theirs(t.sized(20_000))
+	return []row{
+		waitRow("p50", startP50, ours, peers, target{}),
+		waitRow("longest of "+counted(neighbours, "key"), startMax, ours, peers, under(50)),
+	}
+}
+
+func sharesRows(l lineup) (rows []row) {
+	weights := []float64{5, 3, 1}
+	t := l.ours(trial{name: "Shares at 5:3:1", measure: shares(weights...), size: 300_000, slots: 10})
+	for i, weight := range weights {
+		rows = append(rows, row{title: fmt.Sprintf("%s, weight %v", t.name, weight), unit: percent, ours: series{t, shareOf(i)}})
+	}
+	return append(rows, row{title: t.name + ", worst relative error", unit: percent, ours: series{t, shareError}, target: under(2)})
+}
+
+func idleRows(l lineup) []row {
+	t := l.ours(trial{name: "Idle worker", measure: idle, size: 20, unit: "second", slots: 10})
+	return []row{{title: t.name + ", share of a core", unit: percent, ours: series{t, cpuShare}, target: under(1)}}
+}
+
+// A rate counts as kept within the 20% by which runs differ. Over the whole
+// drain the worker also prunes, as it keeps no more than 1,000,000 finished jobs.
+func backlogRows(l lineup) []row {
+	const size, kept = 10_000_000, 0.8
+	big := l.ours(trial{name: "Big backlog", measure: footprint, size: size, slots: 10})
+	small := l.ours(trial{name: "Small backlog", measure: footprint, size: size / earlyDivisor, slots: 10})
+	of := func(title string, u unit, ours, theirs metric, t target) row {
+		return row{
+			title: big.name + ", " + title, unit: u, target: t,
+			ours: series{big, ours}, theirs: []series{{small, theirs}}, versus: "small backlog",
+		}
+	}
+	return []row{
+		of("worker's peak RSS", megabytes, peakRSS, peakRSS, under(100)),
+		of(fmt.Sprintf("drain of the first 1/%d", earlyDivisor), perSecond, earlyRate, rate, timesAtLeast(kept)),
+		of("whole drain, with pruning", perSecond, rate, rate, timesAtLeast(kept)),
+	}
+}
+
+func rateRow(ours *trial, theirs []*trial, t target) row {
+	return row{title: ours.name, unit: perSecond, ours: series{ours, rate}, theirs: seriesOf(theirs, rate), target: t}
+}
+
+func waitRow(which string, m metric, ours *trial, theirs []*trial, t target) row {
+	return row{title: ours.name + ", " + which, unit: milliseconds, ours: series{ours, m}, theirs: seriesOf(theirs, m), target: t}
+}
