@@ -15,6 +15,7 @@ import (
 
 // An app is one run of the command.
 type app struct {
+	args    []string
 	stdin   *os.File
 	stdout  *output
 	console *console
@@ -26,7 +27,7 @@ type app struct {
 // Main runs the command with the given arguments, and returns its exit status.
 func Main(args []string) int {
 	defer surviveClosedPipes()()
-	a := &app{stdin: os.Stdin, stdout: &output{file: os.Stdout}, console: &console{file: os.Stderr}}
+	a := &app{args: args, stdin: os.Stdin, stdout: &output{file: os.Stdout}, console: &console{file: os.Stderr}}
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteC()
@@ -37,7 +38,22 @@ func Main(args []string) int {
 }
 
 func (a *app) subcommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		a.addCommand(),
+		a.workCommand(),
+		a.lsCommand(),
+		a.showCommand(),
+		a.statsCommand(),
+		a.workersCommand(),
+		a.retryCommand(),
+		a.cancelCommand(),
+		a.deleteCommand(),
+		a.setCommand(),
+		a.pauseCommand(),
+		a.resumeCommand(),
+		a.demoCommand(),
+		a.benchCommand(),
+	}
 }
 
 func (a *app) root() *cobra.Command {
@@ -59,6 +75,8 @@ is 0 for success, 1 for a failure and 2 for bad usage.`,
 	root.SetOut(a.stdout)
 	root.SetErr(a.console)
 	root.PersistentFlags().Var(into(&a.store, parseText), "store", "the store's `FILE` (default $WEIR_STORE, or else "+defaultStore+")")
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	completeFlag(root, "store", completeFile)
 	root.AddCommand(a.subcommands()...)
 	return root
 }

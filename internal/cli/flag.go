@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
 )
@@ -25,6 +28,22 @@ func into[T any](p *T, parse func(string) (T, error)) flagFunc {
 		*p, err = parse(s)
 		return err
 	}
+}
+
+// each returns a flag that may be repeated, and appends its values to *p.
+func each(p *[]string) flagFunc {
+	return func(s string) error {
+		*p = append(*p, s)
+		return nil
+	}
+}
+
+// anyGiven returns the first of the named flags that is on the command line, or "".
+func anyGiven(cmd *cobra.Command, names ...string) string {
+	if i := slices.IndexFunc(names, cmd.Flags().Changed); i >= 0 {
+		return names[i]
+	}
+	return ""
 }
 
 // parseText refuses the empty string, which is most often an unset variable.

@@ -37,3 +37,17 @@ func catchInterrupts(ctx context.Context) (first, second context.Context, releas
 		wg.Wait()
 	}
 }
+
+// whenDone is [context.AfterFunc], but once unhook has returned, f has too.
+func whenDone(ctx context.Context, f func()) (unhook func()) {
+	returned := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(returned)
+		f()
+	})
+	return func() {
+		if !stop() {
+			<-returned
+		}
+	}
+}

@@ -59,3 +59,24 @@ func withScratchStore(f func(weir.Store) error) error {
 	err := f(s)
 	return cmp.Or(err, s.Close())
 }
+
+// client returns a client of s that logs to the console. onEvent may be nil.
+func (a *app) client(s weir.Store, onEvent func(weir.Event)) *weir.Client {
+	return weir.New(s, &weir.Config{Logger: a.console.logger(), OnEvent: onEvent})
+}
+
+// inspect calls f with a client of the store, and creates no store.
+func (a *app) inspect(ctx context.Context, f func(*weir.Client) error) error {
+	return a.withExistingStore(ctx, func(s weir.Store) error { return f(a.client(s, nil)) })
+}
+
+// change calls f with a client of the store, which it creates if it is missing.
+func (a *app) change(ctx context.Context, f func(*weir.Client) error) error {
+	return a.withStore(ctx, func(s weir.Store) error { return f(a.client(s, nil)) })
+}
+
+// rehearse calls f with a client of a scratch store. That has the library check
+// a command's values before a store is created for them.
+func rehearse(f func(*weir.Client) error) error {
+	return withScratchStore(func(s weir.Store) error { return f(weir.New(s, nil)) })
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/input"
+)
+
+type addFlags struct {
+	options []weir.Option
+	wait    time.Duration // 0 for not at all, or weir.NoLimit
+	from    string
+	input   input.Options
+}
+
+func (a *app) addCommand() *cobra.Command {
+	var f addFlags
+	cmd := &cobra.Command{
+		Use:   "add KIND [JSON]",
+		Short: "Add a job, or one for each record of a file",
+		Long: `Add a job and print its id. The payload is JSON, or - to read it from standard
+input, or else {}.
+
+With --from, add a job for each record of a file. A CSV row becomes an object of
+strings named by the header, and a line of --format lines becomes {"line":"..."}.
+Bad records are named and the others are added.
+
+Durations are such as 500ms, 30s, 1h30m and 7d.`,
+		Example: `  weir add mail '{"to":"ann@example.com"}' --key acme
+  weir add report --at '2030-01-31 09:00' --attempts 3
+  weir add resize '{"file":"a.png"}' --wait=30s
+  weir add mail --from customers.csv --key-field company
+  find . -name '*.go' | weir add sum --from - --format lines`,
+		SuggestFor:        []string{"enqueue", "push", "submit"},
+		Args:              takes(1, 2),
+		ValidArgsFunction: a.completeOneQueue,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkAddFlags(cmd, args); err != nil {
+				return err
+			}
+			kind := weir.Define[json.RawMessage](args[0], f.options...)
+			if err := kind.Spec(nil).Err(); err != nil {
+				return err
+			}
+			if f.from != "" {
+				return a.addFrom(cmd.Context(), kind, f.from, f.input)
+			}
+			payload, err := a.payload(args[1:])
+			if err != nil {
+				return err
+			}
+			return a.addOne(cmd.Context(), kind.Spec(payload), f.wait)
+		},
+	}
+	f.define(cmd)
+	completeFlag(cmd, "queue", a.completeQueue)
+	completeFlag(cmd, "from", completeFile)
+	completeFlag(cmd, "format", oneOf(input.JSONL, input.JSON, input.CSV, input.Lines))
+	return cmd
+}
+
+func (f *addFlags) define(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &f.options
+	flags.SortFlags = false
+	flags.Var(option(o, parseText, weir.Queue), "queue", "put the job in queue `Q` (default KIND)")
+	flags.Var(option(o, verbatim, weir.Key), "key", "the tenant `K`; a queue's keys share its workers fairly")
+	flags.Var(option(o, parseInt, weir.Priority), "priority", "start before jobs with a higher `N` (default 0)")
+	flags.Var(option(o, parseDuration, weir.Delay), "in", "start after `DUR`")
+	flags.Var(option(o, parseTime, weir.At), "at", "start at `TIME`: local \"2030-01-31 09:00\", or RFC 3339")
+	flags.Var(option(o, parseDuration, weir.Expire), "expire", "make no start or retry later than `DUR` after it is first due")
+	flags.Var(option(o, parseInt, weir.Attempts), "attempts", "fail for good after `N` failed runs (default 25)")
+	flags.Var(option(o, parseDuration, weir.Backoff), "backoff", "wait `DUR` for the first retry, then twice as long (default 1s)")
+	flags.Var(option(o, parseDuration, weir.Timeout), "timeout", "stop a run after `DUR`")
+	flags.Var(option(o, parseInt, weir.MaxStalls), "max-stalls", "survive `N` deaths of its worker (default 3)")
+	flags.Var(option(o, parsePair, meta), "meta", "keep `NAME=VALUE` with the job (repeatable)")
+	flags.Var(into(&f.wait, limit(parseDuration)), "wait", "wait for the end, for at most `DUR`, and print the result")
+	flags.Lookup("wait").NoOptDefVal = "none"
+	flags.Var(into(&f.from, parseText), "from", "add a job for each record of `FILE`, or - for standard input")
+	flags.StringVar((*string)(&f.input.Format), "format", "", "the file's format `F`: jsonl, json, csv or lines (default by its name)")
+	flags.Var(into(&f.input.KeyField, parseText), "key-field", "take each job's key from its field `F`")
+}
+
+// option returns a flag that appends an option to *options.
+func option[T any](options *[]weir.Option, parse func(string) (T, error), with func(T) weir.Option) flagFunc {
+	return func(s string) error {
+		v, err := parse(s)
+		*options = append(*options, with(v))
+		return err
+	}
+}
+
+func verbatim(s string) (string, error) { return s, nil }
+
+func parsePair(s string) ([2]string, error) {
+	name, value, ok := strings.Cut(s, "=")
+	if !ok {
+		return [2]string{}, errors.New("write NAME=VALUE")
+	}
+	return [2]string{name, value}, nil
+}
+
+func meta(pair [2]string) weir.Option { return weir.Meta(pair[0], pair[1]) }
+
+func checkAddFlags(cmd *cobra.Command, args []string) error {
+	given := cmd.Flags().Changed
+	for _, pair := range [][2]string{{"in", "at"}, {"key", "key-field"}, {"from", "wait"}} {
+		if given(pair[0]) && given(pair[1]) {
+			return usagef("give --%s or --%s, not both", pair[0], pair[1])
+		}
+	}
+	if flag := anyGiven(cmd, "format", "key-field"); flag != "" && !given("from") {
+		return usagef("--%s describes a file; name one with --from", flag)
+	}
+	if given("from") && len(args) > 1 {
+		return usagef("give a payload or --from, not both")
+	}
+	return nil
+}
+
+// payload returns what the arguments after the kind stand for.
+func (a *app) payload(args []string) ([]byte, error) {
+	switch {
+	case len(args) == 0:
+		return []byte("{}"), nil
+	case args[0] != "-":
+		return []byte(args[0]), checkPayloadArgument(args[0])
+	}
+	payload, err := io.ReadAll(io.LimitReader(a.stdin, weir.DefaultMaxPayload+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("read the payload: %w", err)
+	case len(payload) > weir.DefaultMaxPayload:
+		return nil, usagef("the payload is larger than the limit of %d bytes; for many jobs, use --from -", weir.DefaultMaxPayload)
+	}
+	return payload, nil
+}
+
+// checkPayloadArgument gives advice for the mistakes that a shell invites.
+func checkPayloadArgument(arg string) error {
+	err := json.Unmarshal([]byte(arg), new(json.RawMessage))
+	if err == nil {
+		return nil
+	}
+	advice := `quote it for the shell, as in '{"name":"value"}' or '"text"', or read a file with --from`
+	if _, err := parseDuration(arg); err == nil {
+		advice = "to bound a wait, write --wait=" + arg
+	}
+	return usagef("the payload %s is not JSON: %w; %s", abridge(arg, 60), err, advice)
+}
+
+func (a *app) addOne(ctx context.Context, spec weir.Spec, wait time.Duration) error {
+	var added []weir.Receipt
+	enqueue := func(c *weir.Client) (err error) {
+		added, err = c.Enqueue(ctx, spec)
+		return err
+	}
+	if err := rehearse(enqueue); err != nil {
+		return err
+	}
+	return a.change(ctx, func(c *weir.Client) error {
+		if err := enqueue(c); err != nil {
+			return err
+		}
+		id := added[0].ID
+		if wait != 0 {
+			return a.await(ctx, c, id, spec.Queue(), wait)
+		}
+		if _, err := fmt.Fprintln(a.stdout, id); err != nil {
+			return fmt.Errorf("added job %d, but %w", id, err)
+		}
+		return nil
+	})
+}

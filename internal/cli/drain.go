@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// lookEvery is longer than a worker takes to notice that its queues are drained.
+const lookEvery = 250 * time.Millisecond
+
+// A backlog is the unfinished jobs of a worker's queues.
+type backlog struct{ ready, paused, running, scheduled int }
+
+func (s *shift) backlog(ctx context.Context) (b backlog, _ error) {
+	queues, err := s.worker.Client.Stats(ctx)
+	for _, q := range queues {
+		if slices.Contains(s.worker.Queues, q.Name) {
+			b.ready += q.Ready - q.Blocked
+			b.paused += q.Blocked
+			b.running += q.Running
+			b.scheduled += q.Scheduled
+		}
+	}
+	return b, err
+}
+
+// A lookout keeps the goal of a drain up to date, and explains why it stands still.
+type lookout struct {
+	*shift
+	wasIdle     bool
+	starts      int // as of the last look
+	toldOfLease bool
+	toldOfDelay bool
+}
+
+// look is silent about faults of the store, which the worker reports.
+func (l *lookout) look(ctx context.Context) {
+	finished := l.tally.finished()
+	b, err := l.backlog(ctx)
+	if err != nil {
+		return
+	}
+	l.goal.Store(int64(finished + b.ready + b.running + b.scheduled))
+
+	starts := l.tally.count(weir.EventStarted)
+	idle := b.ready == 0 && (b.running == 0 || l.holdsNothing(ctx))
+	if idle && l.wasIdle && starts == l.starts {
+		l.explain(b)
+	}
+	l.wasIdle, l.starts = idle, starts
+}
+
+func (l *lookout) holdsNothing(ctx context.Context) bool {
+	workers, err := l.worker.Client.Workers(ctx)
+	return err == nil && slices.ContainsFunc(workers, func(w weir.WorkerInfo) bool {
+		return w.Name == l.worker.Name && w.Held == 0
+	})
+}
+
+func (l *lookout) explain(b backlog) {
+	switch {
+	case b.running > 0 && !l.toldOfLease:
+		l.toldOfLease = true
+		l.console.say("waiting for %s held by another worker; if that has died, its lease must run out first", plural(b.running, "job"))
+	case b.running == 0 && b.scheduled > 0 && !l.toldOfDelay:
+		l.toldOfDelay = true
+		l.console.say("waiting for a retry or a delayed job that is due within a minute")
+	}
+}
+
+// reportDrain says what is left. It fails if a job that this worker ran has
+// failed for good, or still waits to retry. The worker must have returned.
+func (s *shift) reportDrain(ctx context.Context) error {
+	b, err := s.backlog(ctx)
+	if err != nil {
+		return err
+	}
+	left := listCounts(count{b.ready, "ready"}, count{b.running, "running elsewhere"},
+		count{b.paused, "paused"}, count{b.scheduled, "scheduled for later"})
+	if left != "" {
+		s.console.say("left: %s", left)
+	}
+
+	failed, waiting, err := s.followUp(ctx)
+	if err != nil {
+		return err
+	}
+	if failed += s.tally.count(weir.EventFailed); failed > 0 {
+		s.console.complain(fmt.Errorf("%s failed for good; see 'weir ls --state failed,expired'", plural(failed, "job")))
+	}
+	switch {
+	case s.tally.forgotten && b.scheduled+b.paused > 0:
+		waiting = b.scheduled + b.paused
+		s.console.complain(fmt.Errorf("up to %s failed and will be retried; see 'weir ls --state scheduled'", plural(waiting, "job")))
+	case waiting > 0:
+		s.console.complain(fmt.Errorf("%s failed and will be retried; see 'weir ls --state scheduled'", plural(waiting, "job")))
+	}
+	if failed+waiting > 0 {
+		return errReported
+	}
+	return nil
+}
+
+// followUp asks the store what became of the jobs that this worker left to be
+// retried, since other workers may have run them since.
+func (s *shift) followUp(ctx context.Context) (failed, waiting int, _ error) {
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(s.tally.retrying)), 1000) {
+		for job, err := range s.worker.Client.List(ctx, weir.Filter{IDs: ids}) {
+			switch {
+			case err != nil:
+				return 0, 0, err
+			case job.State == weir.Failed, job.State == weir.Expired:
+				failed++
+			case !job.State.Final():
+				waiting++
+			}
+		}
+	}
+	return failed, waiting, nil
+}

@@ -1,0 +1,33 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+)
+
+// filterFlags gives cmd the flags that select jobs, but for --limit.
+func (a *app) filterFlags(cmd *cobra.Command, f *weir.Filter) {
+	flags := cmd.Flags()
+	flags.Var(each(&f.Queues), "queue", "only jobs in queue `Q` (repeatable)")
+	flags.Var(flagFunc(func(list string) error {
+		for state := range strings.SplitSeq(list, ",") {
+			f.States = append(f.States, weir.State(strings.ToLower(strings.TrimSpace(state))))
+		}
+		return nil
+	}), "state", "only jobs in state `S` (repeatable): scheduled, ready, running,\nsucceeded, failed, cancelled or expired")
+	flags.Var(each(&f.Keys), "key", "only jobs with key `K` (repeatable); \"\" is the default key")
+	flags.Var(each(&f.Kinds), "kind", "only jobs of kind `K` (repeatable)")
+	flags.Var(into(&f.Error, parseText), "error", "only jobs whose error contains `TEXT`")
+	flags.BoolVar(&f.Newest, "newest", false, "begin with the highest id")
+
+	completeFlag(cmd, "queue", a.completeQueue)
+	completeFlag(cmd, "state", oneOf(weir.States()...))
+}
+
+// narrows reports whether f has a condition that a job could fail.
+func narrows(f weir.Filter) bool {
+	return len(f.Queues)+len(f.States)+len(f.Keys)+len(f.Kinds)+len(f.Error) > 0
+}

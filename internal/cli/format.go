@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rivo/uniseg"
+)
+
+// plural counts a noun whose plural ends in s.
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// A count is a number of jobs, and what is true of them.
+type count struct {
+	n    int
+	what string
+}
+
+// listCounts leaves out the zeros, and so can return "".
+func listCounts(counts ...count) string {
+	var parts []string
+	for _, c := range counts {
+		if c.n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", c.n, c.what))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// age rounds d down to one unit, for a column of a table.
+func age(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d/day)
+}
+
+// resultText returns the text of a result that is a JSON string, as a command's
+// is, and any other result as a line of JSON.
+func resultText(result json.RawMessage) string {
+	var text string
+	if len(result) == 0 || json.Unmarshal(result, &text) == nil {
+		return text
+	}
+	return string(result) + "\n"
+}
+
+// abridge escapes s and fits it into a number of columns. It drops the middle,
+// since the end of a path or an error tells as much as the start.
+func abridge(s string, columns int) string {
+	const bytesPerColumn = 16 // few characters take more
+	if keep := bytesPerColumn * columns; len(s) > 2*keep {
+		s = s[:keep] + "…" + s[len(s)-keep:]
+	}
+	s = escape(s)
+	width := uniseg.StringWidth(s)
+	if width <= columns {
+		return s
+	}
+	start := head(s, (columns-1)/2)
+	end := s[len(head(s, width-columns/2+1)):]
+	return start + "…" + end
+}
+
+// head returns as many whole characters of s as fit into a number of columns.
+func head(s string, columns int) string {
+	for g := uniseg.NewGraphemes(s); g.Next(); {
+		if columns -= g.Width(); columns < 0 {
+			from, _ := g.Positions()
+			return s[:from]
+		}
+	}
+	return s
+}

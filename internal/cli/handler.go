@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/command"
+)
+
+// commandHandler runs the command for a job of any kind. halt ends when the
+// worker is stopped at once, before the runner kills its commands.
+func commandHandler(halt context.Context, runner *command.Runner, log *slog.Logger) weir.Handler {
+	return weir.HandleAny(func(ctx context.Context, run *weir.Run) error {
+		out, err := runner.Run(ctx, command.Input{Payload: run.Payload, Env: environment(run)})
+		switch {
+		case command.IsPermanent(err):
+			return weir.Permanent(err)
+		case err != nil && halt.Err() != nil:
+			<-ctx.Done() // only now does the worker take the failure for its own doing
+			return err
+		case err != nil:
+			return err
+		}
+
+		result, cut := encodeText(out.Stdout, weir.MaxResult)
+		if cut || out.Truncated {
+			log.Warn("the output was cut to fit the result's limit", "id", run.ID, "bytes", weir.MaxResult)
+		}
+		if !utf8.Valid(out.Stdout) {
+			log.Warn("the output is not UTF-8, so the result has U+FFFD for the bad bytes", "id", run.ID)
+		}
+		return run.SetResult(result)
+	})
+}
+
+func environment(run *weir.Run) []string {
+	return []string{
+		"WEIR_JOB_ID=" + strconv.FormatInt(run.ID, 10),
+		"WEIR_KIND=" + run.Kind,
+		"WEIR_QUEUE=" + run.Queue,
+		"WEIR_KEY=" + run.Key,
+		"WEIR_ATTEMPT=" + strconv.Itoa(run.Attempt),
+	}
+}
+
+// encodeText returns as much of text as fits a JSON string of limit bytes.
+func encodeText(text []byte, limit int) (encoded json.RawMessage, cut bool) {
+	var buf bytes.Buffer
+	_ = writeJSON(&buf, string(text)) // any string can be encoded
+	encoded = bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	if len(encoded) <= limit {
+		return encoded, false
+	}
+	end := len(`"`)
+	for next := end; next < limit; next += encodedRuneLen(encoded[next:]) {
+		end = next
+	}
+	return append(encoded[:end], '"'), true
+}
+
+// encodedRuneLen measures the first character of the inside of a JSON string.
+func encodedRuneLen(b []byte) int {
+	switch {
+	case bytes.HasPrefix(b, []byte(`\u`)):
+		return len(`\u0000`)
+	case b[0] == '\\':
+		return len(`\n`)
+	}
+	_, size := utf8.DecodeRune(b)
+	return size
+}

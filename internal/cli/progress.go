@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+const redrawEvery = 100 * time.Millisecond
+
+// A progress is how far a task has come. If its total is 0 at first, it is shown
+// as a spinner and not as a bar.
+type progress struct {
+	done, total int64
+	note        string
+}
+
+// showProgress keeps what measure returns on the status line until stop is
+// called. It does nothing unless the console is a terminal.
+func (c *console) showProgress(measure func() progress) (stop func()) {
+	if !isTerminal(c.file) {
+		return func() {}
+	}
+	bar := newBar(measure().total)
+	stopDrawing := repeat(context.Background(), redrawEvery, func(context.Context) {
+		line := render(bar, measure())
+		if width := terminalWidth(c.file); width > 0 {
+			line = head(line, width-len("^C ")) // a line that wraps cannot be erased
+		}
+		c.setStatus(line)
+	})
+	return func() {
+		stopDrawing()
+		c.setStatus("")
+	}
+}
+
+// newBar returns a bar that only renders. The console draws it, to keep it below
+// the other lines.
+func newBar(total int64) *progressbar.ProgressBar {
+	if total == 0 {
+		total = -1
+	}
+	return progressbar.NewOptions64(total,
+		progressbar.OptionSetWriter(io.Discard),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionShowDescriptionAtLineEnd(),
+	)
+}
+
+func render(bar *progressbar.ProgressBar, p progress) string {
+	if p.total > 0 {
+		bar.ChangeMax64(max(p.total, p.done+1)) // a bar that has been full renders no more
+		_ = bar.Set64(p.done)                   // it fails only past the maximum
+	}
+	bar.Describe(escape(p.note))
+	return strings.TrimSpace(bar.String())
+}
+
+// repeat calls f at every interval until ctx ends or stop is called. Once stop
+// has returned, f has too.
+func repeat(ctx context.Context, interval time.Duration, f func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for {
+			select {
+			case <-time.After(interval):
+				f(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+)
+
+func (a *app) showCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a job and its history",
+		Example: `  weir show 42
+  weir show 42 --json | jq -j .result`,
+		SuggestFor: []string{"get", "info"},
+		Args:       takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := parseID(args[0])
+			if err != nil {
+				return err
+			}
+			return a.inspect(cmd.Context(), func(c *weir.Client) error {
+				job, err := c.Get(cmd.Context(), id)
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return writeJSON(a.stdout, job)
+				}
+				a.printJob(job)
+				a.printHistory(job.History)
+				return nil
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON object")
+	return cmd
+}
+
+// printJob leaves out what the job does not have.
+func (a *app) printJob(job *weir.JobInfo) {
+	const margin = 12
+	state, timeout := string(job.State), ""
+	if job.Cancelling {
+		state += ", and asked to stop"
+	}
+	if job.Timeout > 0 {
+		timeout = job.Timeout.String()
+	}
+	for _, field := range []struct{ name, value string }{
+		{"id", strconv.FormatInt(job.ID, 10)},
+		{"state", state},
+		{"kind", job.Kind},
+		{"queue", job.Queue},
+		{"key", job.Key},
+		{"priority", strconv.Itoa(job.Priority)},
+		{"attempts", fmt.Sprintf("%d of %d", job.AttemptsSpent, job.MaxAttempts)},
+		{"stalls", fmt.Sprintf("%d of %d", job.Stalls, job.MaxStalls)},
+		{"backoff", job.Backoff.String()},
+		{"timeout", timeout},
+		{"worker", job.Worker},
+		{"created", timestamp(job.CreatedAt)},
+		{"updated", timestamp(job.UpdatedAt)},
+		{"due", timestamp(job.RunAt)},
+		{"started", timestamp(job.StartedAt)},
+		{"finished", timestamp(job.FinishedAt)},
+		{"expires", timestamp(job.ExpiresAt)},
+		{"meta", metaText(job.Meta)},
+		{"payload", string(job.Payload)},
+		{"progress", progressText(job.Progress)},
+		{"checkpoint", string(job.Checkpoint)},
+		{"result", resultText(job.Result)},
+		{"error", job.Error},
+	} {
+		if value := strings.TrimSuffix(field.value, "\n"); value != "" {
+			fmt.Fprintf(a.stdout, "%-*s%s\n", margin, field.name, indent(escapeLines(value), margin))
+		}
+	}
+}
+
+func (a *app) printHistory(history []weir.HistoryEntry) {
+	fmt.Fprintln(a.stdout, "\nhistory")
+	for _, e := range history {
+		line := timestamp(e.At) + "  " + string(e.Event)
+		if e.Attempt > 0 {
+			line += fmt.Sprintf(", attempt %d", e.Attempt)
+		}
+		if e.Worker != "" {
+			line += ", on " + escape(e.Worker)
+		}
+		if e.Error != "" {
+			line += "\n" + escapeLines(e.Error)
+		}
+		fmt.Fprintln(a.stdout, " ", indent(line, 6))
+	}
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("2006-01-02 15:04:05.000 MST")
+}
+
+func metaText(meta map[string]string) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(meta)) {
+		fmt.Fprintf(&text, "%s=%s\n", name, escape(meta[name]))
+	}
+	return text.String()
+}
+
+func progressText(p *weir.Progress) string {
+	if p == nil {
+		return ""
+	}
+	text := strconv.FormatInt(p.Done, 10)
+	if p.Total > 0 {
+		text += fmt.Sprintf(" of %d", p.Total)
+	}
+	if p.Note != "" {
+		text += ": " + p.Note
+	}
+	return text
+}

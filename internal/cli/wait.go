@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// await prints the result of a job that has just been added. A job that has not
+// succeeded within the limit, or by Ctrl-C, is an error.
+func (a *app) await(ctx context.Context, c *weir.Client, id int64, queue string, limit time.Duration) error {
+	waiting, _, release := catchInterrupts(ctx)
+	defer release()
+	if limit != weir.NoLimit {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeoutCause(waiting, limit, fmt.Errorf("waited %v", limit))
+		defer cancel()
+	}
+	if isServed(ctx, c, queue) {
+		a.console.say("added job %d; waiting for it", id)
+	} else {
+		a.console.say("added job %d; waiting for it, but no worker serves queue %q yet", id, queue)
+	}
+
+	job, err := c.Wait(waiting, id)
+	if err != nil && waiting.Err() != nil {
+		job, err = c.Get(ctx, id)
+	}
+	switch {
+	case err != nil:
+		return err
+	case !job.State.Final():
+		return fmt.Errorf("%w, and job %d is still %s; it goes on, see 'weir show %[2]d'", context.Cause(waiting), id, job.State)
+	case job.State != weir.Succeeded:
+		return &weir.JobError{Job: job}
+	}
+	a.printResult(resultText(job.Result))
+	return nil
+}
+
+// isServed is only for a hint, so it assumes the best if the store fails.
+func isServed(ctx context.Context, c *weir.Client, queue string) bool {
+	workers, err := c.Workers(ctx)
+	return err != nil || slices.ContainsFunc(workers, func(w weir.WorkerInfo) bool {
+		return !w.Overdue && slices.Contains(w.Queues, queue)
+	})
+}
+
+// printResult gives a program the very text, and a terminal a harmless one.
+func (a *app) printResult(text string) {
+	if text != "" && isTerminal(a.stdout.file) {
+		text = escapeLines(strings.TrimSuffix(text, "\n")) + "\n"
+	}
+	fmt.Fprint(a.stdout, text)
+}
