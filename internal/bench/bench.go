@@ -48,18 +48,18 @@ func Run(ctx context.Context, s weir.Store, c Config) (Result, error) {
 func RunAndRemove(ctx context.Context, s weir.Store, c Config) (Result, error) {
 	q := NewQueue(s, uniqueName())
 	result, err := c.measure(ctx, q)
-	_, removeErr := c.phase("remove", func(show func(int)) error { return q.remove(context.WithoutCancel(ctx), show) })
+	_, removeErr := c.phase(ctx, "remove", func(show func(int)) error { return q.remove(context.WithoutCancel(ctx), show) })
 	return result, errors.Join(err, removeErr)
 }
 
 func uniqueName() string { return "bench-" + strings.ToLower(rand.Text()[:12]) }
 
 func (c Config) measure(ctx context.Context, q *Queue) (Result, error) {
-	enqueue, err := c.phase("enqueue", func(show func(int)) error { return c.fill(ctx, q, show) })
+	enqueue, err := c.phase(ctx, "enqueue", func(show func(int)) error { return c.fill(ctx, q, show) })
 	if err != nil {
 		return Result{}, err
 	}
-	drain, err := c.phase("drain", func(show func(int)) error { return c.drain(ctx, q, show) })
+	drain, err := c.phase(ctx, "drain", func(show func(int)) error { return c.drain(ctx, q, show) })
 	if err != nil {
 		return Result{}, err
 	}
@@ -71,7 +71,7 @@ func (c Config) measure(ctx context.Context, q *Queue) (Result, error) {
 }
 
 // phase times f, and shows its progress.
-func (c Config) phase(name string, f func(show func(done int)) error) (time.Duration, error) {
+func (c Config) phase(ctx context.Context, name string, f func(show func(done int)) error) (time.Duration, error) {
 	show, end := func(int) {}, func() {}
 	if c.Phase != nil {
 		show, end = c.Phase(name, c.Jobs)
@@ -79,6 +79,9 @@ func (c Config) phase(name string, f func(show func(done int)) error) (time.Dura
 	defer end()
 	began := time.Now()
 	if err := f(show); err != nil {
+		if errors.Is(err, ctx.Err()) {
+			err = context.Cause(ctx)
+		}
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
 	return time.Since(began), nil

@@ -56,7 +56,7 @@ func (o order) fairness() finding {
 	if latest.actual.first > big.actual.last {
 		return found(failed, claim, "%s began at #%s, after the last job of %s.", latest.key, number(latest.actual.first), big.key)
 	}
-	return found(passed, claim, "Each had begun by #%s. First in, first out, none would have before #%s.",
+	return found(passed, claim, "Each had begun by #%s. With FIFO, none would have before #%s.",
 		number(latest.actual.first), number(others[0].fifo.first))
 }
 

@@ -27,8 +27,10 @@ type Demo struct {
 	// Worker is the command of a process that calls [Work].
 	Worker []string
 
-	Log io.Writer // for the story, as it unfolds
-	Out io.Writer // for the findings
+	// Say tells one line of the story, as it unfolds.
+	Say func(format string, args ...any)
+	// Out takes the findings.
+	Out io.Writer
 
 	// Progress is called as each wait begins. show is told how many of the
 	// total jobs have finished, until end is called.
@@ -69,16 +71,16 @@ func (d *Demo) survey(ctx context.Context) (t *tree, err error) {
 		return nil, fmt.Errorf("cannot read the directory: %w", err)
 	}
 	if t.unreadable > 0 {
-		d.say("Leaving out %s that cannot be read.", count(t.unreadable, "path"))
+		d.Say("Leaving out %s that cannot be read.", count(t.unreadable, "path"))
 	}
 	if t.capped {
-		d.say("Leaving out some files: the demo takes at most %s and %s.",
+		d.Say("Leaving out some files: the demo takes at most %s and %s.",
 			count(defaultBudget.files, "file"), size(defaultBudget.bytes))
 	}
 	if t.files == 0 {
 		return nil, fmt.Errorf("%q has no files to work on; name another directory", dir)
 	}
-	d.say("Taking the SHA-256 of %s (%s) under %s.", count(t.files, "file"), size(t.bytes), filepath.Clean(dir))
+	d.Say("Taking the SHA-256 of %s (%s) under %s.", count(t.files, "file"), size(t.bytes), filepath.Clean(dir))
 	return t, nil
 }
 
@@ -91,8 +93,6 @@ func (d *Demo) stage(ctx context.Context, t *tree) (rec *record, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	return d.play(ctx, t, dir)
 }
-
-func (d *Demo) say(format string, args ...any) { fmt.Fprintf(d.Log, format+"\n", args...) }
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 

@@ -41,7 +41,8 @@ func self(role string) []string {
 }
 
 func newDemo(dir string, out io.Writer) *Demo {
-	return &Demo{Dir: dir, Worker: self("worker"), Log: out, Out: out}
+	say := func(format string, args ...any) { fmt.Fprintf(out, format+"\n", args...) }
+	return &Demo{Dir: dir, Worker: self("worker"), Say: say, Out: out}
 }
 
 // plant makes a tree with the given number of files in each folder. It leaves

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	barWidth = 18
+	barWidth = 14
 	// The table has the biggest keys, and a sample of the rest.
 	topRows, sampleRows = 4, 6
 	// With fewer jobs than this in the biggest key, a worker's slots blur the order.
@@ -64,14 +64,11 @@ func (r *record) order() order {
 // draw prints each key's span beside the one that a plain queue would have given it.
 func (o order) draw(out io.Writer) {
 	rows := o.sample()
-	fmt.Fprintf(out, "\nWhere each key's jobs came in the order of starts, from #1 to #%s", number(o.jobs))
-	if len(rows) < len(o.lanes) {
-		fmt.Fprintf(out, " (%d of %s keys)", len(rows), number(len(o.lanes)))
-	}
-	fmt.Fprint(out, ":\n\n")
+	fmt.Fprintf(out, "\nWhere each key's jobs came among the %s, and where a first-in,\n", count(o.jobs, "start"))
+	fmt.Fprintf(out, "first-out queue would have put them (%d of %s):\n\n", len(rows), count(len(o.lanes), "key"))
 
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "  key\t files\twith weir\t   from\tdone in\tfirst in, first out\t   from")
+	fmt.Fprintln(w, "  key\t files\twith weir\t  first\tdone in\twith FIFO\t  first")
 	note := ""
 	for _, l := range rows {
 		mark := ""

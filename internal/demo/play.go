@@ -69,8 +69,8 @@ func (p *play) enqueue(ctx context.Context) error {
 	for i, r := range receipts {
 		p.record.byID[r.ID] = p.record.jobs[i]
 	}
-	p.say("Added %s to a temporary SQLite store in %s: %s, one for each top-level folder, the biggest first.",
-		count(len(specs), "job"), elapsed(time.Since(began)), count(len(folders), "key"))
+	p.Say("Added %s to a temporary SQLite store in %s.", count(len(specs), "job"), elapsed(time.Since(began)))
+	p.Say("Each top-level folder is a key (%s in all), and the biggest went in first.", number(len(folders)))
 	return nil
 }
 
@@ -83,8 +83,7 @@ func (p *play) crash(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.say("Started %s (pid %d). Hashing is too quick to be caught in the act, so it is told to hang from job %s on.",
-		victim, pid, number(holdFrom))
+	p.Say("Started %s (pid %d), told to hang from job #%s so a kill hits it.", victim, pid, number(holdFrom))
 	if err := p.await(ctx, p.hung); err != nil {
 		return err
 	}
@@ -95,7 +94,7 @@ func (p *play) crash(ctx context.Context) error {
 	for _, info := range held {
 		p.record.byID[info.ID].lostStart = info.StartedAt
 	}
-	p.say("The store shows %s started and unfinished. Killed %s with -9.", count(len(held), "job"), victim)
+	p.Say("The store shows %s started and unfinished. Killed %s with -9.", count(len(held), "job"), victim)
 	return err
 }
 
@@ -127,7 +126,7 @@ func (p *play) takeOver(ctx context.Context) error {
 			return err
 		}
 	}
-	p.say("Started worker-2 and worker-3. They are told nothing of %s, whose lease runs out within %s.", victim, elapsed(lease))
+	p.Say("Started worker-2 and worker-3. The dead worker's lease has %s at most.", elapsed(lease))
 	return p.await(ctx, func(_ context.Context, s weir.QueueStats) (bool, error) {
 		return finished(s) == len(p.record.jobs), nil
 	})

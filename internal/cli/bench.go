@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/bench"
+)
+
+func (a *app) benchCommand() *cobra.Command {
+	config := bench.Config{Jobs: 200_000, Keys: 1, Concurrency: 10, Phase: a.console.showCount}
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure how fast jobs are added and run",
+		Long: `Add jobs in batches of 1,000, run them with a handler that does nothing, and
+check that all succeeded. Every commit is durable, and history is kept.
+
+It uses a temporary SQLite file, unless --store or WEIR_STORE names a store.
+There it uses a new queue, bench-..., and deletes that queue's jobs afterwards.`,
+		Example: `  weir bench
+  weir bench --jobs 1000000 --keys 100 --json
+  weir bench --store /mnt/ssd/jobs.db`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := a.bench(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return writeJSON(a.stdout, result)
+			}
+			a.printBench(result)
+			return nil
+		},
+	}
+	count, flags := positive(parseCount), cmd.Flags()
+	flags.Var(into(&config.Jobs, count), "jobs", fmt.Sprintf("add and run `N` jobs (default %d)", config.Jobs))
+	flags.Var(into(&config.Keys, count), "keys", fmt.Sprintf("deal the jobs in turn to `N` keys (default %d)", config.Keys))
+	flags.VarP(into(&config.Concurrency, count), "concurrency", "c", fmt.Sprintf("run `N` jobs at once (default %d)", config.Concurrency))
+	flags.BoolVar(&asJSON, "json", false, "print one JSON object")
+	return cmd
+}
+
+func (a *app) bench(ctx context.Context, config bench.Config) (result bench.Result, err error) {
+	ctx, _, release := catchInterrupts(ctx)
+	defer release()
+	with, run := a.withStore, bench.RunAndRemove
+	if cmp.Or(a.store, os.Getenv("WEIR_STORE")) == "" {
+		with, run = withTemporaryStore, bench.Run
+	}
+	err = with(ctx, func(s weir.Store) (err error) {
+		result, err = run(ctx, s, config)
+		return err
+	})
+	return result, err
+}
+
+func (a *app) printBench(r bench.Result) {
+	rate := func(perSecond float64) string { return humanize.Comma(int64(perSecond)) }
+	fmt.Fprintf(a.stdout, "jobs     %s (keys: %s, concurrency: %d); all succeeded\n",
+		humanize.Comma(int64(r.Jobs)), humanize.Comma(int64(r.Keys)), r.Concurrency)
+	fmt.Fprintf(a.stdout, "enqueue  %s jobs/s (%.2f s)\n", rate(r.EnqueuePerSecond), r.EnqueueSeconds)
+	fmt.Fprintf(a.stdout, "drain    %s jobs/s (%.2f s)\n", rate(r.DrainPerSecond), r.DrainSeconds)
+}
+
+// withTemporaryStore calls f with a store in a file that is then removed.
+func withTemporaryStore(ctx context.Context, f func(weir.Store) error) error {
+	dir, err := os.MkdirTemp("", "weir-bench-")
+	if err != nil {
+		return fmt.Errorf("cannot make a temporary store: %w", err)
+	}
+	s, err := openStore(ctx, filepath.Join(dir, defaultStore))
+	if err == nil {
+		err = errors.Join(f(s), s.Close())
+	}
+	return errors.Join(err, os.RemoveAll(dir))
+}
+
+// showCount is showProgress for a task that reports its own count.
+func (c *console) showCount(task string, total int) (show func(done int), stop func()) {
+	var done atomic.Int64
+	stop = c.showProgress(func() progress {
+		n := done.Load()
+		return progress{n, int64(total), fmt.Sprintf("%s: %s of %s", task, humanize.Comma(n), humanize.Comma(int64(total)))}
+	})
+	return func(n int) { done.Store(int64(n)) }, stop
+}
