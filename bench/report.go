@@ -21,11 +21,15 @@ func writeReport(out io.Writer, l lineup, rows []row, o options) {
 	}
 	fmt.Fprintf(out, ".\n- Measured on %s, at commit %s.\n", time.Now().Format(time.DateOnly), revision())
 	for _, s := range l.systems() {
-		var versions []string
+		var versions, slots []string
+		for _, n := range s.slots {
+			slots = append(slots, strconv.Itoa(n))
+		}
 		for _, module := range s.modules {
 			versions = append(versions, module+" "+versionOf(module))
 		}
-		fmt.Fprintf(out, "- %s (%s): %s. A drain uses the best of %v slots.\n", s.name, strings.Join(versions, ", "), s.settings, s.slots)
+		fmt.Fprintf(out, "- %s (%s): %s. A drain uses the best of %s slots.\n",
+			s.name, strings.Join(versions, ", "), s.settings, strings.Join(slots, ", "))
 	}
 	fmt.Fprintf(out, "- Figures are the median (and range) of %s at scale %v, each on a fresh store. "+
 		"A ratio above 1 is in weir's favour.\n\n", counted(o.rounds, "round"), o.scale)
