@@ -87,12 +87,13 @@ func (t *Tier) Remove(l *Lane) {
 }
 
 // Configure gives l a weight and a pause. Its distance from the level is scaled
-// to the new weight, so the change holds from the next job on.
+// to the new weight, so the change holds from the next job on. But a lane that
+// is behind never falls further behind, which would be a credit.
 func (t *Tier) Configure(l *Lane, w Weight, paused bool) {
 	if l.Runnable() {
 		t.Weight += w - l.Weight
 	}
-	if l.Runnable() || l.Pass > t.Level {
+	if l.Pass > t.Level || l.Runnable() && w > l.Weight {
 		l.Pass = t.Level + int64(float64(l.Pass-t.Level)*float64(l.Weight)/float64(w))
 		t.Top = max(t.Top, l.Pass)
 	}

@@ -45,10 +45,17 @@ func promotionCatchesUp(r *rig) {
 	_, status = l.ask(store.Want{})
 	r.equal("status", status, store.Status{Scheduled: true, Ready: store.MaxPromote})
 
+	// No claim comes back empty while jobs are due.
+	for range 16 {
+		r.equal("claimed", len(r.lease().start(100)), 100)
+	}
+
 	// A worker goes on promoting, although its one slot is taken.
+	r.backlog("a", n, weir.Delay(time.Second))
+	r.jump(time.Second)
 	r.worker(1, func(ctx context.Context, _ *job) error { return work(ctx, time.Second) }).start()
 	s := r.stats()
-	r.equal("scheduled and ready", []int{s.Scheduled, s.Ready}, []int{0, n - 1})
+	r.equal("scheduled and ready", []int{s.Scheduled, s.Ready}, []int{0, 2*n - 1601})
 }
 
 func changesAreNoticed(r *rig) {

@@ -1,0 +1,29 @@
+//go:build unix
+
+package sqlite_test
+
+import (
+	"context"
+	"database/sql"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/store/sqlite"
+)
+
+var backend = storetest.Backend{
+	NewAddress: newPath,
+	Open:       func(ctx context.Context, path string) (weir.Store, error) { return sqlite.Open(ctx, path) },
+	Between: func(path string, f func()) {
+		db := must(sql.Open("sqlite", path+"?_txlock=immediate&_busy_timeout=60000"))
+		tx := must(db.Begin())
+		f()
+		check(tx.Rollback())
+		check(db.Close())
+	},
+}
+
+func TestMain(m *testing.M) { storetest.Main(m, backend) }
+
+func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
