@@ -24,8 +24,8 @@ linters:
   exclusions:
     rules:
       # Examples show what users write.
-      - path: example.*_test\.go
-        linters: [errcheck, gocritic]
+      - path: ^examples/|example_test\.go
+        linters: [errcheck, gocritic, revive]
 
 formatters:
   enable:

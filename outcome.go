@@ -9,13 +9,13 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// Snooze, returned by a handler, runs the job again after d. It spends no attempt.
+// Snooze is for a handler to return. The job runs again after d, with no attempt spent.
 func Snooze(d time.Duration) error {
 	return &directive{store.Snooze, d, fmt.Errorf("snoozed for %v", d)}
 }
 
-// RetryAfter, returned by a handler, fails the attempt with err, and makes the
-// wait for the next one d, in place of the job's [Backoff].
+// RetryAfter is for a handler to return. The attempt fails with err, and the
+// wait for the next one is d, in place of the job's [Backoff].
 func RetryAfter(d time.Duration, err error) error {
 	if err == nil {
 		err = fmt.Errorf("asked to be retried after %v", d)
@@ -23,8 +23,8 @@ func RetryAfter(d time.Duration, err error) error {
 	return &directive{store.Retry, d, err}
 }
 
-// Permanent, returned by a handler, fails the job with err and no further
-// attempt. Permanent(nil) is nil.
+// Permanent is for a handler to return. The job fails with err, and gets no
+// further attempt. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

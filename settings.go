@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// NoLimit, as a duration or a count in [QueueSettings], lifts that limit.
+// NoLimit lifts a limit in [QueueSettings], whether that is a duration or a count.
 const NoLimit = store.NoLimit
 
 // QueueSettings are the settings of a queue. In [Client.SetQueue], a field that

@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/internal/fair"
 )
 
-// NoLimit, as a duration or a count, lifts a limit.
+// NoLimit lifts a limit, whether that is a duration or a count.
 const NoLimit = -1
 
 // Retention says which finished jobs a queue keeps.

@@ -64,5 +64,5 @@ func outputFailsAlone(r *rig) {
 	r.between("bytes of a long error", len(cut), 16<<10-4, 16<<10)
 	r.equal("it is cut between characters", utf8.ValidString(cut), true)
 	r.expect(bigResult, standing{State: weir.Failed, Spent: 1})
-	r.contains("error", r.get(bigResult).Error, "invalid result")
+	r.expectError(bigResult, "invalid result")
 }

@@ -129,7 +129,7 @@ func jobExitsItsProcess(p *processRig) {
 	}
 	p.equal("deaths", deaths, 4)
 	p.expect(poison, standing{State: weir.Failed, Stalls: 4})
-	p.contains("error", p.get(poison).Error, "its worker died")
+	p.expectError(poison, "its worker died")
 	p.equal("succeeded", p.stats().Succeeded, 20)
 }
 

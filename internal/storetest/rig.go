@@ -97,10 +97,10 @@ func (r *rig) between(what string, got, least, most int) {
 	}
 }
 
-func (r *rig) contains(what, got, part string) {
+func (r *rig) expectError(id int64, part string) {
 	r.Helper()
-	if !strings.Contains(got, part) {
-		r.Fatalf("%s: got %q, want it to contain %q", what, got, part)
+	if got := r.get(id).Error; !strings.Contains(got, part) {
+		r.Fatalf("job %d has the error %q, want one with %q", id, got, part)
 	}
 }
 

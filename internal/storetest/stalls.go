@@ -44,7 +44,7 @@ func stallLimit(r *rig) {
 	l.exchange(store.Request{Starts: []store.Hold{l.start(1)[0].hold}})
 	r.pass(ttl)
 	r.expect(id, standing{State: weir.Failed, Stalls: 2})
-	r.contains("error", r.get(id).Error, "stalled")
+	r.expectError(id, "stalled")
 	r.equal("history", r.history(id), "enqueued stalled stalled failed")
 }
 
@@ -182,7 +182,7 @@ func unknownKind(r *rig) {
 	sleep(20 * time.Second)
 	r.expect(receipt.ID, standing{State: weir.Scheduled})
 	r.between("times handed back", old.events.count("snoozed"), 3, 5)
-	r.contains("error", r.get(receipt.ID).Error, `no handler for the kind "newer"`)
+	r.expectError(receipt.ID, `no handler for the kind "newer"`)
 	r.ok(old.stop())
 
 	w := r.worker(1, nothing)
