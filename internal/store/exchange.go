@@ -28,8 +28,8 @@ type Request struct {
 
 	Starts   []Hold
 	Reports  []Report
-	Outcomes []Outcome
-	Wants    []Want // at most one for a queue
+	Outcomes []Outcome // at most one for a hold
+	Wants    []Want    // at most one for a queue
 
 	// Close ends the lease. Jobs that it still holds are treated as lost.
 	Close bool
@@ -68,6 +68,10 @@ type Outcome struct {
 	Error   string        // valid UTF-8 with no NUL
 	Result  []byte        // for Succeed; nil or not empty
 }
+
+// Took is Ran as a store keeps it: in whole milliseconds, so that quick jobs
+// can be recorded together.
+func (o *Outcome) Took() time.Duration { return o.Ran.Truncate(time.Millisecond) }
 
 // Verdict is a worker's judgement of a job that it held.
 type Verdict int

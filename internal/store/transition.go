@@ -37,7 +37,7 @@ func (j *Job) Settle(o *Outcome, now time.Time) []Event {
 	e := Event{At: now, Error: o.Error, Worker: j.Worker}
 	cancelled := j.letGo(now)
 	if o.Verdict != Release && o.Verdict != Expire {
-		e.Attempt, j.StartedAt = j.Spent+1, after(now, -o.Ran)
+		e.Attempt, j.StartedAt = j.Spent+1, now.Add(-o.Took())
 	}
 	if o.Error != "" {
 		j.Error = o.Error

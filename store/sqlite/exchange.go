@@ -3,7 +3,7 @@ package sqlite
 import (
 	"context"
 	"math"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -98,48 +98,44 @@ func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 	}
 }
 
-// succeed records the successes among the outcomes. Those of one claim take two
-// statements together, except for any that have a result.
+// succeed records the successes among the outcomes. Those that came from one
+// claim, took as long and have no result share their two statements.
 func (t *txn) succeed(lease int64, outcomes []store.Outcome) {
-	claims := map[store.Hold]*runTimes{}
+	alike := map[success][]int64{}
 	for i := range outcomes {
 		o := &outcomes[i]
-		claim := store.Hold{Queue: o.Queue, Token: o.Token}
+		s := success{o.Queue, o.Token, o.Took()}
 		switch {
 		case o.Verdict != store.Succeed:
 		case o.Result != nil:
-			t.succeedAll(lease, claim, new(runTimes).add(o), o.Result)
-		case claims[claim] == nil:
-			claims[claim] = new(runTimes).add(o)
+			t.succeedAll(lease, s, []int64{o.ID}, o.Result)
 		default:
-			claims[claim].add(o)
+			alike[s] = append(alike[s], o.ID)
 		}
 	}
-	for claim, jobs := range claims {
-		t.succeedAll(lease, claim, jobs, nil)
+	for s, ids := range alike {
+		t.succeedAll(lease, s, ids, nil)
 	}
 }
 
-func (t *txn) succeedAll(lease int64, claim store.Hold, jobs *runTimes, result []byte) {
-	named := holdArgs(lease, claim)
-	named["jobs"], named["now"], named["result"] = jobs.String(), micros(t.now), blob(result)
+type success struct {
+	queue string
+	token int64
+	took  time.Duration
+}
+
+func (t *txn) succeedAll(lease int64, s success, ids []int64, result []byte) {
+	slices.Sort(ids) // the trees are quickest in order
+	named := args{
+		"ids": jsonInts(ids), "lease": lease, "token": s.token, "queue": s.queue,
+		"started_at": micros(t.now.Add(-s.took)), "now": micros(t.now), "result": blob(result),
+	}
 	n := t.exec("succeed", named)
 	t.exec("delete_holds", named)
 	if n > 0 {
-		q := t.queue(claim.Queue)
+		q := t.queue(s.queue)
 		q.counts.Running -= n
 		q.counts.Succeeded += n
 		q.notice.Ended = true
 	}
 }
-
-// runTimes builds a JSON object from ids to the microseconds that their jobs ran.
-type runTimes struct{ members []byte }
-
-func (r *runTimes) add(o *store.Outcome) *runTimes {
-	r.members = strconv.AppendInt(append(r.members, `,"`...), o.ID, 10)
-	r.members = strconv.AppendInt(append(r.members, `":`...), o.Ran.Microseconds(), 10)
-	return r
-}
-
-func (r *runTimes) String() string { return "{" + string(r.members[1:]) + "}" }

@@ -15,16 +15,15 @@ ON CONFLICT (id) DO UPDATE
 SET reported_at = :now, progress = coalesce(:progress, progress), checkpoint = coalesce(:checkpoint, checkpoint);
 
 -- name: succeed
--- :jobs is a JSON object from each id to the microseconds that the job ran.
-INSERT OR IGNORE INTO weir_finished (id, queue, state, started_at, finished_at, result)
-SELECT h.id, :queue, 'succeeded', :now - o.value, :now, :result
-FROM json_each(:jobs) AS o
-CROSS JOIN weir_held AS h ON h.id = CAST(o.key AS INTEGER)
+INSERT OR FAIL INTO weir_finished (id, queue, state, started_at, finished_at, result)
+SELECT h.id, :queue, 'succeeded', :started_at, :now, :result
+FROM json_each(:ids) AS o
+CROSS JOIN weir_held AS h ON h.id = o.value
 WHERE h.lease = :lease AND h.token = :token AND h.queue = :queue AND h.stop IS NOT 'delete';
 
 -- name: delete_holds
 DELETE FROM weir_held
-WHERE id IN (SELECT CAST(key AS INTEGER) FROM json_each(:jobs))
+WHERE id IN (SELECT value FROM json_each(:ids))
   AND lease = :lease AND token = :token AND queue = :queue;
 
 -- name: stopped_holds
