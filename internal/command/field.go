@@ -42,11 +42,13 @@ func (f *fields) find(name string) (json.RawMessage, error) {
 	similar := slices.DeleteFunc(slices.Clone(names), func(n string) bool {
 		return !strings.EqualFold(strings.TrimSpace(n), name)
 	})
-	switch len(similar) {
-	case 0:
+	switch {
+	case len(names) == 0:
+		return nil, errors.New("the payload has no such field, as it is empty; add the job with the field, or write {{{{ for a literal {{")
+	case len(similar) == 0:
 		const most = 30
 		return nil, fmt.Errorf("the payload has no such field, only %.60q; use one of those, or write {{{{ for a literal {{", names[:min(len(names), most)])
-	case 1:
+	case len(similar) == 1:
 		return f.decoded[similar[0]], nil
 	}
 	return nil, fmt.Errorf("it could be any of the fields %q; spell one exactly", similar)

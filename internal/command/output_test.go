@@ -27,7 +27,7 @@ func TestHead(t *testing.T) {
 
 func TestTail(t *testing.T) {
 	for in, want := range map[string]string{
-		" a\x00\xFFb\n":                     "a??b",
+		"\ta\x00\xFFb\n":                    "a??b",
 		strings.Repeat("é", tailSize) + "z": "..." + strings.Repeat("é", tailSize/2-1) + "z",
 	} {
 		var kept tail
