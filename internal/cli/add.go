@@ -39,7 +39,7 @@ Durations are such as 500ms, 30s, 1h30m and 7d.`,
   weir add report --at '2030-01-31 09:00' --attempts 3
   weir add resize '{"file":"a.png"}' --wait=30s
   weir add mail --from customers.csv --key-field company
-  find . -name '*.go' | weir add sum --from - --format lines`,
+  find . -type f -name '*.go' | weir add sum --from - --format lines`,
 		SuggestFor:        []string{"enqueue", "push", "submit"},
 		Args:              takes(1, 2),
 		ValidArgsFunction: a.completeOneQueue,

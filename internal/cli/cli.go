@@ -64,7 +64,7 @@ func (a *app) root() *cobra.Command {
 
 Results go to standard output and all else to standard error. The exit status
 is 0 for success, 1 for a failure and 2 for bad usage.`,
-		Example: `  find . -name '*.go' | weir add sum --from - --format lines
+		Example: `  find . -type f -name '*.go' | weir add sum --from - --format lines
   weir work sum --drain -- sha256sum '{{line}}'
   weir ls --state succeeded`,
 		Version:          version(),
@@ -78,7 +78,28 @@ is 0 for success, 1 for a failure and 2 for bad usage.`,
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	completeFlag(root, "store", completeFile)
 	root.AddCommand(a.subcommands()...)
+	refuseUnknownTopics(root)
 	return root
+}
+
+// refuseUnknownTopics makes a wrong argument to cobra's own commands bad usage.
+// They would print their help and succeed.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(*cobra.Command, []string) error {
+				return usagef("name a shell: bash, zsh, fish or powershell")
+			}
+		}
+	}
 }
 
 func version() string {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/weir/weir"
@@ -24,8 +23,11 @@ func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], name
 	if name != "-" {
 		options.Name = name
 	}
+	// The first Ctrl-C lets a commit finish, so that its fate is known.
+	reading, committing, release := catchInterrupts(ctx)
+	defer release()
 	in := newMeter(file)
-	reader, err := input.NewReader(in, options)
+	reader, err := newReader(reading, in, options)
 	switch {
 	case errors.Is(err, input.ErrFormat):
 		return usageError{err}
@@ -34,12 +36,12 @@ func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], name
 	}
 
 	src := &source{reader: reader, kind: kind, keyed: options.KeyField != ""}
-	return a.change(ctx, func(c *weir.Client) error {
+	return a.change(reading, func(c *weir.Client) error {
 		l := &load{to: c, stdout: a.stdout, console: a.console, rejects: rejects{console: a.console}}
 		stopBar := a.console.showProgress(func() progress {
 			return progress{in.read.Load(), in.size, plural(int(l.added.Load()), "job") + " added"}
 		})
-		err := l.run(ctx, src)
+		err := l.run(reading, committing, src)
 		stopBar()
 		return l.report(kind.Spec(nil).Queue(), err)
 	})
@@ -53,6 +55,23 @@ func (a *app) openInput(name string) (*os.File, error) {
 		a.console.say("reading records from the terminal, until the end of input")
 	}
 	return a.stdin, nil
+}
+
+// newReader is [input.NewReader], but does not wait for a silent pipe once ctx has ended.
+func newReader(ctx context.Context, in io.Reader, options input.Options) (*input.Reader, error) {
+	var reader *input.Reader
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		reader, err = input.NewReader(in, options)
+		opened <- err
+	}()
+	select {
+	case err := <-opened:
+		return reader, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // A meter counts the bytes that are read from a file.
@@ -74,142 +93,4 @@ func (m *meter) Read(b []byte) (int, error) {
 	n, err := m.file.Read(b)
 	m.read.Add(int64(n))
 	return n, err
-}
-
-// A load adds batches in order, so that wherever it stops, the input falls into
-// three parts: settled, in doubt, and not added.
-type load struct {
-	to      weir.Enqueuer
-	stdout  *output
-	console *console
-
-	added   atomic.Int64
-	rejects rejects
-	settled span // each of these records was added or rejected
-	inDoubt span
-}
-
-// A span is a run of records. It has their number as well as their lines, since
-// a line of JSON can hold many.
-type span struct{ records, first, last int }
-
-func (s span) plus(batch []record) span {
-	if s.records == 0 {
-		s.first = batch[0].line
-	}
-	return span{s.records + len(batch), s.first, batch[len(batch)-1].line}
-}
-
-func (s span) lines() string {
-	if s.first == s.last {
-		return fmt.Sprintf("line %d", s.first)
-	}
-	return fmt.Sprintf("lines %d to %d", s.first, s.last)
-}
-
-// run returns nil if it came to the end of the input. The first Ctrl-C lets a
-// commit finish, so that its fate is known.
-func (l *load) run(ctx context.Context, src *source) error {
-	reading, committing, release := catchInterrupts(ctx)
-	defer release()
-	batches := src.batches(reading)
-	for {
-		var batch []record
-		select {
-		case batch = <-batches:
-		case <-reading.Done():
-		}
-		// The same Ctrl-C may have killed the producer in the middle of a line.
-		if reading.Err() != nil {
-			return context.Cause(reading)
-		}
-		if batch == nil {
-			return l.finish(src)
-		}
-		if err := l.commit(committing, batch); err != nil {
-			return err
-		}
-	}
-}
-
-func (l *load) finish(src *source) error {
-	for _, note := range src.reader.Notes() {
-		l.console.say("note: %s", note)
-	}
-	if errors.Is(src.end, io.EOF) {
-		return nil
-	}
-	return src.end
-}
-
-func (l *load) commit(ctx context.Context, batch []record) error {
-	specs := make([]weir.Spec, 0, len(batch))
-	for i := range batch {
-		if batch[i].fault == nil {
-			specs = append(specs, batch[i].spec)
-		}
-	}
-	receipts, err := l.to.Enqueue(ctx, specs...)
-	if err != nil && !errors.Is(err, weir.ErrUncertain) {
-		return err
-	}
-	for i := range batch {
-		if r := &batch[i]; r.fault != nil {
-			l.rejects.add(r.line, r.fault)
-		}
-	}
-	if err != nil {
-		l.inDoubt = span{}.plus(batch)
-		return err
-	}
-	l.added.Add(int64(len(receipts)))
-	l.settled = l.settled.plus(batch)
-	return l.printIDs(receipts)
-}
-
-// printIDs spares a terminal the ids. A reader that has left is no reason to
-// leave the input half added.
-func (l *load) printIDs(receipts []weir.Receipt) error {
-	if isTerminal(l.stdout.file) {
-		return nil
-	}
-	var ids []byte
-	for _, r := range receipts {
-		ids = append(strconv.AppendInt(ids, r.ID, 10), '\n')
-	}
-	if _, err := l.stdout.Write(ids); !errors.Is(err, errPipeClosed) {
-		return err
-	}
-	return nil
-}
-
-// report accounts for every record. stopped is the error of run.
-func (l *load) report(queue string, stopped error) error {
-	if stopped != nil {
-		l.console.complain(stopped)
-	}
-	summary := fmt.Sprintf("added %s to queue %q", plural(int(l.added.Load()), "job"), queue)
-	if stopped == nil && l.rejects.count == 0 {
-		l.console.say("%s", summary)
-		return nil
-	}
-	if l.added.Load() > 0 {
-		summary += ", from " + l.settled.lines()
-	}
-	l.console.say("%s", summary)
-	l.rejects.report()
-
-	records, last := l.settled.records, l.settled.last
-	if d := l.inDoubt; d.records > 0 {
-		l.console.say("in doubt: records %d to %d, on %s; the good ones were all added or none was, see 'weir ls --newest'",
-			records+1, records+d.records, d.lines())
-		records, last = records+d.records, d.last
-	}
-	switch {
-	case stopped != nil && records > 0:
-		l.console.say("not added: everything after record %d, which is on line %d", records, last)
-	case stopped != nil:
-		l.console.say("not added: all of the input")
-	}
-	return errReported
 }

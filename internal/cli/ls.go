@@ -27,7 +27,7 @@ The table abridges long values. --json and 'weir show' give them whole.`,
 		Example: `  weir ls --state failed --error timeout
   weir ls --queue mail --key acme --newest --limit 10
   weir ls --state succeeded --limit 0 --json | jq -j .result`,
-		SuggestFor: []string{"list", "jobs"},
+		SuggestFor: []string{"jobs"},
 		Args:       takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.inspect(cmd.Context(), func(c *weir.Client) error { return a.ls(cmd.Context(), c, filter, asJSON) })

@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+func TestCommandsAreDocumented(t *testing.T) {
+	reference, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, cmd := range new(app).subcommands() {
+		if !strings.Contains(cmd.Example, "weir "+cmd.Name()) {
+			t.Errorf("the help of %s has no example", cmd.Name())
+		}
+		if cmd.Name() == "demo" || cmd.Name() == "bench" {
+			continue
+		}
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if !strings.Contains(string(reference), "--"+f.Name) {
+				t.Errorf("docs/cli.md does not mention %s --%s", cmd.Name(), f.Name)
+			}
+		})
+	}
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/weir/weir"
+)
+
+// A load adds batches in order, so that wherever it stops, the input falls into
+// three parts: settled, in doubt, and not added.
+type load struct {
+	to      weir.Enqueuer
+	stdout  *output
+	console *console
+
+	added   atomic.Int64
+	rejects rejects
+	settled span // each of these records was added or rejected
+	inDoubt span
+}
+
+// A span is a run of records. It has their number as well as their lines, since
+// a line of JSON can hold many.
+type span struct{ records, first, last int }
+
+func (s span) plus(batch []record) span {
+	if s.records == 0 {
+		s.first = batch[0].line
+	}
+	return span{s.records + len(batch), s.first, batch[len(batch)-1].line}
+}
+
+func (s span) lines() string {
+	if s.first == s.last {
+		return fmt.Sprintf("line %d", s.first)
+	}
+	return fmt.Sprintf("lines %d to %d", s.first, s.last)
+}
+
+// run returns nil if it came to the end of the input.
+func (l *load) run(reading, committing context.Context, src *source) error {
+	batches := src.batches(reading)
+	for {
+		var batch []record
+		select {
+		case batch = <-batches:
+		case <-reading.Done():
+		}
+		// The same Ctrl-C may have killed the producer in the middle of a line.
+		if reading.Err() != nil {
+			return context.Cause(reading)
+		}
+		if batch == nil {
+			return l.finish(src)
+		}
+		if err := l.commit(committing, batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *load) finish(src *source) error {
+	for _, note := range src.reader.Notes() {
+		l.console.say("note: %s", note)
+	}
+	if errors.Is(src.end, io.EOF) {
+		return nil
+	}
+	return src.end
+}
+
+func (l *load) commit(ctx context.Context, batch []record) error {
+	specs := make([]weir.Spec, 0, len(batch))
+	for i := range batch {
+		if batch[i].fault == nil {
+			specs = append(specs, batch[i].spec)
+		}
+	}
+	receipts, err := l.to.Enqueue(ctx, specs...)
+	if err != nil && !errors.Is(err, weir.ErrUncertain) {
+		return err
+	}
+	for i := range batch {
+		if r := &batch[i]; r.fault != nil {
+			l.rejects.add(r.line, r.fault)
+		}
+	}
+	if err != nil {
+		l.inDoubt = span{}.plus(batch)
+		return err
+	}
+	l.added.Add(int64(len(receipts)))
+	l.settled = l.settled.plus(batch)
+	return l.printIDs(receipts)
+}
+
+// printIDs spares a terminal the ids. A reader that has left is no reason to
+// leave the input half added.
+func (l *load) printIDs(receipts []weir.Receipt) error {
+	if isTerminal(l.stdout.file) {
+		return nil
+	}
+	var ids []byte
+	for _, r := range receipts {
+		ids = append(strconv.AppendInt(ids, r.ID, 10), '\n')
+	}
+	if _, err := l.stdout.Write(ids); !errors.Is(err, errPipeClosed) {
+		return err
+	}
+	return nil
+}
+
+// report accounts for every record. stopped is the error of run.
+func (l *load) report(queue string, stopped error) error {
+	if stopped != nil {
+		l.console.complain(stopped)
+	}
+	summary := fmt.Sprintf("added %s to queue %q", plural(int(l.added.Load()), "job"), queue)
+	if stopped == nil && l.rejects.count == 0 {
+		l.console.say("%s", summary)
+		return nil
+	}
+	if l.added.Load() > 0 {
+		summary += ", from " + l.settled.lines()
+	}
+	l.console.say("%s", summary)
+	l.rejects.report()
+
+	records, last := l.settled.records, l.settled.last
+	if d := l.inDoubt; d.records > 0 {
+		l.console.say("in doubt: records %d to %d, on %s; the good ones were all added or none was, see 'weir ls --newest'",
+			records+1, records+d.records, d.lines())
+		records, last = records+d.records, d.last
+	}
+	switch {
+	case stopped != nil && records > 0:
+		l.console.say("not added: everything after record %d, which is on line %d", records, last)
+	case stopped != nil:
+		l.console.say("not added: all of the input")
+	}
+	return errReported
+}
