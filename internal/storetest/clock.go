@@ -64,6 +64,7 @@ func changesAreNoticed(r *rig) {
 		other := r.Connect()
 		defer func() { r.ok(other.Close()) }()
 		watched = store.Of(other)
+		watched.(clocked).SetClock(r.now)
 	}
 	var work, ended diary
 	stop := watched.Watch(func(n store.Notice) {

@@ -8,6 +8,7 @@ import (
 
 // Conns returns the store's pool, and the connection that it writes with.
 func (s *Store) Conns() (*sql.DB, *sql.Conn) {
-	e := store.Of(s).(*engine)
-	return e.db, e.writer.conn
+	return s.engine().db, s.engine().writer.conn
 }
+
+func (s *Store) engine() *engine { return store.Of(s).(*engine) }

@@ -115,7 +115,7 @@ type engine struct {
 
 func start(ctx context.Context, db *sql.DB, closeDB func() error) (*Store, error) {
 	e := &engine{db: db}
-	e.SetClock(time.Now)
+	e.clock.Store(new(time.Now))
 	var err error
 	if e.writer, err = startWriter(ctx, db, e.now); err != nil {
 		return nil, err
@@ -124,8 +124,12 @@ func start(ctx context.Context, db *sql.DB, closeDB func() error) (*Store, error
 	return &Store{store.NewHandle(e)}, nil
 }
 
-// SetClock replaces the store's clock, for the conformance suite.
-func (e *engine) SetClock(clock func() time.Time) { e.clock.Store(&clock) }
+// SetClock replaces the store's clock, for the conformance suite. It also does
+// without the tripwire, whose blocked read would stop the time in a synctest bubble.
+func (e *engine) SetClock(clock func() time.Time) {
+	e.clock.Store(&clock)
+	e.writer.logPath.Store(new(""))
+}
 
 func (e *engine) now() time.Time { return (*e.clock.Load())().UTC().Truncate(time.Microsecond) }
 

@@ -6,8 +6,14 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// watchEvery is how often a process that has watchers looks for others' commits.
-const watchEvery = 4 * time.Millisecond
+const (
+	// Without a tripwire, a process that has watchers polls this often.
+	blindPoll = 4 * time.Millisecond
+	// A tripwire fires at a commit's first write, and the commit shows only
+	// after its sync. So polls start quick, and slow down while all is quiet.
+	quickPoll = 250 * time.Microsecond
+	slowPoll  = 250 * time.Millisecond
+)
 
 // watch tells this process of commits. Its own are told as they happen. For
 // the others the writer polls data_version, which reads only shared memory and
@@ -16,8 +22,10 @@ type watch struct {
 	store.Watchers
 	joined chan struct{} // there is a new watcher
 
-	// The writer's goroutine owns these.
-	ticker      *time.Ticker
+	// The writer's goroutine owns the rest. While nobody watches, timer is nil.
+	timer       *time.Timer
+	interval    time.Duration
+	wire        *tripwire // on the log; nil if the system has none to give
 	dataVersion int64
 	lastSignal  int64
 }
@@ -31,31 +39,49 @@ func (e *engine) Watch(notify func(store.Notice)) (stop func()) {
 	return stop
 }
 
-func (w *watch) startPolling() {
-	if w.ticker == nil {
-		w.ticker = time.NewTicker(watchEvery)
+// startPolling begins to look for commits. logPath may be empty.
+func (w *watch) startPolling(logPath string) {
+	if w.timer == nil {
+		w.timer = time.NewTimer(quickPoll)
+		w.interval = quickPoll
+	}
+	if w.wire == nil && logPath != "" {
+		w.wire = newTripwire(logPath)
 	}
 }
 
-func (w *watch) stopPolling() {
-	if w.ticker != nil {
-		w.ticker.Stop()
-		w.ticker = nil
+// wakeUps returns the channels on which a poll is due, and on which to call hurry.
+func (w *watch) wakeUps() (due <-chan time.Time, tripped <-chan struct{}) {
+	if w.timer == nil {
+		return nil, nil
 	}
+	if w.wire != nil {
+		tripped = w.wire.tripped
+	}
+	return w.timer.C, tripped
 }
 
-func (w *watch) ticks() <-chan time.Time {
-	if w.ticker == nil {
-		return nil
-	}
-	return w.ticker.C
+func (w *watch) hurry() {
+	w.interval = quickPoll
+	w.timer.Reset(w.interval)
 }
 
 func (w *watch) poll(s *session) {
 	if !w.Any() {
-		w.stopPolling()
+		w.timer = nil
 		return
 	}
+	if w.wire != nil && w.wire.arm() {
+		w.interval = min(2*w.interval, slowPoll)
+	} else {
+		w.interval = blindPoll
+	}
+	w.timer.Reset(w.interval)
+	w.look(s)
+}
+
+// look sends notices for what other connections have committed since the last look.
+func (w *watch) look(s *session) {
 	version, last := w.dataVersion, w.lastSignal
 	var notices []store.Notice
 	if s.row("data_version", nil, &version); version != w.dataVersion {
@@ -69,5 +95,11 @@ func (w *watch) poll(s *session) {
 	if s.takeErr() == nil { // otherwise the next poll tries again
 		w.dataVersion, w.lastSignal = version, last
 		w.Notify(notices...)
+	}
+}
+
+func (w *watch) stopPolling() {
+	if w.wire != nil {
+		w.wire.close()
 	}
 }

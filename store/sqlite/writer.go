@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -26,6 +27,7 @@ type writer struct {
 	conn    *sql.Conn
 	session *session
 	now     func() time.Time
+	logPath atomic.Pointer[string] // of the -wal file, or "" to poll without a tripwire
 
 	calls   chan *call
 	closing chan struct{}
@@ -58,6 +60,11 @@ func startWriter(ctx context.Context, db *sql.DB, now func() time.Time) (*writer
 	if err := whileBusy(ctx, nil, func() error { return setUp(ctx, w.conn, w.session) }); err != nil {
 		return nil, errors.Join(err, w.disconnect())
 	}
+	var file string
+	w.session.row("file_path", nil, &file)
+	if w.logPath.Store(new(file + "-wal")); w.session.err != nil {
+		return nil, errors.Join(w.session.err, w.disconnect())
+	}
 	go w.run()
 	return w, nil
 }
@@ -84,14 +91,17 @@ func (w *writer) run() {
 	defer close(w.stopped)
 	defer w.stopPolling()
 	for {
+		due, tripped := w.wakeUps()
 		select {
 		case c := <-w.calls:
 			w.yield()
 			w.transact(c, w.calls)
 			w.idleSince = time.Now()
 		case <-w.joined:
-			w.startPolling()
-		case <-w.ticks():
+			w.startPolling(*w.logPath.Load())
+		case <-tripped:
+			w.hurry()
+		case <-due:
 			w.poll(w.session)
 		case <-w.closing:
 			return

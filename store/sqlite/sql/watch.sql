@@ -1,3 +1,6 @@
+-- name: file_path
+SELECT file FROM pragma_database_list WHERE name = 'main';
+
 -- name: data_version
 PRAGMA data_version;
 
