@@ -12,59 +12,73 @@ import (
 
 // exchanges makes the desk's calls of the store, one at a time, until the desk
 // is done, the store is of no more use, or ctx ends.
+//
+// It takes in a reply and plans the next call without letting go of the lock.
+// Otherwise the jobs of that reply would crowd it out, and the store would idle.
 func (s *shift) exchanges(ctx context.Context) error {
+	var last answer
 	var outage error
 	for {
 		s.mu.Lock()
+		now := time.Now()
+		settled := last.deliver(s.desk, now)
+		s.launch(now)
+		req, at := s.desk.Plan(now)
 		done, unrecorded := s.desk.Done(), s.desk.Unrecorded()
+		s.mu.Unlock()
+
+		for _, j := range settled {
+			s.announce(j)
+		}
 		if done || ctx.Err() != nil {
-			s.mu.Unlock()
 			return unrecordedError(unrecorded, outage)
 		}
-		req, at := s.desk.Plan(time.Now())
-		s.mu.Unlock()
-		if req == nil {
+		if last = (answer{}); req == nil {
 			pause(ctx, time.Until(at), s.news)
 			continue
 		}
 
-		err := s.exchange(ctx, req)
-		switch log := s.client.config.Logger; {
-		case isFatal(err):
-			return fmt.Errorf("the worker cannot go on: %w", err)
-		case err != nil && outage == nil:
-			log.Warn("cannot reach the store; starting no jobs until it answers", "error", err)
-		case err == nil && outage != nil:
-			log.Info("the store answers again")
+		if last = s.exchange(ctx, req); isFatal(last.err) {
+			return fmt.Errorf("the worker cannot go on: %w", last.err)
 		}
-		outage = err
+		s.logTrouble(last, outage != nil)
+		outage = last.err
 	}
 }
 
-// exchange makes one call, and acts on its reply.
-func (s *shift) exchange(ctx context.Context, req *store.Request) error {
+// answer is how an exchange went. The zero answer is no exchange.
+type answer struct {
+	req   *store.Request
+	reply *store.Reply
+	err   error
+}
+
+func (s *shift) exchange(ctx context.Context, req *store.Request) answer {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Deadline())
 	defer cancel()
 	reply, err := s.client.store.Exchange(ctx, req)
+	return answer{req, reply, err}
+}
 
-	s.mu.Lock()
-	now := time.Now()
-	if err != nil {
-		s.desk.Fail(now)
-		s.mu.Unlock()
-		return err
+func (a answer) deliver(d *dispatch.Desk, now time.Time) (settled []*dispatch.Job) {
+	if a.err != nil {
+		d.Fail(now)
+	} else if a.req != nil {
+		settled = d.Receive(a.req, a.reply, now)
 	}
-	settled := s.desk.Receive(req, reply, now)
-	s.launch(now)
-	s.mu.Unlock()
+	return settled
+}
 
-	if reply.LeaseLost && !req.Close {
-		s.client.config.Logger.Warn("the lease ran out; stopping its jobs and taking a new one", "lease", s.config.Lease)
+func (s *shift) logTrouble(a answer, inOutage bool) {
+	switch log := s.client.config.Logger; {
+	case a.err != nil && !inOutage:
+		log.Warn("cannot reach the store; starting no jobs until it answers", "error", a.err)
+	case a.err != nil:
+	case a.reply.LeaseLost && !a.req.Close:
+		log.Warn("the lease ran out; stopping its jobs and taking a new one", "lease", s.config.Lease)
+	case inOutage:
+		log.Info("the store answers again")
 	}
-	for _, j := range settled {
-		s.announce(j)
-	}
-	return nil
 }
 
 // announce sends the event for a job that the worker is done with.

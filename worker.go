@@ -42,7 +42,7 @@ type Worker struct {
 
 	// Window is the most jobs that the worker claims ahead of its free slots. It
 	// claims only what it expects to start within a few tens of milliseconds, so
-	// this matters only for very quick jobs. The default is 4096, and a negative
+	// this matters only for very quick jobs. The default is 8192, and a negative
 	// value is none.
 	Window int
 
@@ -85,7 +85,7 @@ func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
 			Concurrency: cmp.Or(w.Concurrency, 10),
 		},
 		Lease:    cmp.Or(w.Lease, 15*time.Second),
-		Window:   max(0, cmp.Or(w.Window, 4096)),
+		Window:   max(0, cmp.Or(w.Window, 8192)),
 		NewLease: func() int64 { return 1 + rand.Int64N(1<<53-1) },
 	}
 	if config.Lease < store.MinTTL {

@@ -110,7 +110,7 @@ func (d *Desk) Hint(queue string) bool {
 // and is done once the running jobs have finished and the store knows.
 func (d *Desk) Stop() {
 	d.stopping = true
-	d.releaseUnstarted(func(*Job) bool { return true })
+	d.releaseUnstarted(every)
 }
 
 // Interrupt tells every running job that the worker is shutting down.

@@ -48,7 +48,7 @@ func (d *Desk) Fail(now time.Time) {
 // reset gives up all that was claimed or believed, and has not begun.
 func (d *Desk) reset() {
 	d.unreserve()
-	d.releaseUnstarted(func(*Job) bool { return true })
+	d.releaseUnstarted(every)
 	for _, q := range d.queues {
 		q.unsure, q.ready = true, 0
 	}
@@ -77,16 +77,17 @@ func (d *Desk) accept(want store.Want, status *store.Status, now time.Time) {
 		q.pace = 0 // the next job is too large for the window: do not keep asking
 	}
 
+	q.jobs = slices.Grow(q.jobs, len(status.Claims))
 	for i := range status.Claims {
-		j := &Job{Claim: status.Claims[i], Arrived: now, queue: q, token: d.lease.number}
+		c := claim{&status.Claims[i], d.lease.number, now}
 		switch {
 		case q.returning: // older jobs went back meanwhile, and must go first
-			d.settle(j, store.Outcome{Verdict: store.Release})
-		case j.Started:
+			d.settle(c.job(q), store.Outcome{Verdict: store.Release})
+		case c.Started:
 			d.occupy(q, 1)
-			d.cleared = append(d.cleared, j)
+			d.cleared = append(d.cleared, c.job(q))
 		default:
-			d.admit(j)
+			d.admit(q, c)
 		}
 	}
 }
@@ -96,13 +97,13 @@ func (d *Desk) obey(stops []int64) {
 	if len(stops) == 0 {
 		return
 	}
-	stopped := func(j *Job) bool {
-		_, found := slices.BinarySearch(stops, j.ID)
+	stopped := func(id int64) bool {
+		_, found := slices.BinarySearch(stops, id)
 		return found
 	}
 	d.releaseUnstarted(stopped)
 	for _, j := range d.running {
-		if stopped(j) {
+		if stopped(j.ID) {
 			j.Stop(ErrCancelled)
 		}
 	}

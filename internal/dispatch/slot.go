@@ -111,9 +111,9 @@ func (d *Desk) vacate(j *Job, o store.Outcome) {
 }
 
 // releaseUnstarted hands back the jobs that match and have not begun.
-func (d *Desk) releaseUnstarted(match func(*Job) bool) {
+func (d *Desk) releaseUnstarted(match func(id int64) bool) {
 	release := func(j *Job) bool {
-		if !match(j) {
+		if !match(j.ID) {
 			return false
 		}
 		d.vacate(j, store.Outcome{Verdict: store.Release})

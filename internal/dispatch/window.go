@@ -20,9 +20,22 @@ const (
 	maxWindowBytes = 8 << 20
 )
 
+// claim is a job in the window. It becomes a [Job] only as it leaves, so that
+// taking in a large reply does not hold up the next exchange.
+type claim struct {
+	*store.Claim
+	token   int64
+	arrived time.Time
+}
+
+// job copies the claim, or one long job would keep its whole reply in memory.
+func (c claim) job(q *queue) *Job {
+	return &Job{Claim: *c.Claim, Arrived: c.arrived, queue: q, token: c.token}
+}
+
 // window holds the jobs of one queue that are claimed and have no slot yet.
 type window struct {
-	jobs   []*Job    // most urgent first
+	jobs   []claim   // most urgent first
 	oldest time.Time // no job arrived before this
 
 	// pace is about how many quick jobs finished within the last horizon. Slow
@@ -34,8 +47,8 @@ type window struct {
 
 func (d *Desk) horizon() time.Duration { return min(max(minHorizon, 3*d.lease.roundTrip), maxHorizon) }
 
-// shortfall is how many jobs to claim ahead for q. The window refills only when
-// it is half empty, so that claims are large.
+// shortfall is how many jobs to claim ahead for q. A large window refills by
+// halves: the store fetches one while the other runs.
 func (d *Desk) shortfall(q *queue, now time.Time) int {
 	q.pace = q.pace*math.Exp(-float64(now.Sub(q.pacedAt))/float64(d.horizon())) + float64(q.quick)
 	q.quick, q.pacedAt = 0, now
@@ -44,34 +57,33 @@ func (d *Desk) shortfall(q *queue, now time.Time) int {
 	if 2*len(q.jobs) > target || 2*d.windowJobs > d.config.Window || 2*d.windowBytes > maxWindowBytes {
 		return 0
 	}
-	return target - len(q.jobs)
+	return min(target-len(q.jobs), (d.config.Window+1)/2)
 }
 
 // admit adds a job behind those that are at least as urgent.
-func (d *Desk) admit(j *Job) {
-	q := j.queue
+func (d *Desk) admit(q *queue, c claim) {
 	at := len(q.jobs)
 	if at == 0 {
-		q.oldest = j.Arrived
-	} else if q.jobs[at-1].Priority > j.Priority {
-		at, _ = slices.BinarySearchFunc(q.jobs, int(j.Priority)+1, func(e *Job, p int) int {
+		q.oldest = c.arrived
+	} else if q.jobs[at-1].Priority > c.Priority {
+		at, _ = slices.BinarySearchFunc(q.jobs, int(c.Priority)+1, func(e claim, p int) int {
 			return cmp.Compare(int(e.Priority), p)
 		})
 	}
-	q.jobs = slices.Insert(q.jobs, at, j)
-	d.count(j, +1)
+	q.jobs = slices.Insert(q.jobs, at, c)
+	d.count(c, +1)
 }
 
 func (d *Desk) pop(q *queue) *Job {
-	j := q.jobs[0]
-	q.jobs[0], q.jobs = nil, q.jobs[1:]
-	d.count(j, -1)
-	return j
+	c := q.jobs[0]
+	q.jobs[0], q.jobs = claim{}, q.jobs[1:]
+	d.count(c, -1)
+	return c.job(q)
 }
 
-func (d *Desk) count(j *Job, sign int) {
+func (d *Desk) count(c claim, sign int) {
 	d.windowJobs += sign
-	d.windowBytes += sign * j.Size()
+	d.windowBytes += sign * c.Size()
 }
 
 // evictStale hands back q's window if a job has been in it for too long, and
@@ -80,23 +92,25 @@ func (d *Desk) evictStale(q *queue, now time.Time) bool {
 	if len(q.jobs) == 0 || now.Sub(q.oldest) < maxWait {
 		return false
 	}
-	q.oldest = slices.MinFunc(q.jobs, func(a, b *Job) int { return a.Arrived.Compare(b.Arrived) }).Arrived
+	q.oldest = slices.MinFunc(q.jobs, func(a, b claim) int { return a.arrived.Compare(b.arrived) }).arrived
 	if now.Sub(q.oldest) < maxWait {
 		return false
 	}
-	d.evict(q, func(*Job) bool { return true })
+	d.evict(q, every)
 	q.pace, q.quick, q.returning = 0, 0, true
 	return true
 }
 
 // evict hands back the jobs in q's window that match.
-func (d *Desk) evict(q *queue, match func(*Job) bool) {
-	q.jobs = slices.DeleteFunc(q.jobs, func(j *Job) bool {
-		if !match(j) {
+func (d *Desk) evict(q *queue, match func(id int64) bool) {
+	q.jobs = slices.DeleteFunc(q.jobs, func(c claim) bool {
+		if !match(c.ID) {
 			return false
 		}
-		d.count(j, -1)
-		d.settle(j, store.Outcome{Verdict: store.Release})
+		d.count(c, -1)
+		d.settle(c.job(q), store.Outcome{Verdict: store.Release})
 		return true
 	})
 }
+
+func every(int64) bool { return true }

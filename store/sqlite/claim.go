@@ -106,15 +106,10 @@ func (t *txn) hold(req *store.Request, q *queue, claims []store.Claim) {
 			t.exec("stop_expiring", args{"id": c.ID})
 		}
 	}
-	insert := func(ids []int64, startedAt any) {
-		if len(ids) > 0 {
-			t.exec("insert_holds", args{
-				"ids": jsonInts(ids), "lease": req.Lease, "token": req.Number, "queue": q.name, "now": micros(t.now), "started_at": startedAt,
-			})
-		}
-	}
-	insert(started, micros(t.now))
-	insert(waiting, nil)
+	named := args{"lease": req.Lease, "token": req.Number, "queue": q.name, "now": micros(t.now), "started_at": nil}
+	t.execFor("insert_holds", waiting, named)
+	named["started_at"] = micros(t.now)
+	t.execFor("insert_holds", started, named)
 	q.counts.Ready -= len(claims)
 	q.counts.Running += len(claims)
 }

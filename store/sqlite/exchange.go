@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -102,19 +101,23 @@ func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 // claim, took as long and have no result share their two statements.
 func (t *txn) succeed(lease int64, outcomes []store.Outcome) {
 	alike := map[success][]int64{}
+	var order []success // oldest claim first, so that rows are mostly appended
 	for i := range outcomes {
 		o := &outcomes[i]
 		s := success{o.Queue, o.Token, o.Took()}
-		switch {
+		switch ids := alike[s]; {
 		case o.Verdict != store.Succeed:
 		case o.Result != nil:
 			t.succeedAll(lease, s, []int64{o.ID}, o.Result)
+		case ids == nil:
+			order = append(order, s)
+			fallthrough
 		default:
-			alike[s] = append(alike[s], o.ID)
+			alike[s] = append(ids, o.ID)
 		}
 	}
-	for s, ids := range alike {
-		t.succeedAll(lease, s, ids, nil)
+	for _, s := range order {
+		t.succeedAll(lease, s, alike[s], nil)
 	}
 }
 
@@ -125,13 +128,12 @@ type success struct {
 }
 
 func (t *txn) succeedAll(lease int64, s success, ids []int64, result []byte) {
-	slices.Sort(ids) // the trees are quickest in order
 	named := args{
-		"ids": jsonInts(ids), "lease": lease, "token": s.token, "queue": s.queue,
+		"lease": lease, "token": s.token, "queue": s.queue,
 		"started_at": micros(t.now.Add(-s.took)), "now": micros(t.now), "result": blob(result),
 	}
-	n := t.exec("succeed", named)
-	t.exec("delete_holds", named)
+	n := t.execFor("succeed", ids, named)
+	t.execFor("delete_holds", ids, named)
 	if n > 0 {
 		q := t.queue(s.queue)
 		q.counts.Running -= n

@@ -24,7 +24,7 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 	case store.Running:
 		t.exec("delete_hold", args{"id": j.ID})
 	case store.Succeeded:
-		t.exec("delete_reports", args{"ids": jsonInts([]int64{j.ID})})
+		t.execFor("delete_reports", []int64{j.ID}, args{})
 	}
 	t.place(j)
 	t.addEvents(j.ID, events)
@@ -36,7 +36,7 @@ func (t *txn) lift(j *store.Job) {
 	if j.State == store.Ready {
 		t.leaveLane(j)
 	} else if j.State.Final() {
-		t.exec("delete_finished", args{"ids": jsonInts([]int64{j.ID})})
+		t.execFor("delete_finished", []int64{j.ID}, args{})
 	}
 }
 
@@ -80,14 +80,14 @@ func (t *txn) remove(j *store.Job) {
 	if j.State == store.Running {
 		t.stopHold(j, "delete")
 	}
-	t.erase(jsonInts([]int64{j.ID}))
+	t.erase([]int64{j.ID})
 	t.queue(j.Queue).notice.Ended = true
 }
 
 // erase deletes what is left of jobs that are out of the books.
-func (t *txn) erase(ids string) {
+func (t *txn) erase(ids []int64) {
 	for _, statement := range []string{"delete_jobs", "delete_statuses", "delete_reports", "delete_events"} {
-		t.exec(statement, args{"ids": ids})
+		t.execFor(statement, ids, args{})
 	}
 }
 

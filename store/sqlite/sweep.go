@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// One sweep prunes as many jobs as a full window holds, so that pruning keeps up
+// One sweep prunes as many jobs as the largest claim takes, so that pruning keeps up
 // with a worker that it takes turns with. Large payloads take longer to free.
 const (
 	maxPrune      = 4096
@@ -73,11 +73,8 @@ func (t *txn) prune(swept *store.Swept) {
 			t.gather(&p, t.queue(name), state)
 		}
 	}
-	if len(p.ids) > 0 {
-		ids := jsonInts(p.ids)
-		t.exec("delete_finished", args{"ids": ids})
-		t.erase(ids)
-	}
+	t.execFor("delete_finished", p.ids, args{})
+	t.erase(p.ids)
 	swept.More = swept.More || p.full()
 }
 

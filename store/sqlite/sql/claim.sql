@@ -18,10 +18,10 @@ LIMIT 1;
 -- name: lane_jobs
 -- Each column costs as much to return as the row does to find, so the few jobs
 -- that have a status get it from claim_status.
-SELECT r.seq, r.id, j.kind, j.created_at, j.policy, j.meta, j.payload,
-       EXISTS (SELECT 1 FROM weir_status AS s WHERE s.id = r.id)
+SELECT r.seq, r.id, j.kind, j.created_at, j.policy, j.meta, j.payload, s.id IS NOT NULL
 FROM weir_ready AS r
 CROSS JOIN weir_job AS j ON j.id = r.id
+LEFT JOIN weir_status AS s ON s.id = r.id
 WHERE r.lane = :lane
 ORDER BY r.seq
 LIMIT +:limit;
@@ -37,7 +37,7 @@ DELETE FROM weir_ready WHERE lane = :lane AND seq <= :seq;
 
 -- name: insert_holds
 INSERT OR FAIL INTO weir_held (id, lease, token, queue, claimed_at, started_at)
-SELECT value, :lease, :token, :queue, :now, :started_at FROM json_each(:ids);
+SELECT id, :lease, :token, :queue, :now, :started_at FROM weir_job WHERE id {ids};
 
 -- name: stop_expiring
 UPDATE weir_status SET expiring = 0 WHERE id = :id;

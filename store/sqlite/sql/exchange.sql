@@ -16,15 +16,12 @@ SET reported_at = :now, progress = coalesce(:progress, progress), checkpoint = c
 
 -- name: succeed
 INSERT OR FAIL INTO weir_finished (id, queue, state, started_at, finished_at, result)
-SELECT h.id, :queue, 'succeeded', :started_at, :now, :result
-FROM json_each(:ids) AS o
-CROSS JOIN weir_held AS h ON h.id = o.value
-WHERE h.lease = :lease AND h.token = :token AND h.queue = :queue AND h.stop IS NOT 'delete';
+SELECT id, queue, 'succeeded', :started_at, :now, :result
+FROM weir_held
+WHERE id {ids} AND lease = :lease AND token = :token AND queue = :queue AND stop IS NOT 'delete';
 
 -- name: delete_holds
-DELETE FROM weir_held
-WHERE id IN (SELECT value FROM json_each(:ids))
-  AND lease = :lease AND token = :token AND queue = :queue;
+DELETE FROM weir_held WHERE id {ids} AND lease = :lease AND token = :token AND queue = :queue;
 
 -- name: stopped_holds
 SELECT id FROM weir_held INDEXED BY weir_held_stop WHERE lease = :lease AND stop IS NOT NULL ORDER BY id;

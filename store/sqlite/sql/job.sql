@@ -19,19 +19,19 @@ DELETE FROM weir_held WHERE id = :id;
 INSERT INTO weir_finished VALUES (:id, :queue, :state, :started_at, :finished_at, NULL);
 
 -- name: delete_finished
-DELETE FROM weir_finished WHERE id IN (SELECT value FROM json_each(:ids));
+DELETE FROM weir_finished WHERE id {ids};
 
 -- name: delete_jobs
-DELETE FROM weir_job WHERE id IN (SELECT value FROM json_each(:ids));
+DELETE FROM weir_job WHERE id {ids};
 
 -- name: delete_statuses
-DELETE FROM weir_status WHERE id IN (SELECT value FROM json_each(:ids));
+DELETE FROM weir_status WHERE id {ids};
 
 -- name: delete_reports
-DELETE FROM weir_report WHERE id IN (SELECT value FROM json_each(:ids));
+DELETE FROM weir_report WHERE id {ids};
 
 -- name: delete_events
-DELETE FROM weir_event WHERE id IN (SELECT value FROM json_each(:ids));
+DELETE FROM weir_event WHERE id {ids};
 
 -- name: last_event
 SELECT coalesce(max(n), 0) FROM weir_event WHERE id = :id;
