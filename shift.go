@@ -46,10 +46,10 @@ func (s *shift) tell(f func(*dispatch.Desk)) {
 	s.news.ring()
 }
 
-func (s *shift) hint(n store.Notice) {
+func (s *shift) hint(queue string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n.Work && s.desk.Hint(n.Queue) {
+	if s.desk.Hint(queue) {
 		s.news.ring()
 	}
 }
@@ -58,7 +58,7 @@ func (s *shift) hint(n store.Notice) {
 func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Duration) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer s.client.store.Watch(s.hint)()
+	defer s.client.store.Watch(store.Work, s.config.Worker.Queues, s.hint)()
 
 	// talking outlasts ctx. It ends with the exchanges, or to end them.
 	talking, hangUp := context.WithCancel(s.values)

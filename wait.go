@@ -24,12 +24,8 @@ func (c *Client) Wait(ctx context.Context, id int64) (*JobInfo, error) {
 		return job, err
 	}
 
-	queue, ended := job.Queue, newBell()
-	defer c.store.Watch(func(n store.Notice) {
-		if n.Ended && n.Queue == queue {
-			ended.ring()
-		}
-	})()
+	ended := newBell()
+	defer c.store.Watch(store.Ended, []string{job.Queue}, func(string) { ended.ring() })()
 	for began := time.Now(); ; {
 		if job, err = c.Get(ctx, id); err != nil || job.State.Final() {
 			return job, err

@@ -37,10 +37,10 @@ type Store interface {
 	// Sweep does one bounded round of upkeep: see [Swept].
 	Sweep(ctx context.Context, req SweepRequest) (Swept, error)
 
-	// Watch calls notify after changes, until stop returns. Notices are hints:
-	// they can be late, repeated or lost. notify must not block, call the
-	// store, or call stop.
-	Watch(notify func(Notice)) (stop func())
+	// Watch calls notify about changes to the queues, until stop returns. These
+	// are hints: they can be late, repeated or lost. notify must not block, call
+	// the store, or call stop.
+	Watch(topic Topic, queues []string, notify func(queue string)) (stop func())
 
 	// Get returns a job with its history, oldest entry first, or [ErrNotFound].
 	Get(ctx context.Context, id int64) (Job, []Event, error)

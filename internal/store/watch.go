@@ -2,51 +2,75 @@ package store
 
 import "sync"
 
-// Notice hints that a queue has changed.
-type Notice struct {
-	Queue string
+// Topic is a sort of change to a queue.
+type Topic string
+
+// The topics.
+const (
 	// Work says that workers should look: a job became ready or was scheduled,
 	// a pause ended, or a running job is to stop.
-	Work bool
+	Work Topic = "work"
 	// Ended says that a job has finished or been deleted.
-	Ended bool
+	Ended Topic = "ended"
+)
+
+// Notice hints that a queue has changed.
+type Notice struct {
+	Topic Topic
+	Queue string
 }
 
 // Watchers is the in-process half of [Store.Watch]. The zero value is ready.
 type Watchers struct {
 	mu  sync.RWMutex
-	all map[*func(Notice)]struct{}
+	all map[Notice]map[*func(string)]struct{}
 }
 
 // Watch implements [Store.Watch].
-func (w *Watchers) Watch(notify func(Notice)) (stop func()) {
+func (w *Watchers) Watch(topic Topic, queues []string, notify func(queue string)) (stop func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.all == nil {
-		w.all = make(map[*func(Notice)]struct{})
+		w.all = map[Notice]map[*func(string)]struct{}{}
 	}
-	w.all[&notify] = struct{}{}
+	for _, queue := range queues {
+		n := Notice{topic, queue}
+		if w.all[n] == nil {
+			w.all[n] = map[*func(string)]struct{}{}
+		}
+		w.all[n][&notify] = struct{}{}
+	}
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(w.all, &notify)
-	}
-}
-
-// Any reports whether anyone is watching.
-func (w *Watchers) Any() bool {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return len(w.all) > 0
-}
-
-// Notify tells every watcher.
-func (w *Watchers) Notify(notices ...Notice) {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	for notify := range w.all {
-		for _, n := range notices {
-			(*notify)(n)
+		for _, queue := range queues {
+			n := Notice{topic, queue}
+			if delete(w.all[n], &notify); len(w.all[n]) == 0 {
+				delete(w.all, n)
+			}
 		}
 	}
+}
+
+// Wanted returns the notices that anyone is watching for, in no order.
+func (w *Watchers) Wanted() (notices []Notice) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	for n := range w.all {
+		notices = append(notices, n)
+	}
+	return notices
+}
+
+// Notify tells the watchers, and reports whether there were any.
+func (w *Watchers) Notify(notices ...Notice) (heard bool) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	for _, n := range notices {
+		for notify := range w.all[n] {
+			(*notify)(n.Queue)
+			heard = true
+		}
+	}
+	return heard
 }

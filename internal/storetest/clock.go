@@ -67,18 +67,13 @@ func changesAreNoticed(r *rig) {
 		watched.(clocked).SetClock(r.now)
 	}
 	var work, ended diary
-	stop := watched.Watch(func(n store.Notice) {
-		if n.Work {
-			work.note(n.Queue)
-		}
-		if n.Ended {
-			ended.note(n.Queue)
-		}
-	})
+	stop := watched.Watch(store.Work, []string{queue}, work.note)
+	defer watched.Watch(store.Ended, []string{queue}, ended.note)()
+	sleep(time.Second)
 	notices := func(d *diary, change func()) int {
 		before := d.count(queue)
 		change()
-		sleep(10 * time.Millisecond)
+		sleep(100 * time.Millisecond)
 		return d.count(queue) - before
 	}
 

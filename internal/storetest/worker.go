@@ -46,11 +46,11 @@ func (w *wire) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, 
 	return w.Store.Sweep(ctx, req)
 }
 
-func (w *wire) Watch(notify func(store.Notice)) func() {
+func (w *wire) Watch(topic store.Topic, queues []string, notify func(string)) func() {
 	if w.deaf {
 		return func() {}
 	}
-	return w.Store.Watch(notify)
+	return w.Store.Watch(topic, queues, notify)
 }
 
 // worker is a real worker on a wire of its own.

@@ -58,9 +58,9 @@ func (e *engine) place(j *job) {
 		q.finished[j.State].ReplaceOrInsert(j)
 	}
 	if j.State.Waiting() || j.Cancelling {
-		e.hint(store.Notice{Queue: j.Queue, Work: true})
+		e.hint(store.Notice{Topic: store.Work, Queue: j.Queue})
 	} else if j.State.Final() {
-		e.hint(store.Notice{Queue: j.Queue, Ended: true})
+		e.hint(store.Notice{Topic: store.Ended, Queue: j.Queue})
 	}
 }
 
@@ -73,7 +73,10 @@ func (e *engine) remove(j *job) {
 		j.hold.job = nil
 		j.hold.lease.holds[j.ID] = j.hold
 	}
-	e.hint(store.Notice{Queue: j.Queue, Work: j.State == store.Running, Ended: true})
+	if j.State == store.Running {
+		e.hint(store.Notice{Topic: store.Work, Queue: j.Queue})
+	}
+	e.hint(store.Notice{Topic: store.Ended, Queue: j.Queue})
 }
 
 // snapshot returns a copy that shares no memory with the store.

@@ -10,7 +10,7 @@ func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.Q
 	return e.atomically(ctx, func() error {
 		q := e.queue(name)
 		q.settings = q.settings.With(change)
-		e.hint(store.Notice{Queue: name, Work: true})
+		e.hint(store.Notice{Topic: store.Work, Queue: name})
 		return nil
 	})
 }
@@ -24,7 +24,7 @@ func (e *engine) ConfigureKey(ctx context.Context, name, key string, change stor
 			delete(q.keys, key)
 		}
 		q.configure(key, settings)
-		e.hint(store.Notice{Queue: name, Work: true})
+		e.hint(store.Notice{Topic: store.Work, Queue: name})
 		return nil
 	})
 }

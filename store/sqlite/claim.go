@@ -23,6 +23,7 @@ func (t *txn) claim(req *store.Request, want store.Want) (status store.Status) {
 		}
 	}
 	t.hold(req, q, status.Claims)
+	t.hungry[q.name] = tr == nil
 
 	if tr != nil {
 		status.Ready, status.Priority = tr.Ready, tr.priority
@@ -53,7 +54,7 @@ func (t *txn) promote(q *queue) {
 		t.exec("promote", args{"id": j.id, "seq": t.joinLane(j.lane, j.id, 0), "now": micros(t.now)})
 		q.counts.Scheduled--
 		q.counts.Ready++
-		q.notice.Work = true
+		q.work = true
 	}
 }
 

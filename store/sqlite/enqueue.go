@@ -46,7 +46,7 @@ func (t *txn) enqueue(specs []store.Spec) []store.Receipt {
 		j.Seq, receipts[i].ID = t.nextSeq(), j.ID
 		q := t.queue(j.Queue)
 		*q.counts.Of(j.State)++
-		q.notice.Work = true
+		q.work = true
 		if j.State == store.Ready {
 			l := t.lane(laneOf(&j.Body))
 			l.tier.Add(&l.Lane, j.Seq)

@@ -138,6 +138,6 @@ func (t *txn) succeedAll(lease int64, s success, ids []int64, result []byte) {
 		q := t.queue(s.queue)
 		q.counts.Running -= n
 		q.counts.Succeeded += n
-		q.notice.Ended = true
+		q.ended = true
 	}
 }

@@ -48,13 +48,13 @@ func (t *txn) place(j *store.Job) {
 		j.Seq = t.joinLane(laneOf(&j.Body), j.ID, j.Seq)
 	}
 	if j.State.Final() {
-		q.notice.Ended = true
+		q.ended = true
 		t.exec("put_finished", args{
 			"id": j.ID, "queue": j.Queue, "state": string(j.State),
 			"started_at": micros(j.StartedAt), "finished_at": micros(j.FinishedAt),
 		})
 	} else {
-		q.notice.Work = true
+		q.work = true
 	}
 	t.putStatus(j)
 }
@@ -71,7 +71,7 @@ func (t *txn) putStatus(j *store.Job) {
 
 func (t *txn) stopHold(j *store.Job, why string) {
 	t.exec("stop_hold", args{"id": j.ID, "stop": why})
-	t.queue(j.Queue).notice.Work = true
+	t.queue(j.Queue).work = true
 }
 
 // remove deletes a job. A hold on it stays, to tell the worker.
@@ -81,7 +81,7 @@ func (t *txn) remove(j *store.Job) {
 		t.stopHold(j, "delete")
 	}
 	t.erase([]int64{j.ID})
-	t.queue(j.Queue).notice.Ended = true
+	t.queue(j.Queue).ended = true
 }
 
 // erase deletes what is left of jobs that are out of the books.

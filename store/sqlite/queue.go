@@ -4,9 +4,10 @@ import "github.com/weir/weir/internal/store"
 
 type queue struct {
 	queueRow
-	name   string
-	saved  queueRow
-	notice store.Notice
+	name  string
+	saved queueRow
+
+	work, ended bool // whether there is a notice to send
 }
 
 type queueRow struct {
@@ -20,7 +21,7 @@ func (t *txn) queue(name string) *queue {
 	if q := t.queues[name]; q != nil {
 		return q
 	}
-	q := &queue{name: name, notice: store.Notice{Queue: name}}
+	q := &queue{name: name}
 	c, keep := &q.counts, &q.settings.Retention
 	t.row("get_queue", args{"name": name},
 		&c.Scheduled, &c.Ready, &c.Running, &c.Succeeded, &c.Failed, &c.Cancelled, &c.Expired,
@@ -32,15 +33,11 @@ func (t *txn) queue(name string) *queue {
 // saveQueues writes the queues that have changed, and notes their notices.
 func (t *txn) saveQueues() {
 	for _, q := range t.queues {
-		if q.notice.Work || q.notice.Ended {
-			t.meta.lastSignal++
-			t.notices = append(t.notices, q.notice)
+		if q.work {
+			q.workSignal = t.signal(store.Work, q)
 		}
-		if q.notice.Work {
-			q.workSignal = t.meta.lastSignal
-		}
-		if q.notice.Ended {
-			q.endedSignal = t.meta.lastSignal
+		if q.ended {
+			q.endedSignal = t.signal(store.Ended, q)
 		}
 		if q.queueRow == q.saved {
 			continue
@@ -54,6 +51,12 @@ func (t *txn) saveQueues() {
 		})
 	}
 	clear(t.queues)
+}
+
+func (t *txn) signal(topic store.Topic, q *queue) int64 {
+	t.notices = append(t.notices, store.Notice{Topic: topic, Queue: q.name})
+	t.meta.lastSignal++
+	return t.meta.lastSignal
 }
 
 func (q *queue) retention() store.Retention { return q.settings.Retention.Or(store.DefaultRetention) }

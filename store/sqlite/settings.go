@@ -9,7 +9,7 @@ import (
 func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.QueueChange) error {
 	return e.writer.write(ctx, func(t *txn) {
 		q := t.queue(name)
-		q.settings, q.notice.Work = q.settings.With(change), true
+		q.settings, q.work = q.settings.With(change), true
 	})
 }
 
@@ -24,6 +24,6 @@ func (e *engine) ConfigureKey(ctx context.Context, queue, key string, change sto
 		for _, l := range t.findLanes("lanes_of_key", queue, args{"key": key}) {
 			l.tier.Configure(&l.Lane, s.Weight, s.Paused)
 		}
-		t.queue(queue).notice.Work = true
+		t.queue(queue).work = true
 	})
 }

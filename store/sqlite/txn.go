@@ -17,7 +17,8 @@ type txn struct {
 	tiers  map[tierName]*tier
 	lanes  map[laneName]*lane
 
-	notices []store.Notice
+	notices []store.Notice  // to send once it has committed
+	hungry  map[string]bool // for each queue claimed from, whether it was left with no job to give
 }
 
 type meta struct {
@@ -28,16 +29,15 @@ type meta struct {
 func newTxn(s *session, now time.Time) *txn {
 	return &txn{
 		session: s, now: now,
-		queues: map[string]*queue{}, tiers: map[tierName]*tier{}, lanes: map[laneName]*lane{},
+		queues: map[string]*queue{}, tiers: map[tierName]*tier{}, lanes: map[laneName]*lane{}, hungry: map[string]bool{},
 	}
 }
 
 // checkVersion keeps a running program off a file that a newer one has migrated.
 func (t *txn) checkVersion() { t.version() }
 
-// change runs do inside an open transaction that has the write lock, and
-// returns the notices to send after the commit.
-func change(s *session, now time.Time, do func(*txn)) []store.Notice {
+// change runs do inside an open transaction that has the write lock.
+func change(s *session, now time.Time, do func(*txn)) *txn {
 	t := newTxn(s, now)
 	m := &t.meta
 	t.checkVersion()
@@ -54,7 +54,7 @@ func change(s *session, now time.Time, do func(*txn)) []store.Notice {
 			"heard_at": m.heardAt, "swept_at": m.sweptAt,
 		})
 	}
-	return t.notices
+	return t
 }
 
 // nextSeq draws a place at the back of a lane.

@@ -30,8 +30,8 @@ type watch struct {
 	lastSignal  int64
 }
 
-func (e *engine) Watch(notify func(store.Notice)) (stop func()) {
-	stop = e.writer.Watch(notify)
+func (e *engine) Watch(topic store.Topic, queues []string, notify func(string)) (stop func()) {
+	stop = e.writer.Watch(topic, queues, notify)
 	select {
 	case e.writer.joined <- struct{}{}:
 	default:
@@ -67,7 +67,7 @@ func (w *watch) hurry() {
 }
 
 func (w *watch) poll(s *session) {
-	if !w.Any() {
+	if len(w.Wanted()) == 0 {
 		w.timer = nil
 		return
 	}
@@ -88,7 +88,12 @@ func (w *watch) look(s *session) {
 		var queue string
 		var work, ended int64
 		for range s.rows("signals_since", args{"seen": w.lastSignal}, &queue, &work, &ended) {
-			notices = append(notices, store.Notice{Queue: queue, Work: work > w.lastSignal, Ended: ended > w.lastSignal})
+			if work > w.lastSignal {
+				notices = append(notices, store.Notice{Topic: store.Work, Queue: queue})
+			}
+			if ended > w.lastSignal {
+				notices = append(notices, store.Notice{Topic: store.Ended, Queue: queue})
+			}
 			last = max(last, work, ended)
 		}
 	}

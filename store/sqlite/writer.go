@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 const (
 	// A transaction takes on more calls until it is this old.
 	mergeFor = 2 * time.Millisecond
+	// It waits this long for the claim of an idle worker that it has woken.
+	claimWithin = 500 * time.Microsecond
 	// SQLite's lock is not fair. A writer that has been busy for hogLimit with
 	// no real gap leaves one that other processes are sure to find.
 	hogLimit = 50 * time.Millisecond
@@ -34,6 +37,7 @@ type writer struct {
 	stopped chan struct{}
 
 	busySince, idleSince time.Time
+	hungry               map[string]bool // queues that this process's last claim left with no job to give
 }
 
 type call struct {
@@ -49,8 +53,8 @@ func (e commitError) Unwrap() error { return e.error }
 
 func startWriter(ctx context.Context, db *sql.DB, now func() time.Time) (*writer, error) {
 	w := &writer{
-		watch: watch{joined: make(chan struct{}, 1)},
-		now:   now, calls: make(chan *call), closing: make(chan struct{}), stopped: make(chan struct{}),
+		watch: watch{joined: make(chan struct{}, 1)}, hungry: map[string]bool{},
+		now: now, calls: make(chan *call), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err := whileBusy(ctx, nil, func() (err error) { w.conn, err = db.Conn(ctx); return err }); err != nil {
 		return nil, err
@@ -129,9 +133,13 @@ func (w *writer) transact(first *call, more <-chan *call) {
 
 	var batch []*call
 	var notices []store.Notice
-	for c, began := first, time.Now(); c != nil; c = nextCall(more, s.err == nil && time.Since(began) < mergeFor) {
+	for c, began := first, time.Now(); c != nil; {
 		batch = append(batch, c)
-		notices = append(notices, change(s, w.now(), c.do)...)
+		t := change(s, w.now(), c.do)
+		later, woken := w.wake(t)
+		if c, notices = nil, append(notices, later...); s.err == nil && time.Since(began) < mergeFor {
+			c = nextCall(more, woken)
+		}
 	}
 	refused := s.err != nil
 	err := s.commit()
@@ -148,9 +156,28 @@ func (w *writer) transact(first *call, more <-chan *call) {
 	}
 }
 
-func nextCall(calls <-chan *call, wanted bool) *call {
-	if !wanted {
-		return nil
+// wake sends at once the notices that an idle worker is waiting for, and returns
+// the rest. That worker's claim can then share a sync with the job's enqueue.
+func (w *writer) wake(t *txn) (later []store.Notice, woken bool) {
+	for _, n := range t.notices {
+		if n.Topic == store.Work && w.hungry[n.Queue] {
+			delete(w.hungry, n.Queue)
+			woken = w.Notify(n) || woken
+		} else {
+			later = append(later, n)
+		}
+	}
+	maps.Copy(w.hungry, t.hungry)
+	return later, woken
+}
+
+func nextCall(calls <-chan *call, expected bool) *call {
+	if expected && calls != nil {
+		select {
+		case c := <-calls:
+			return c
+		case <-time.After(claimWithin):
+		}
 	}
 	select {
 	case c := <-calls:
