@@ -40,10 +40,17 @@ type txEnqueuer struct {
 }
 
 func (e txEnqueuer) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
-	if e.tx == (Tx{}) {
-		return nil, invalid("transaction", "it is the zero Tx; make one with the store's Tx function")
+	if err := checkTx(e.tx); err != nil {
+		return nil, err
 	}
 	return e.client.enqueue(ctx, e.tx, specs)
+}
+
+func checkTx(tx Tx) error {
+	if tx == (Tx{}) {
+		return invalid("transaction", "it is empty; make one by passing an open transaction to the store's Tx function")
+	}
+	return nil
 }
 
 func (c *Client) enqueue(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error) {

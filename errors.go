@@ -8,13 +8,16 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// Errors of a [Client], for use with [errors.Is].
+// Errors for use with [errors.Is].
 var (
 	// ErrNotFound means that the job never existed, or has been deleted or pruned.
 	ErrNotFound = store.ErrNotFound
 	// ErrUncertain means that an enqueue was cut off after it had been sent.
 	// After any other error, no job was added.
 	ErrUncertain = store.ErrUncertain
+	// ErrNotHeld means that [Run.CompleteIn] came too late: the worker has lost
+	// its lease, or the job has been deleted or has ended.
+	ErrNotHeld = store.ErrNotHeld
 	// ErrWrongState means that the job's state does not allow the action.
 	ErrWrongState = errors.New("wrong state")
 )

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
 )
 
 // Job is what a handler is given: a run, and its arguments.
@@ -123,6 +124,27 @@ func (r *Run) SetResult(v any) error {
 	defer r.mu.Unlock()
 	r.result, r.resultErr = data, Permanent(err)
 	return r.resultErr
+}
+
+// CompleteIn makes the job's success part of tx, with the result that has been
+// set by now. So the handler's writes and the outcome commit together or not at
+// all, and those writes take effect once however often the job runs.
+//
+// After an error, roll tx back. Otherwise commit it, and return the commit's
+// error. Once tx has committed the job has succeeded, whatever the handler returns.
+func (r *Run) CompleteIn(ctx context.Context, tx Tx) error {
+	result, err := r.output()
+	if err = cmp.Or(err, checkTx(tx)); err != nil {
+		return err
+	}
+	var lease int64
+	var success store.Outcome
+	r.shift.tell(func(d *dispatch.Desk) { lease, success = d.Success(r.job, time.Now()) })
+	success.Result = result
+	if err := r.shift.client.store.Complete(ctx, tx, lease, &success); err != nil {
+		return fmt.Errorf("complete job %d: %w", r.ID, err)
+	}
+	return nil
 }
 
 func (r *Run) output() (result []byte, err error) {

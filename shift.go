@@ -58,6 +58,9 @@ func (s *shift) hint(queue string) {
 func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Duration) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	for _, warning := range s.client.store.Warnings() {
+		s.client.config.Logger.Warn(warning)
+	}
 	defer s.client.store.Watch(store.Work, s.config.Worker.Queues, s.hint)()
 
 	// talking outlasts ctx. It ends with the exchanges, or to end them.

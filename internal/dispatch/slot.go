@@ -58,6 +58,15 @@ func (d *Desk) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	return true
 }
 
+// Success returns the outcome that a running job would have if it succeeded now,
+// and its lease. That is 0, which is nobody's, if the job has been lost.
+func (d *Desk) Success(j *Job, now time.Time) (lease int64, o store.Outcome) {
+	if !j.Lost {
+		lease = d.lease.id
+	}
+	return lease, store.Outcome{Hold: j.hold(), Verdict: store.Succeed, Ran: now.Sub(j.began)}
+}
+
 // open reports whether the worker may take on jobs.
 func (d *Desk) open() bool {
 	return !d.stopping && d.lease.failures == 0 && d.lone == nil && d.settledBytes < maxOutboxBytes

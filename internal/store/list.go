@@ -1,6 +1,9 @@
 package store
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Filter selects jobs. A job must match every field that is set, and any one
 // element of a list.
@@ -16,6 +19,25 @@ type Filter struct {
 	After  int64 // the last page's Next, or 0 to begin
 	Limit  int   // from 1 to MaxPage
 	Brief  bool  // leave out the bytes, as [Job.Brief] does
+}
+
+// Range returns the least and the greatest id that the page can have.
+func (f *Filter) Range() (low, high int64) {
+	switch {
+	case !f.Newest:
+		return min(f.After, math.MaxInt64-1) + 1, math.MaxInt64
+	case f.After == 0:
+		return 0, math.MaxInt64
+	default:
+		return 0, f.After - 1
+	}
+}
+
+// OnlyUnusual reports whether f rules out the usual job, which goes straight from
+// ready through running to succeeded. Stores keep more about the others.
+func (f *Filter) OnlyUnusual() bool {
+	usual := func(s State) bool { return s == Ready || s == Running || s == Succeeded }
+	return f.Error != "" || len(f.States) > 0 && !slices.ContainsFunc(f.States, usual)
 }
 
 // Page is part of a listing. To bound its work a store may return fewer jobs

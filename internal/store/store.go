@@ -34,6 +34,11 @@ type Store interface {
 	// for a request that a later one has overtaken.
 	Exchange(ctx context.Context, req *Request) (*Reply, error)
 
+	// Complete makes a success part of tx: the job has succeeded if, and when,
+	// that commits, whatever outcome follows. It returns [ErrNotHeld] if the hold
+	// is stale or its job deleted. If that comes about later, the commit fails.
+	Complete(ctx context.Context, tx Tx, lease int64, success *Outcome) error
+
 	// Sweep does one bounded round of upkeep: see [Swept].
 	Sweep(ctx context.Context, req SweepRequest) (Swept, error)
 
@@ -64,6 +69,10 @@ type Store interface {
 	// Workers lists the leases that no sweep has ended, oldest first.
 	Workers(ctx context.Context) ([]WorkerStats, error)
 
+	// Warnings says what the store found amiss when it was opened, in sentences
+	// for the log. It makes no call.
+	Warnings() []string
+
 	// Close releases the store. Later calls return [ErrClosed].
 	Close() error
 }
@@ -73,6 +82,7 @@ var (
 	ErrNotFound    = errors.New("no such job")
 	ErrUncertain   = errors.New("the jobs may or may not have been added")
 	ErrStale       = errors.New("a later exchange has overtaken this one")
+	ErrNotHeld     = errors.New("the worker no longer holds the job")
 	ErrClosed      = errors.New("the store is closed")
 	ErrNewerFormat = errors.New("the store was written by a newer version of weir")
 )

@@ -144,12 +144,20 @@ func (p *pair) enqueue(t *rapid.T) {
 		}
 		s.Policy.MaxStalls = rapid.SampledFrom([]int{3, 1, 0}).Draw(t, "max stalls")
 		for range rapid.IntRange(1, 5).Draw(t, "copies") {
-			p.lastID++
-			s.Payload = strconv.AppendInt(nil, p.lastID, 10)
+			s.Payload = strconv.AppendInt(nil, p.lastID+int64(len(specs)), 10)
 			specs = append(specs, s)
 		}
 	}
-	agree(t, p, func(s store.Store) ([]store.Receipt, error) { return s.Enqueue(p.ctx, store.Tx{}, specs) })
+	// A store may leave gaps between the ids of two calls.
+	receipts, err := p.subject.Enqueue(p.ctx, store.Tx{}, specs)
+	agree(t, p, func(s store.Store) ([]store.Receipt, error) {
+		if s == p.subject || err != nil {
+			return receipts, err
+		}
+		s.(interface{ SkipTo(id int64) }).SkipTo(receipts[0].ID)
+		return s.Enqueue(p.ctx, store.Tx{}, specs)
+	})
+	p.lastID = receipts[len(specs)-1].ID
 }
 
 func (p *pair) exchange(t *rapid.T) {

@@ -26,6 +26,7 @@ func flatCost(r *rig) {
 	}
 	r.fill(500, keys("few"))
 	r.fill(500, keys("later", weir.Delay(time.Hour)))
+	cost() // the first call of a statement can cost more
 	small := cost()
 
 	r.fill(crowd, keys("done", weir.Priority(-1)))

@@ -19,6 +19,8 @@ type Fixture struct {
 	// Connect opens the same data again, as another process would. It is nil
 	// for a store that is not durable.
 	Connect func() weir.Store
+	// Begin opens a transaction. It is nil for a store that takes part in none.
+	Begin func() Tx
 	// Steps counts the work done so far, in a unit that a scan makes grow.
 	Steps func() int64
 	// Records counts the rows or entries that the store holds.
@@ -107,6 +109,9 @@ var cases = []struct {
 	{"feature/delete", deletion},
 	{"feature/manual retry", manualRetry},
 	{"feature/progress, checkpoint and result", progressAndCheckpoint},
+	{"feature/enqueue in a transaction", enqueueInTx},
+	{"feature/complete in a transaction", completeInTx},
+	{"feature/a stale completion is refused", staleCompletion},
 	{"feature/list", listing},
 	{"feature/bulk actions", bulkActions},
 	{"feature/stats and workers", statsAndWorkers},

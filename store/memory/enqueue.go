@@ -3,14 +3,13 @@ package memory
 import (
 	"bytes"
 	"context"
-	"errors"
 
 	"github.com/weir/weir/internal/store"
 )
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
 	if store.TxOf(tx) != nil {
-		return nil, errors.New("the memory store cannot take part in a transaction; use a SQLite file")
+		return nil, errNoTx
 	}
 	err = e.atomically(ctx, func() error {
 		for _, s := range specs {

@@ -8,6 +8,7 @@ package memory
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -83,6 +84,19 @@ func (e *engine) SetClock(clock func() time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.clock = clock
+}
+
+var errNoTx = errors.New("the memory store cannot take part in a transaction; use a SQLite file")
+
+func (*engine) Complete(context.Context, store.Tx, int64, *store.Outcome) error { return errNoTx }
+
+func (*engine) Warnings() []string { return nil }
+
+// SkipTo makes id the next job's, so that ids can follow those of a store under test.
+func (e *engine) SkipTo(id int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.lastID = max(e.lastID, id-1)
 }
 
 func (e *engine) Close() error {

@@ -27,6 +27,12 @@ func fixture(t *testing.T) storetest.Fixture {
 	return storetest.Fixture{
 		Store:   s,
 		Connect: func() weir.Store { return must(sqlite.Open(t.Context(), path)) },
+		Begin: func() storetest.Tx {
+			app := must(sql.Open("sqlite", path))
+			t.Cleanup(func() { check(app.Close()) })
+			tx := must(app.Begin())
+			return storetest.Tx{Tx: sqlite.Tx(tx), Commit: tx.Commit, Rollback: tx.Rollback}
+		},
 		Records: func() int { return rowsIn(db) },
 		Steps: func() int64 {
 			reader := must(db.Conn(t.Context()))

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strconv"
@@ -14,15 +13,10 @@ import (
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
 	add := func(t *txn) { receipts = t.enqueue(specs) }
-	switch tx := store.TxOf(tx).(type) {
-	case nil:
-		if err = e.writer.write(ctx, add); errors.As(err, new(commitError)) {
-			err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
-		}
-	case *sql.Tx:
+	if tx != (store.Tx{}) {
 		err = e.writeIn(ctx, tx, add)
-	default:
-		err = fmt.Errorf("a %T is not a SQLite transaction; use sqlite.Tx", tx)
+	} else if err = e.writer.write(ctx, add); errors.As(err, new(commitError)) {
+		err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
 	}
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"iter"
-	"math"
 	"slices"
 	"strings"
 
@@ -48,15 +47,11 @@ func (t *txn) load(ids []int64) map[int64]*store.Job {
 
 // find yields the jobs that match, with no regard to the filter's limit.
 func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
-	source, order, low, high := sourceOf(f), "ASC", f.After, int64(math.MaxInt64)
-	switch {
-	case !f.Newest && f.After < high:
-		low++
-	case f.Newest && f.After == 0:
+	source, order := sourceOf(f), "ASC"
+	if f.Newest {
 		order = "DESC"
-	case f.Newest:
-		order, low, high = "DESC", 0, f.After-1
 	}
+	low, high := f.Range()
 	name := "select_jobs " + source + " " + order
 	t.define(name, func() string {
 		return strings.NewReplacer("{source}", statements()[source], "{order}", order).Replace(statements()["select_jobs"])
@@ -80,16 +75,14 @@ func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
 	}
 }
 
-// sourceOf names the smallest table that has all of f's matches. Only jobs that
-// have gone straight to being ready, running or succeeded lack a status.
+// sourceOf names the smallest table that has all of f's matches.
 func sourceOf(f *store.Filter) string {
-	usual := func(s store.State) bool { return s == store.Ready || s == store.Running || s == store.Succeeded }
 	switch {
 	case len(f.IDs) > 0:
 		return "source_ids"
 	case slices.Equal(f.States, []store.State{store.Running}):
 		return "source_held"
-	case f.Error != "" || len(f.States) > 0 && !slices.ContainsFunc(f.States, usual):
+	case f.OnlyUnusual():
 		return "source_status"
 	default:
 		return "source_all"

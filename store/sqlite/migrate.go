@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weir/weir/internal/sqlfile"
 	"github.com/weir/weir/internal/store"
 )
 
 // migrations takes a file from each version of the format to the next. The
 // version is how many of them it has had.
-var migrations = sync.OnceValue(func() []string { return readFiles("migrations/*.sql") })
+var migrations = sync.OnceValue(func() []string { return sqlfile.Read(files, "migrations/*.sql") })
 
 // version returns the file's version of the format, and fails on a newer one.
 func (s *session) version() (version int) {

@@ -95,7 +95,8 @@ func Wrap(ctx context.Context, db *sql.DB) (*Store, error) {
 	return s, nil
 }
 
-// Tx makes tx, a transaction on the store's file, fit for weir's Client.In.
+// Tx makes tx, a transaction on the store's file, fit for weir's Client.In and
+// Run.CompleteIn.
 //
 // SQLite has one writer at a time, so all of weir waits until tx ends: keep it
 // short, and call no other method of the client that writes meanwhile. If tx
@@ -132,6 +133,8 @@ func (e *engine) SetClock(clock func() time.Time) {
 }
 
 func (e *engine) now() time.Time { return (*e.clock.Load())().UTC().Truncate(time.Microsecond) }
+
+func (*engine) Warnings() []string { return nil }
 
 func (e *engine) Close() error { return e.close() }
 

@@ -10,11 +10,25 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
+func (e *engine) Complete(ctx context.Context, tx store.Tx, lease int64, o *store.Outcome) error {
+	return e.writeIn(ctx, tx, func(t *txn) {
+		var lost bool
+		t.row("get_lease", args{"lease": lease}, new(int64), &lost)
+		if held, deleted := t.holds(lease, o.Hold); lost || !held || deleted {
+			t.fail(store.ErrNotHeld)
+		}
+		t.succeed(lease, []store.Outcome{*o})
+	})
+}
+
 // writeIn runs do inside a caller's transaction. After an error it has left
 // nothing there, and the transaction can go on. Other connections, the writer's
 // too, learn of the commit by polling.
-func (e *engine) writeIn(ctx context.Context, tx *sql.Tx, do func(*txn)) error {
+func (e *engine) writeIn(ctx context.Context, given store.Tx, do func(*txn)) error {
+	tx, isSQL := store.TxOf(given).(*sql.Tx)
 	switch {
+	case !isSQL:
+		return fmt.Errorf("a %T is not a SQLite transaction; use sqlite.Tx", store.TxOf(given))
 	case tx == nil:
 		return errors.New("the transaction is nil")
 	case e.writer.closed():

@@ -1,0 +1,28 @@
+package testserver
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// Database servers refuse to run as root.
+const nobody = 65534
+
+// command returns a command that does not outlive this process.
+func command(dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	return cmd
+}
+
+// handOver gives a file to the user that commands run as.
+func handOver(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	return os.Chown(path, nobody, nobody)
+}

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package testserver
+
+import "os/exec"
+
+func command(dir, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	return cmd
+}
+
+func handOver(string) error { return nil }

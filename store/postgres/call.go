@@ -1,0 +1,143 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// The SQLSTATE codes that the store tells apart. Those that begin with WE are its own.
+const (
+	codeNewerFormat = "WE001"
+	codeStale       = "WE002"
+	codeReadOnly    = "25006"
+	codeNoFunction  = "42883"
+	codeNoSchema    = "3F000"
+)
+
+// ownConns is plenty: a worker has one exchange and one sweep in flight.
+const ownConns = 8
+
+// ownConfig turns a copy of the shared pool's configuration into that of the store's own.
+func ownConfig(config *pgxpool.Config) *pgxpool.Config {
+	config.MaxConns, config.MinConns, config.MinIdleConns = ownConns, 0, 0
+	config.ConnConfig.OnNotification = nil
+	config.ConnConfig.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.DeadlineContextWatcherHandler{Conn: c.Conn()}
+	}
+	return config
+}
+
+// modeFor chooses a way to run statements that takes one round trip and prepares
+// none by name, which a pooler would lose. The first sends values as binary.
+func modeFor(config *pgx.ConnConfig) pgx.QueryExecMode {
+	if config.DescriptionCacheCapacity > 0 {
+		return pgx.QueryExecModeCacheDescribe
+	}
+	return pgx.QueryExecModeExec
+}
+
+// statement is a named statement of statements.sql, with its arguments.
+type statement struct {
+	name string
+	args []any
+}
+
+func call(name string, args ...any) statement { return statement{name, args} }
+
+// querier is a connection or a transaction.
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// unsentError is a failure before the server was asked anything.
+type unsentError struct{ error }
+
+func (e unsentError) Unwrap() error { return e.error }
+
+// row runs s, and scans its one row into dest.
+func (e *engine) row(ctx context.Context, pool *pgxpool.Pool, s statement, dest ...any) error {
+	return e.rows(ctx, pool, s, dest, func() error { return nil })
+}
+
+// rows runs s, and calls each after it has scanned a row into dest.
+//
+// A server that has become read-only keeps its connections, though new ones may
+// reach its successor. So the store then drops them all, and tries once more.
+func (e *engine) rows(ctx context.Context, pool *pgxpool.Pool, s statement, dest []any, each func() error) (err error) {
+	for range 2 {
+		if e.closed.Load() {
+			return store.ErrClosed
+		}
+		conn, acquireErr := pool.Acquire(ctx)
+		if acquireErr != nil {
+			return unsentError{acquireErr}
+		}
+		err = e.rowsOn(ctx, conn, s, dest, each)
+		conn.Release()
+		if codeOf(err) != codeReadOnly {
+			break
+		}
+		e.shared.Reset()
+		e.own.Reset()
+		e.redial.Store(true)
+	}
+	if codeOf(err) == codeNoFunction && s.name != "check_format" { // a newer version may have taken it away
+		if formatErr := e.row(ctx, pool, call("check_format", version()), nil); errors.Is(formatErr, store.ErrNewerFormat) {
+			return formatErr
+		}
+	}
+	return err
+}
+
+func (e *engine) rowsOn(ctx context.Context, q querier, s statement, dest []any, each func() error) error {
+	rows, err := q.Query(ctx, e.sql[s.name], append([]any{e.mode}, s.args...)...)
+	if err == nil {
+		_, err = pgx.ForEachRow(rows, dest, each)
+	}
+	return translate(err)
+}
+
+// translate turns the errors that weir's functions raise into those of the seam.
+func translate(err error) error {
+	switch codeOf(err) {
+	case codeStale:
+		return store.ErrStale
+	case codeNewerFormat:
+		return fmt.Errorf("%w: %w; upgrade weir", store.ErrNewerFormat, err)
+	case codeNoSchema:
+		return fmt.Errorf("weir's schema is not in this database: %w", err)
+	default:
+		return err
+	}
+}
+
+// codeOf returns the SQLSTATE of an error of any driver, or "".
+func codeOf(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+// mayHaveCommitted reports whether a statement that failed could have taken effect.
+// Only an error that leaves the connection open says for sure that it did not.
+func mayHaveCommitted(err error) bool {
+	var refusal *pgconn.PgError
+	switch {
+	case errors.Is(err, store.ErrClosed), errors.As(err, new(unsentError)), pgconn.SafeToRetry(err):
+		return false
+	case errors.As(err, &refusal):
+		return refusal.Severity != "ERROR" && refusal.SeverityUnlocalized != "ERROR"
+	default:
+		return true
+	}
+}

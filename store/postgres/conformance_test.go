@@ -1,0 +1,49 @@
+package postgres_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/store/postgres"
+)
+
+func TestConformance(t *testing.T) {
+	p := server(t)
+	storetest.Run(t, func(t *testing.T) storetest.Fixture {
+		at := newPlace(p)
+		s, conn := open(t, at.url()), at.connect(t)
+		// The worst statistics to have are those of empty tables.
+		must(conn.Exec(t.Context(), scalar[string](conn, `SELECT 'VACUUM ANALYZE ' || string_agg(tablename, ', ') FROM pg_tables WHERE schemaname = user`)))
+		return storetest.Fixture{
+			Store:   s,
+			Connect: func() weir.Store { return open(t, at.url()) },
+			Begin: func() storetest.Tx {
+				ctx := context.Background()
+				tx := must(at.connect(t).Begin(ctx))
+				return storetest.Tx{Tx: postgres.Tx(tx), Commit: func() error { return tx.Commit(ctx) }, Rollback: func() error { return tx.Rollback(ctx) }}
+			},
+			Records: func() int {
+				return scalar[int](conn, scalar[string](conn, `
+					SELECT 'SELECT ' || string_agg('(SELECT count(*) FROM ' || tablename || ')', ' + ') FROM pg_tables WHERE schemaname = user`))
+			},
+			Steps: func() int64 {
+				return scalar[int64](conn, `SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements(false) WHERE userid = user::regrole`)
+			},
+		}
+	})
+}
+
+func TestAgreesWithMemory(t *testing.T) {
+	t.Parallel()
+	p := server(t)
+	storetest.Compare(t, func(t *testing.T) storetest.Fixture { return storetest.Fixture{Store: open(t, newPlace(p).url())} })
+}
+
+var backend = storetest.Backend{
+	NewAddress: func(t *testing.T) string { return newPlace(server(t)).url() },
+	Open:       func(ctx context.Context, url string) (weir.Store, error) { return postgres.Open(ctx, url) },
+}
+
+func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }

@@ -1,0 +1,70 @@
+-- A queue's row, and the lock under which it and all its jobs change. A call
+-- takes a lease's lock first, if it needs one, and then those of all its queues at once.
+
+-- Queues share 256 locks, so that a worker with many cannot fill the lock table.
+CREATE OR REPLACE FUNCTION weir.queue_lock(_name text) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT hashtext(_name COLLATE "C") & 255 $$;
+
+CREATE OR REPLACE FUNCTION weir.lock_queues(_names text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(_names) = 1 THEN
+        PERFORM pg_advisory_xact_lock(weir.space(), weir.queue_lock(_names[1]));
+    ELSE
+        PERFORM pg_advisory_xact_lock(weir.space(), n)
+        FROM (SELECT DISTINCT weir.queue_lock(name) AS n FROM unnest(_names) AS name ORDER BY n) AS locks;
+    END IF;
+END $$;
+
+-- A queue that is missing has no version, and is stored only if it changes.
+CREATE OR REPLACE FUNCTION weir.get_queue(_name text) RETURNS weir.queue
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _q weir.queue;
+BEGIN
+    SELECT * INTO _q FROM weir.queue WHERE name = _name ORDER BY version DESC LIMIT 1;
+    IF NOT FOUND THEN
+        _q := ROW(_name, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, '0', '{}', '{}', false);
+    END IF;
+    RETURN _q;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.lock_queue(_name text) RETURNS weir.queue
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM weir.lock_queues(ARRAY[_name]);
+    RETURN weir.get_queue(_name);
+END $$;
+
+-- Writes a queue if it has changed, and returns the notices that this calls for.
+CREATE OR REPLACE FUNCTION weir.put_queue(_old weir.queue, _q weir.queue) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _q *= _old THEN
+        RETURN '{}';
+    ELSIF _old.version IS NULL THEN
+        INSERT INTO weir.queue_name VALUES (_q.name);
+    END IF;
+    _q.version := nextval('weir.version');
+    WITH old AS (DELETE FROM weir.queue WHERE name = _q.name AND version = _old.version)
+    INSERT INTO weir.queue VALUES (_q.*);
+    RETURN array_remove(ARRAY[
+        CASE WHEN _q.work <> _old.work THEN 'work ' || _q.name END,
+        CASE WHEN _q.ended <> _old.ended THEN 'ended ' || _q.name END], NULL);
+END $$;
+
+-- Adds jobs to the queue's counts or, with a sign of -1, takes them away.
+CREATE OR REPLACE FUNCTION weir.tally(_q weir.queue, _jobs weir.job_brief[], _sign integer) RETURNS weir.queue
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT _q.scheduled + _sign * count(*) FILTER (WHERE booked = 'scheduled'),
+           _q.ready + _sign * count(*) FILTER (WHERE booked = 'ready'),
+           _q.running + _sign * count(*) FILTER (WHERE booked = 'running'),
+           _q.succeeded + _sign * count(*) FILTER (WHERE booked = 'succeeded'),
+           _q.failed + _sign * count(*) FILTER (WHERE booked = 'failed'),
+           _q.cancelled + _sign * count(*) FILTER (WHERE booked = 'cancelled'),
+           _q.expired + _sign * count(*) FILTER (WHERE booked = 'expired')
+    INTO _q.scheduled, _q.ready, _q.running, _q.succeeded, _q.failed, _q.cancelled, _q.expired
+    FROM unnest(_jobs);
+    RETURN _q;
+END $$;

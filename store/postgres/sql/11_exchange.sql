@@ -1,0 +1,127 @@
+-- The one call that a worker makes. Package store gives its contract.
+
+-- Acts on all that a worker has to say about one queue.
+CREATE OR REPLACE FUNCTION weir.take_in(
+    _q weir.queue, _lease bigint, _now timestamptz, _verbs text[], _queues text[], _tokens bigint[],
+    _first_ids bigint[], _last_ids bigint[], _rans interval[], _delays interval[], _data bytea[], _checkpoints bytea[]) RETURNS weir.queue
+LANGUAGE plpgsql AS $$
+DECLARE
+    _starts weir.step[];
+    _reports weir.step[];
+    _successes weir.step[];
+    _others weir.step[];
+BEGIN
+    SELECT array_agg(step) FILTER (WHERE verb = 'start'), array_agg(step) FILTER (WHERE verb = 'report'),
+           array_agg(step) FILTER (WHERE verb = 'succeed'), array_agg(step) FILTER (WHERE verb NOT IN ('start', 'report', 'succeed'))
+    INTO _starts, _reports, _successes, _others
+    FROM (
+        SELECT unnest(_verbs) AS verb, unnest(_queues) AS queue,
+               (unnest(_verbs), unnest(_tokens), unnest(_first_ids), unnest(_last_ids),
+                unnest(_rans), unnest(_delays), unnest(_data), unnest(_checkpoints))::weir.step AS step
+    ) AS news
+    WHERE queue = _q.name;
+
+    IF _starts IS NOT NULL THEN
+        PERFORM weir.start(_lease, _q.name, _starts, _now);
+    END IF;
+    IF _reports IS NOT NULL THEN
+        PERFORM weir.record(_lease, _q.name, _reports, _now);
+    END IF;
+    IF _successes IS NOT NULL THEN
+        _q := weir.succeed(_q, _lease, _successes, _now);
+    END IF;
+    IF _others IS NOT NULL THEN
+        _q := (weir.settle(_q, _lease, _others, _now)).q;
+    END IF;
+    RETURN _q;
+END $$;
+
+-- _names has each queue that the request mentions, first those that it wants jobs
+-- from. The news is steps, as an array for each field.
+--
+-- reply has the time, the ids claimed in order and those of them that are started,
+-- and for each want: how many it got, the ready jobs left and their priority, the
+-- jobs running, and when the next is due. It is NULL if the lease is lost.
+CREATE OR REPLACE PROCEDURE weir.exchange(
+    _format integer, _clock timestamptz, _lease bigint, _number bigint, _heard bigint, _ttl bigint, _close boolean,
+    _worker text, _worker_queues text[], _concurrency integer,
+    _names text[], _counts integer[], _slots integer[], _bytes bigint[],
+    _verbs text[], _queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
+    _rans interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
+    INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT notices text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _now timestamptz := coalesce(_clock, clock_timestamp());
+    _room bigint := 128 << 20; -- an array cannot pass 1 GiB
+    _previous bigint;
+    _old weir.queue;
+    _q weir.queue;
+    _r record;
+    _ids bigint[] := '{}';
+    _started bigint[];
+    _claimed integer[];
+    _ready bigint[];
+    _priority smallint[];
+    _running bigint[];
+    _due timestamptz[];
+BEGIN
+    CALL weir.begin();
+    notices := '{}';
+    _previous := weir.renew(_lease, _number, _ttl, _worker, _worker_queues, _concurrency, _now);
+    IF _previous IS NULL THEN
+        CALL weir.finish(notices, _now, false);
+        RETURN;
+    END IF;
+    IF _close THEN
+        PERFORM weir.lose_lease(_lease);
+    END IF;
+    IF _close OR _previous > _heard THEN
+        _names := _names || ARRAY(SELECT DISTINCT queue FROM weir.held WHERE lease = _lease AND queue <> ALL (_names));
+    END IF;
+    PERFORM weir.lock_queues(_names);
+    _now := coalesce(_clock, clock_timestamp());
+
+    FOR _i IN 1..cardinality(_names) LOOP
+        _old := weir.get_queue(_names[_i]);
+        _q := weir.absorb(_old, _now);
+        IF _previous > _heard THEN
+            _q := (weir.settle(_q, _lease, weir.steps_for_held('release', _lease, _q.name, _heard), _now)).q;
+        END IF;
+        IF _q.name = ANY (_queues) THEN
+            _q := weir.take_in(_q, _lease, _now, _verbs, _queues, _tokens, _first_ids, _last_ids, _rans, _delays, _data, _checkpoints);
+        END IF;
+        IF _i <= cardinality(_counts) THEN
+            _r := weir.claim(_q, (_counts[_i], _slots[_i], _bytes[_i], _room)::weir.want, _lease, _number, _now);
+            _q := _r.q;
+            _room := (_r.want).room;
+            _ids := _ids || _r.ids;
+            _started := _started || _r.started;
+            _claimed[_i] := cardinality(_r.ids);
+            _ready[_i] := _r.ready;
+            _priority[_i] := _r.priority;
+            _running[_i] := _q.running;
+            _due[_i] := _q.due_from;
+        END IF;
+        notices := notices || weir.put_queue(_old, _q);
+    END LOOP;
+    reply := ROW(_now, _ids, _started, _claimed, _ready, _priority, _running, _due);
+
+    IF _close THEN
+        IF _ids <> '{}' THEN -- they are about to be taken back
+            _r := weir.read_claims(_lease, _number);
+            jobs := _r.jobs;
+            statuses := _r.statuses;
+        END IF;
+        notices := notices || (weir.abandon(_lease, 2147483647, _now)).notices;
+    END IF;
+    -- A heartbeat that a crash loses is a silence, and harms nobody.
+    CALL weir.finish(notices, _now, _close OR _ids <> '{}' OR cardinality(_verbs) > 0);
+
+    IF _ids <> '{}' AND NOT _close THEN
+        _r := weir.read_claims(_lease, _number);
+        jobs := _r.jobs;
+        statuses := _r.statuses;
+    END IF;
+    stops := ARRAY(SELECT id FROM weir.stop WHERE lease = _lease ORDER BY id);
+END $$;

@@ -1,0 +1,240 @@
+-- Upkeep. Each part looks for its work with no lock, since under an old snapshot
+-- that can mean walking many dead rows. Then it does the work a queue or a lease at
+-- a time, each in a transaction of its own. more says that some is left.
+
+CREATE OR REPLACE PROCEDURE weir.sweep_arrivals(_now timestamptz, INOUT more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _found record;
+    _old weir.queue;
+    _q weir.queue;
+BEGIN
+    FOR _found IN SELECT DISTINCT ON (queue) queue, xact FROM weir.arrival ORDER BY queue, xact LOOP
+        CALL weir.begin();
+        _old := weir.lock_queue(_found.queue);
+        _q := _old;
+        IF _found.xact < _q.seen_below AND _found.xact <> ALL (_q.unseen)
+            AND EXISTS (SELECT FROM weir.arrival WHERE queue = _q.name AND xact = _found.xact) THEN
+            _q.seen_below := '0'; -- it is another server's, from a restored dump
+            _q.unseen := '{}';
+        END IF;
+        _q := weir.absorb(_q, _now);
+        more := more OR _q.arrived - _old.arrived >= 2000 AND _q.seen_below IN (_old.seen_below, '0');
+        PERFORM weir.put_queue(_old, _q);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE PROCEDURE weir.sweep_leases(_now timestamptz, INOUT more boolean, INOUT notices text[], INOUT stalled weir.job_brief[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _budget integer := 1000;
+    _lease bigint;
+    _r record;
+BEGIN
+    FOR _lease IN SELECT id FROM weir.lease_record WHERE lost OR expires_at <= _now ORDER BY id LOOP
+        CALL weir.begin();
+        -- It may be renewing, or have a handler that is committing.
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock(weir.lease_lock(_lease));
+        PERFORM FROM weir.worker WHERE lease = _lease FOR UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        CONTINUE WHEN NOT EXISTS (SELECT FROM weir.lease_record WHERE id = _lease AND (lost OR expires_at <= _now));
+
+        PERFORM weir.lose_lease(_lease);
+        _r := weir.abandon(_lease, _budget, _now);
+        _budget := _budget - _r.taken;
+        stalled := stalled || _r.stalled;
+        notices := notices || _r.notices;
+    END LOOP;
+    more := more OR _budget = 0;
+END $$;
+
+-- A claim leaves a job marked as expiring, so this also unmarks those that no longer wait.
+CREATE OR REPLACE PROCEDURE weir.sweep_expired(_now timestamptz, INOUT more boolean, INOUT notices text[], INOUT expired weir.job_brief[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _found record;
+    _old weir.queue;
+    _q weir.queue;
+    _r record;
+BEGIN
+    FOR _found IN
+        SELECT queue, array_agg(id) AS ids, sum(count(*)) OVER () AS total
+        FROM (SELECT queue, id FROM weir.status WHERE expiring AND expires_at <= _now ORDER BY expires_at, id LIMIT 1000) AS due
+        GROUP BY queue
+    LOOP
+        CALL weir.begin();
+        _old := weir.lock_queue(_found.queue);
+        _q := weir.absorb_all(_old, _now);
+        _r := weir.move(_q, NULL, ARRAY(
+            SELECT weir.step('expire', NULL, id) FROM weir.load(_found.ids)
+            WHERE booked IN ('scheduled', 'ready') AND expires_at <= _now), _now);
+        UPDATE weir.status SET expiring = false WHERE id = ANY (_found.ids) AND expiring IS NOT FALSE;
+        expired := expired || _r.moved;
+        notices := notices || weir.put_queue(_old, _r.q);
+        more := more OR _found.total = 1000;
+    END LOOP;
+    expired := ARRAY(SELECT j FROM unnest(expired) AS j ORDER BY expires_at, id);
+END $$;
+
+-- For each final state of a queue: how many of its oldest jobs must go, and the
+-- time up to which all must. _defaults has keep, keep_failed and keep_count.
+CREATE OR REPLACE FUNCTION weir.retention(_q weir.queue, _defaults bigint[], _now timestamptz)
+RETURNS TABLE (state text, excess bigint, cutoff timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT state, CASE most WHEN -1 THEN 0 ELSE kept - most END, CASE keep WHEN -1 THEN '-infinity' ELSE _now - weir.span((keep + 999) / 1000) END
+    FROM (VALUES ('succeeded', _q.succeeded), ('failed', _q.failed), ('cancelled', _q.cancelled), ('expired', _q.expired)) AS s (state, kept),
+         coalesce(nullif(_q.keep_count, 0), _defaults[3]) AS most,
+         coalesce(nullif(CASE state WHEN 'succeeded' THEN _q.keep ELSE _q.keep_failed END, 0),
+                  _defaults[CASE state WHEN 'succeeded' THEN 1 ELSE 2 END]) AS keep
+    WHERE kept > 0
+$$;
+
+-- Deletes at most _limit of the jobs that a queue no longer keeps in one state.
+-- Large payloads take longer to free, so a job counts once more for each 8 KiB.
+CREATE OR REPLACE FUNCTION weir.prune(
+    INOUT q weir.queue, _state text, _from timestamptz, _defaults bigint[], INOUT budget integer, _now timestamptz)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _rule record;
+    _j record;
+    _ids bigint[] := '{}';
+    _runs tid[] := '{}';
+    _n integer := 0;
+BEGIN
+    SELECT * INTO _rule FROM weir.retention(q, _defaults, _now) WHERE state = _state;
+    FOR _j IN
+        SELECT j.id, j.size, f.tid, f.finished_at
+        FROM (SELECT ctid AS tid, * FROM weir.finished WHERE queue = q.name AND state = _state AND finished_at >= _from
+              ORDER BY finished_at, last_id) AS f,
+             LATERAL (SELECT id, length(payload) AS size FROM weir.job WHERE id BETWEEN f.first_id AND f.last_id ORDER BY id) AS j
+    LOOP
+        EXIT WHEN budget <= 0 OR _n >= _rule.excess AND _j.finished_at > _rule.cutoff;
+        budget := budget - 1 - _j.size / 8192;
+        _n := _n + 1;
+        _ids[_n] := _j.id;
+        _runs[_n] := _j.tid;
+    END LOOP;
+    PERFORM weir.cut_finished(_runs, weir.ranges(_ids)), weir.erase(_ids);
+    CASE _state
+        WHEN 'succeeded' THEN q.succeeded := q.succeeded - _n;
+        WHEN 'failed' THEN q.failed := q.failed - _n;
+        WHEN 'cancelled' THEN q.cancelled := q.cancelled - _n;
+        ELSE q.expired := q.expired - _n;
+    END CASE;
+END $$;
+
+CREATE OR REPLACE PROCEDURE weir.sweep_finished(_now timestamptz, _defaults bigint[], INOUT more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _budget integer := 8192;
+    _found record;
+    _old weir.queue;
+    _r record;
+BEGIN
+    FOR _found IN
+        SELECT name, r.state, oldest.finished_at
+        FROM (SELECT name, weir.get_queue(name) AS q FROM weir.queue_name OFFSET 0) AS queues, weir.retention(q, _defaults, _now) AS r,
+             LATERAL (SELECT finished_at FROM weir.finished WHERE queue = name AND state = r.state ORDER BY finished_at LIMIT 1) AS oldest
+        WHERE r.excess > 0 OR oldest.finished_at <= r.cutoff
+    LOOP
+        EXIT WHEN _budget <= 0;
+        CALL weir.begin();
+        _old := weir.lock_queue(_found.name);
+        _r := weir.prune(_old, _found.state, _found.finished_at, _defaults, _budget, _now);
+        _budget := _r.budget;
+        PERFORM weir.put_queue(_old, _r.q);
+    END LOOP;
+    more := more OR _budget <= 0;
+END $$;
+
+-- A lane is kept for a minute after it has emptied. Looking for one that is gone
+-- walks all its dead versions, which a key that keeps coming back should not pay for.
+CREATE OR REPLACE PROCEDURE weir.sweep_lanes(_now timestamptz, INOUT more boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _cutoff timestamptz := _now - interval '1 minute';
+    _found record;
+    _old weir.queue;
+    _tier weir.tier;
+BEGIN
+    FOR _found IN
+        SELECT queue, priority, array_agg(tid) AS tids, sum(count(*)) OVER () AS total
+        FROM (
+            SELECT queue, priority, ctid AS tid FROM weir.lane
+            WHERE ready = 0 AND since <= _cutoff AND pass <= (weir.get_tier(queue, priority)).level
+            ORDER BY since
+            LIMIT 4096
+        ) AS spent
+        GROUP BY queue, priority
+    LOOP
+        CALL weir.begin();
+        _old := weir.lock_queue(_found.queue);
+        _tier := weir.get_tier(_found.queue, _found.priority);
+        WITH gone AS (DELETE FROM weir.lane WHERE ctid = ANY (_found.tids) AND head IS NULL AND since <= _cutoff RETURNING 1)
+        SELECT _tier.lanes - count(*) INTO _tier.lanes FROM gone;
+        PERFORM weir.put_tier(_old, _tier, _tier.ready);
+        more := more OR _found.total = 4096;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.is_spent(_q weir.queue) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (_q.scheduled, _q.ready, _q.running, _q.succeeded, _q.failed, _q.cancelled, _q.expired) = (0, 0, 0, 0, 0, 0, 0)
+       AND (_q.stopping, _q.keep, _q.keep_failed, _q.keep_count, _q.paused) = (0, 0, 0, 0, false)
+       AND NOT EXISTS (SELECT FROM weir.key WHERE queue = _q.name);
+END $$;
+
+CREATE OR REPLACE PROCEDURE weir.sweep_queues()
+LANGUAGE plpgsql AS $$
+DECLARE
+    _name text;
+BEGIN
+    FOR _name IN SELECT name FROM weir.queue_name WHERE weir.is_spent(weir.get_queue(name)) LOOP
+        CALL weir.begin();
+        CONTINUE WHEN NOT weir.is_spent(weir.lock_queue(_name));
+        DELETE FROM weir.queue WHERE name = _name;
+        DELETE FROM weir.queue_name WHERE name = _name;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE PROCEDURE weir.sweep(
+    _format integer, _clock timestamptz, _interval interval, _defaults bigint[],
+    INOUT stalled json, INOUT expired json, INOUT more boolean, INOUT notices text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _now timestamptz := coalesce(_clock, clock_timestamp());
+    _stalled weir.job_brief[];
+    _expired weir.job_brief[];
+BEGIN
+    CALL weir.begin();
+    more := false;
+    notices := '{}';
+    UPDATE weir.meta SET swept_at = _now WHERE swept_at <= _now - _interval OR swept_at > _now + _interval;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    PERFORM weir.hear(_now);
+
+    -- Each part starts by freeing the locks of the last.
+    CALL weir.begin();
+    CALL weir.sweep_arrivals(_now, more);
+    CALL weir.begin();
+    CALL weir.sweep_leases(_now, more, notices, _stalled);
+    CALL weir.begin();
+    CALL weir.sweep_expired(_now, more, notices, _expired);
+    CALL weir.begin();
+    CALL weir.sweep_finished(_now, _defaults, more);
+    CALL weir.begin();
+    CALL weir.sweep_lanes(_now, more);
+    CALL weir.begin();
+    CALL weir.sweep_queues();
+    IF more THEN
+        CALL weir.begin();
+        UPDATE weir.meta SET swept_at = 'epoch';
+    END IF;
+    CALL weir.finish(notices, _now, notices <> '{}');
+    stalled := to_json(_stalled);
+    expired := to_json(_expired);
+END $$;

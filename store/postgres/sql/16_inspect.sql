@@ -1,0 +1,99 @@
+-- Reading, with no locks. Each function sees one snapshot.
+
+-- Returns those of the jobs that match, in the order given, until it has _limit of
+-- them or has passed _max_bytes.
+CREATE OR REPLACE FUNCTION weir.page(
+    _format integer, _ids bigint[], _states text[], _error text, _limit integer, _max_bytes bigint, _brief boolean)
+RETURNS TABLE (job json, meta bytea, payload bytea, result bytea, progress bytea, checkpoint bytea)
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _j weir.job_record;
+BEGIN
+    FOR _j IN
+        SELECT j.* FROM unnest(_ids) AS wanted, LATERAL (SELECT * FROM weir.job_record WHERE id = wanted OFFSET 0) AS j
+        WHERE (_states IS NULL OR j.state = ANY (_states)) AND strpos(j.error, _error) > 0
+    LOOP
+        IF NOT _brief THEN
+            meta := _j.meta;
+            payload := _j.payload;
+            result := _j.result;
+            progress := _j.progress;
+            checkpoint := _j.checkpoint;
+        END IF;
+        _j.meta := NULL;
+        _j.payload := NULL;
+        _j.result := NULL;
+        _j.progress := NULL;
+        _j.checkpoint := NULL;
+        job := to_json(_j);
+        RETURN NEXT;
+        _limit := _limit - 1;
+        _max_bytes := _max_bytes - octet_length(_j.error)
+            - coalesce(length(payload) + coalesce(length(result), 0) + coalesce(length(checkpoint), 0), 0);
+        EXIT WHEN _limit = 0 OR _max_bytes <= 0;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.history(_id bigint) RETURNS json
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN (SELECT json_agg(e ORDER BY n) FROM weir.event AS e WHERE id = _id);
+END $$;
+
+-- Queues that have only arrivals are found in the gaps between the others, which
+-- skips the others' dead arrivals. No name is as great as the last gap's end.
+CREATE OR REPLACE VIEW weir.queue_names AS
+SELECT name FROM weir.queue_name
+UNION ALL
+SELECT new.queue
+FROM (
+    SELECT name AS low, lead(name, 1, repeat(chr(1114111), 64)) OVER (ORDER BY name) AS high
+    FROM (SELECT name FROM weir.queue_name UNION ALL SELECT '') AS known
+) AS gap, LATERAL (SELECT DISTINCT queue FROM weir.arrival WHERE queue > low AND queue < high) AS new;
+
+CREATE OR REPLACE FUNCTION weir.stats(_format integer, _clock timestamptz)
+RETURNS TABLE (
+    name text, scheduled bigint, ready bigint, running bigint, succeeded bigint, failed bigint, cancelled bigint, expired bigint,
+    blocked bigint, oldest_micros bigint, paused boolean, keep bigint, keep_failed bigint, keep_count bigint)
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _now timestamptz := coalesce(_clock, clock_timestamp());
+BEGIN
+    RETURN QUERY
+    SELECT q.name, q.scheduled + coalesce(p.scheduled, 0), q.ready + coalesce(p.ready, 0),
+           q.running, q.succeeded, q.failed, q.cancelled, q.expired,
+           q.ready + coalesce(p.ready, 0) - CASE WHEN q.paused THEN 0 ELSE q.runnable + coalesce(p.runnable, 0) END,
+           greatest(0, weir.micros(_now) - weir.micros(least(p.since, (
+               SELECT since FROM weir.lane WHERE queue = q.name AND head IS NOT NULL ORDER BY since LIMIT 1)))),
+           q.paused, q.keep, q.keep_failed, q.keep_count
+    FROM weir.queue_names AS listed, weir.get_queue(listed.name) AS q, LATERAL (
+        SELECT sum(jobs) FILTER (WHERE a.scheduled) AS scheduled,
+               sum(jobs) FILTER (WHERE NOT a.scheduled) AS ready,
+               sum(jobs) FILTER (
+                   WHERE NOT a.scheduled AND (SELECT paused FROM weir.key WHERE queue = q.name AND key = a.key) IS NOT TRUE) AS runnable,
+               min(run_at) FILTER (WHERE NOT a.scheduled) AS since
+        FROM weir.arrivals(q.name, q.seen_below, q.unseen) AS a
+    ) AS p
+    ORDER BY q.name;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.workers(_format integer, _clock timestamptz)
+RETURNS TABLE (lease bigint, name text, queues text[], concurrency integer, held bigint, started_at timestamptz, seen_at timestamptz, overdue boolean)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    _checked boolean := weir.check_format(_format);
+BEGIN
+    RETURN QUERY
+    SELECT l.id, l.name, l.queues, l.concurrency,
+           (SELECT coalesce(sum(upper(run) - lower(run)), 0)::bigint FROM weir.held AS h, unnest(h.ids) AS run WHERE h.lease = l.id),
+           l.started_at, l.seen_at, l.expires_at <= coalesce(_clock, clock_timestamp())
+    FROM weir.lease_record AS l
+    WHERE NOT l.lost
+    ORDER BY l.started_at, l.id;
+END $$;

@@ -1,0 +1,162 @@
+-- The interface for people, triggers and other languages: weir.enqueue,
+-- weir.enqueue_many and weir.jobs. Nothing else in the schema is one.
+
+CREATE OR REPLACE VIEW weir.jobs AS
+SELECT id, kind, queue, key, priority, state,
+       convert_from(payload, 'UTF8')::json AS payload, convert_from(meta, 'UTF8')::json AS meta,
+       spent AS attempts_spent, attempts AS max_attempts, stalls, max_stalls,
+       weir.span(backoff / 1000) AS backoff, weir.span(nullif(timeout, 0) / 1000) AS timeout,
+       convert_from(result, 'UTF8')::json AS result, nullif(error, '') AS error,
+       convert_from(progress, 'UTF8')::json AS progress, convert_from(checkpoint, 'UTF8')::json AS checkpoint,
+       nullif(worker, '') AS worker, cancelling, created_at, updated_at, run_at, started_at, finished_at, expires_at
+FROM weir.job_record;
+
+-- These checks restate those of package weir.
+
+CREATE OR REPLACE FUNCTION weir.refuse(_field text, _reason text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'invalid %: %', _field, _reason USING ERRCODE = 'invalid_parameter_value', COLUMN = _field;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_key(_field text, _key text) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF octet_length(_key) > 255 THEN
+        PERFORM weir.refuse(_field, format('%s… is %s bytes long, and the limit is 255', to_json(left(_key, 40)), octet_length(_key)));
+    ELSIF _key COLLATE "C" ~ E'[\\u0001-\\u001f\\u007f-\\u009f]' THEN
+        PERFORM weir.refuse(_field, format('%s has a control character', to_json(_key)));
+    END IF;
+    RETURN coalesce(_key, '');
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_name(_field text, _name text) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF coalesce(_name, '') = '' THEN
+        PERFORM weir.refuse(_field, 'it is empty');
+    END IF;
+    RETURN weir.check_key(_field, _name);
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_range(_field text, _n integer, _least integer, _most integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _n NOT BETWEEN _least AND _most THEN
+        PERFORM weir.refuse(_field, format('%s is not between %s and %s', _n, _least, _most));
+    END IF;
+    RETURN _n;
+END $$;
+
+-- Returns microseconds, so that a day is 24 hours in every time zone.
+CREATE OR REPLACE FUNCTION weir.check_duration(_field text, _d interval) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF extract(epoch FROM _d) < 0 THEN
+        PERFORM weir.refuse(_field, format('%s is negative', _d));
+    ELSIF extract(epoch FROM _d) > 36500::bigint * 86400 THEN
+        PERFORM weir.refuse(_field, format('%s is more than 100 years', _d));
+    END IF;
+    RETURN coalesce(extract(epoch FROM _d) * 1000000, 0);
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_size(_field text, _data bytea, _limit bigint) RETURNS bytea
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF length(_data) > _limit THEN
+        PERFORM weir.refuse(_field, format('it is %s bytes long, and the limit is %s; store large data elsewhere and pass a reference', length(_data), _limit));
+    END IF;
+    RETURN _data;
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_payloads(_payloads text[]) RETURNS bytea[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _limit bigint := coalesce(nullif(current_setting('weir_option.max_payload', true), '')::bigint, 1 << 20);
+    _checked bytea[] := '{}';
+    _bytes bigint := 0;
+    _payload text;
+    _parsed json;
+    _detail text;
+BEGIN
+    IF cardinality(_payloads) > 100000 THEN
+        PERFORM weir.refuse('batch', format('it has %s jobs, and the limit is 100000; split it', cardinality(_payloads)));
+    END IF;
+    FOREACH _payload IN ARRAY _payloads LOOP
+        IF _payload IS NULL THEN
+            PERFORM weir.refuse('payload', 'it is NULL; for the JSON value, pass ''null''');
+        END IF;
+        _checked := _checked || weir.check_size('payload', convert_to(_payload, 'UTF8'), _limit);
+        _bytes := _bytes + octet_length(_payload);
+        _parsed := _payload::json;
+    END LOOP;
+    IF _bytes > 256 << 20 THEN
+        PERFORM weir.refuse('batch', format('it has %s bytes, and the limit is %s; split it', _bytes, 256 << 20));
+    END IF;
+    RETURN _checked;
+EXCEPTION WHEN invalid_text_representation THEN
+    GET STACKED DIAGNOSTICS _detail = PG_EXCEPTION_DETAIL;
+    IF _payload IS NULL THEN
+        RAISE;
+    END IF;
+    PERFORM weir.refuse('payload', format('%s is not JSON: %s', to_json(left(_payload, 40)), _detail));
+END $$;
+
+CREATE OR REPLACE FUNCTION weir.check_meta(_meta jsonb) RETURNS bytea
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _meta IS NULL OR _meta = '{}' THEN
+        RETURN '';
+    ELSIF jsonb_typeof(_meta) <> 'object' OR _meta @? 'strict $.* ? (@.type() != "string")' THEN
+        PERFORM weir.refuse('metadata', 'it must be a JSON object whose values are strings');
+    END IF;
+    PERFORM weir.check_name('metadata name', name) FROM jsonb_object_keys(_meta) AS name;
+    RETURN weir.check_size('metadata', convert_to(_meta::text, 'UTF8'), 16 << 10);
+END $$;
+
+-- Adds a job for each payload, and returns their ids in order. keys, if it is
+-- given, has a key for each. An option that is NULL has its default.
+CREATE OR REPLACE FUNCTION weir.enqueue_many(
+    kind text, payloads anycompatiblearray, keys text[] DEFAULT NULL,
+    queue text DEFAULT NULL, key text DEFAULT NULL, priority integer DEFAULT NULL,
+    delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, expire interval DEFAULT NULL,
+    attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
+    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL) RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF coalesce(cardinality(payloads), 0) = 0 THEN
+        RETURN '{}';
+    ELSIF cardinality(keys) <> cardinality(payloads) THEN
+        PERFORM weir.refuse('keys', format('there are %s for %s payloads', cardinality(keys), cardinality(payloads)));
+    ELSIF keys IS NOT NULL AND key IS NOT NULL THEN
+        PERFORM weir.refuse('key', 'give key or keys, not both');
+    ELSIF delay IS NOT NULL AND run_at IS NOT NULL THEN
+        PERFORM weir.refuse('time', 'give delay or run_at, not both');
+    ELSIF run_at > clock_timestamp() + interval '876000 hours' THEN
+        PERFORM weir.refuse('time', format('%s is more than 100 years away', run_at));
+    END IF;
+    RETURN weir.add_jobs(
+        weir.format(), NULL, weir.check_payloads(payloads::text[]),
+        ARRAY[weir.check_name('kind', kind)], ARRAY[weir.check_name('queue', coalesce(queue, kind))],
+        ARRAY(SELECT weir.check_key('key', k) FROM unnest(coalesce(keys, ARRAY[key])) AS k),
+        ARRAY[weir.check_range('priority', coalesce(priority, 0), -32768, 32767)::smallint],
+        ARRAY[weir.check_range('attempts', coalesce(attempts, 25), 1, 1000000)],
+        ARRAY[weir.check_range('max stalls', coalesce(max_stalls, 3), 0, 1000000)],
+        ARRAY[1000 * weir.check_duration('backoff', coalesce(backoff, '1 second'))],
+        ARRAY[1000 * weir.check_duration('timeout', timeout)], ARRAY[weir.check_meta(meta)],
+        ARRAY[weir.span(weir.check_duration('delay', greatest(delay, '0')))], ARRAY[coalesce(run_at, '-infinity')],
+        ARRAY[weir.span(weir.check_duration('expiry', expire))]);
+END $$;
+
+-- Adds a job, and returns its id. The payload can be text, json or jsonb.
+CREATE OR REPLACE FUNCTION weir.enqueue(
+    kind text, payload anycompatible DEFAULT '{}'::text,
+    queue text DEFAULT NULL, key text DEFAULT NULL, priority integer DEFAULT NULL,
+    delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, expire interval DEFAULT NULL,
+    attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
+    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (weir.enqueue_many(kind, ARRAY[payload::text], NULL, queue, key, priority, delay, run_at, expire,
+                              attempts, backoff, timeout, max_stalls, meta))[1];
+END $$;

@@ -1,0 +1,74 @@
+-- What the Go code sends. Each statement's first argument is the version of the
+-- format that it knows, and the second is mostly NULL, for the server's clock.
+
+-- name: check_format
+SELECT weir.check_format($1);
+
+-- name: enqueue
+SELECT weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), weir.durably();
+
+-- name: enqueue_in
+SELECT unnest(weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15));
+
+-- name: tidy
+CALL weir.tidy($1, $2, $3);
+
+-- name: exchange
+CALL weir.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
+                   NULL, NULL, NULL, NULL, NULL);
+
+-- name: complete
+SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);
+
+-- name: sweep
+CALL weir.sweep($1, $2, $3, $4, NULL, NULL, NULL, NULL);
+
+-- name: apply
+CALL weir.apply($1, $2, $3, $4, $5, NULL, NULL);
+
+-- name: configure_queue
+CALL weir.configure_queue($1, $2, $3, $4, $5, $6, NULL);
+
+-- name: configure_key
+CALL weir.configure_key($1, $2, $3, $4, $5, $6, NULL);
+
+-- name: get
+SELECT *, weir.history($2) FROM weir.page($1, ARRAY[$2::bigint], NULL, '', 1, 1, false);
+
+-- name: page
+SELECT * FROM weir.page($1, $2, $3, $4, $5, $6, $7);
+
+-- name: stats
+SELECT * FROM weir.stats($1, $2);
+
+-- name: workers
+SELECT * FROM weir.workers($1, $2);
+
+-- The rest take neither.
+
+-- name: candidates
+-- $1 names the narrowest table that has every match. The statement is planned with
+-- its arguments, so the other branches fall away, and so does one of the orders.
+SELECT id
+FROM weir.job
+JOIN (
+    SELECT id FROM weir.job WHERE $1::text = 'job'
+    UNION ALL SELECT id FROM weir.status WHERE $1 = 'status'
+    UNION ALL SELECT weir.each_id(ids) FROM weir.held WHERE $1 = 'held'
+    UNION ALL SELECT DISTINCT unnest($2::bigint[]) WHERE $1 = 'ids'
+) AS source USING (id)
+WHERE id BETWEEN $3::bigint AND $4::bigint
+  AND ($5::text[] IS NULL OR queue = ANY ($5))
+  AND ($6::text[] IS NULL OR key = ANY ($6))
+  AND ($7::text[] IS NULL OR kind = ANY ($7))
+ORDER BY CASE WHEN $8::boolean THEN id END DESC, CASE WHEN NOT $8 THEN id END
+LIMIT $9::integer;
+
+-- name: channel
+SELECT weir.channel();
+
+-- name: signals
+SELECT weir.signals($1, $2);
+
+-- name: await
+SELECT weir.await($1);

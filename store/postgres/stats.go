@@ -1,0 +1,36 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Stats(ctx context.Context) (all []store.QueueStats, err error) {
+	var s store.QueueStats
+	var oldestMicros, keep, keepFailed int64
+	var keepCount int
+	err = e.rows(ctx, e.shared, call("stats", version(), e.now()), []any{
+		&s.Name, &s.Scheduled, &s.Ready, &s.Running, &s.Succeeded, &s.Failed, &s.Cancelled, &s.Expired,
+		&s.Blocked, &oldestMicros, &s.Paused, &keep, &keepFailed, &keepCount,
+	}, func() error {
+		s.OldestReady = time.Duration(oldestMicros) * time.Microsecond
+		s.Retention = store.Retention{Keep: time.Duration(keep), KeepFailed: time.Duration(keepFailed), KeepCount: keepCount}.Or(store.DefaultRetention)
+		all = append(all, s)
+		return nil
+	})
+	return all, err
+}
+
+func (e *engine) Workers(ctx context.Context) (all []store.WorkerStats, err error) {
+	var w store.WorkerStats
+	err = e.rows(ctx, e.shared, call("workers", version(), e.now()), []any{
+		&w.Lease, &w.Name, &w.Queues, &w.Concurrency, &w.Held, &w.StartedAt, &w.SeenAt, &w.Overdue,
+	}, func() error {
+		w.StartedAt, w.SeenAt = w.StartedAt.UTC(), w.SeenAt.UTC()
+		all, w.Queues = append(all, w), nil
+		return nil
+	})
+	return all, err
+}

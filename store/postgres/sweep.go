@@ -1,0 +1,25 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
+	keep := store.DefaultRetention
+	defaults := []int64{int64(keep.Keep), int64(keep.KeepFailed), int64(keep.KeepCount)}
+	var stalled, expired []jobRow
+	if err := e.change(ctx, e.own, call("sweep", version(), e.now(), req.Interval, defaults), &stalled, &expired, &swept.More); err != nil {
+		return store.Swept{}, err
+	}
+	swept.Stalled, swept.Expired = jobsOf(stalled), jobsOf(expired)
+	return swept, nil
+}
+
+func jobsOf(rows []jobRow) (jobs []store.Job) {
+	for i := range rows {
+		jobs = append(jobs, rows[i].job())
+	}
+	return jobs
+}
