@@ -18,7 +18,7 @@ const neighbours = 20
 func noisyNeighbour(ctx context.Context, r *rig) (f figures, err error) {
 	noise := bench.Plain()
 	noise.Sleep = 5 * time.Millisecond
-	if err := r.fill(ctx, noise, 1); err != nil {
+	if err := r.backlog(ctx, noise, 1); err != nil {
 		return nil, err
 	}
 	next := func(i int) bench.Job {
@@ -52,7 +52,7 @@ func shares(weights ...float64) measure {
 			}
 			total += weight
 		}
-		if err := r.fill(ctx, bench.Plain(), len(weights)); err != nil {
+		if err := r.backlog(ctx, bench.Plain(), len(weights)); err != nil {
 			return nil, err
 		}
 		sample := max(1, r.size/len(weights)) // too few for any key to run out

@@ -18,7 +18,7 @@ const earlyDivisor = 20
 
 // footprint drains a backlog in a process that does nothing else.
 func footprint(ctx context.Context, r *rig) (f figures, err error) {
-	if err := r.fill(ctx, bench.Plain(), 1); err != nil {
+	if err := r.backlog(ctx, bench.Plain(), 1); err != nil {
 		return nil, err
 	}
 	began := time.Now()

@@ -2,7 +2,7 @@
 // a Markdown table of what it measured. Run it alone on the machine:
 //
 //	go run .
-//	go run . -run drain,bulk -rounds 1 -scale 0.1
+//	go run . -store postgres -run drain,bulk -rounds 1 -scale 0.1
 //
 // A [workload] is a few [row]s of the table. A row compares figures of
 // [trial]s, and a trial is one [measure] of one [system], repeated once a round
@@ -40,6 +40,7 @@ func exit(err error) {
 }
 
 type options struct {
+	lineup     lineup
 	workloads  []workload
 	rounds     int
 	scale      float64
@@ -49,11 +50,8 @@ type options struct {
 }
 
 func parseFlags() (o options) {
-	o.workloads, _ = selectWorkloads("default")
-	flag.Func("run", "the `workloads` to run, separated by commas; or all, or default", func(names string) (err error) {
-		o.workloads, err = selectWorkloads(names)
-		return err
-	})
+	store := flag.String("store", "sqlite", "sqlite or postgres")
+	names := flag.String("run", "default", "the `workloads` to run, separated by commas; or all, or default, which leaves out the long ones")
 	flag.IntVar(&o.rounds, "rounds", 3, "how many times to measure each figure")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the size of every workload by this")
 	flag.BoolVar(&o.peers, "peers", true, "measure the peers as well as weir")
@@ -62,14 +60,23 @@ func parseFlags() (o options) {
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: go run . [flags]\n\nFlags:")
 		flag.PrintDefaults()
-		fmt.Fprintln(os.Stderr, "\nWorkloads:")
-		for _, w := range workloads {
-			fmt.Fprintf(os.Stderr, "  %-9s %s\n", w.name, w.about)
+		for _, l := range lineups {
+			fmt.Fprintf(os.Stderr, "\nWorkloads on %s:\n", l.name)
+			for _, w := range l.workloads {
+				fmt.Fprintf(os.Stderr, "  %-9s %s\n", w.name, w.about)
+			}
 		}
 	}
 	flag.Parse()
+	var err error
+	if o.lineup, err = lineupNamed(*store); err == nil {
+		o.workloads, err = o.lineup.selectWorkloads(*names)
+	}
 	if flag.NArg() > 0 || o.rounds < 1 || !(o.scale > 0 && o.scale <= 1000) {
-		fmt.Fprintln(os.Stderr, "bench: it takes no arguments, -rounds of 1 or more, and a -scale above 0 and up to 1000; see -h")
+		err = errors.New("it takes no arguments, -rounds of 1 or more, and a -scale above 0 and up to 1000")
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "bench: %v; see -h\n", err)
 		os.Exit(2)
 	}
 	return o
@@ -77,16 +84,17 @@ func parseFlags() (o options) {
 
 // run prints the table even after an error, with the figures that it has.
 func run(ctx context.Context, o options, out, log io.Writer) error {
-	l := onSQLite
+	l := o.lineup
 	if !o.peers {
 		l.peers = nil
 	}
-	var rows []row
-	for _, w := range o.workloads {
-		rows = append(rows, w.rows(l)...)
+	about, err := l.prepare(o)
+	if err != nil {
+		return err
 	}
-	err := runTrials(ctx, trialsOf(rows), o, log)
-	writeReport(out, l, rows, o)
+	rows := l.rows(o.workloads...)
+	err = runTrials(ctx, trialsOf(rows), o, log)
+	writeReport(out, l, about, rows, o)
 	return err
 }
 

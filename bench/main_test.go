@@ -2,14 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/weir/weir/internal/bench"
+	"github.com/weir/weir/internal/testserver"
 )
 
 func TestMain(m *testing.M) {
@@ -22,20 +26,48 @@ func TestMain(m *testing.M) {
 // The workloads mostly sleep at this scale, so they all run at once.
 func TestEveryWorkloadFillsItsRows(t *testing.T) {
 	var all sync.WaitGroup
-	for _, w := range workloads {
-		all.Go(func() { t.Run(w.name, func(t *testing.T) { checkWorkload(t, w) }) })
+	for _, w := range onSQLite.workloads {
+		all.Go(func() { t.Run(w.name, func(t *testing.T) { checkWorkloads(t, onSQLite, t.TempDir(), w) }) })
 	}
 	all.Wait()
 }
 
-func checkWorkload(t *testing.T, w workload) {
-	o := options{rounds: 1, scale: 0.005, dir: t.TempDir()}
-	rows := w.rows(onSQLite)
+// Each trial starts a server, so this takes only what calls on the peers in a new way.
+func TestWorkloadsOnPostgres(t *testing.T) {
+	dir, err := os.MkdirTemp("", "weir-bench-") // a server's user must be able to reach it
+	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	l := onPostgres
+	if _, err := exec.LookPath("npm"); err != nil {
+		t.Log("leaving out Graphile Worker, which needs Node")
+		l.peers = []*system{riverPostgres}
+	}
+	_, err = l.prepare(options{dir: dir, peers: len(l.peers) > 1})
+	testserver.Require(t, err)
+	workloads, _ := l.selectWorkloads("single,lateness,wal,snapshot")
+	checkWorkloads(t, l, dir, workloads...)
+}
+
+func TestEveryTargetHasARow(t *testing.T) {
+	for _, l := range lineups {
+		for title := range l.targets {
+			if !slices.ContainsFunc(l.rows(l.workloads...), func(r row) bool { return r.title == title }) {
+				t.Errorf("%s has no row %q", l.name, title)
+			}
+		}
+	}
+}
+
+func checkWorkloads(t *testing.T, l lineup, dir string, workloads ...workload) {
+	o := options{rounds: 1, scale: 0.005, dir: dir}
+	rows := l.rows(workloads...)
 	if err := runTrials(t.Context(), trialsOf(rows), o, t.Output()); err != nil {
 		t.Fatal(err)
 	}
 	var report strings.Builder
-	writeReport(&report, onSQLite, rows, o)
+	writeReport(&report, l, "", rows, o)
 	for _, r := range rows {
 		for _, s := range append(r.theirs, r.ours) {
 			v := s.values()
@@ -69,7 +101,7 @@ func (c cheat) Work(ctx context.Context, w bench.Work) error {
 }
 
 func TestAWrongCountFailsTheTrial(t *testing.T) {
-	cheating := &system{open: func(ctx context.Context, dir string) (queue, error) {
+	cheating := &system{newStore: newDirectory, open: func(ctx context.Context, dir string) (queue, error) {
 		q, err := weirSQLite.open(ctx, dir)
 		return cheat{q}, err
 	}}
@@ -85,8 +117,9 @@ func TestAWrongCountFailsTheTrial(t *testing.T) {
 }
 
 func TestSelectWorkloads(t *testing.T) {
+	workloads := onSQLite.workloads
 	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 1, "drain,backlog": 2, "drain,drian": 0, "": 0} {
-		if got, err := selectWorkloads(list); len(got) != want || (err != nil) != (want == 0) {
+		if got, err := onSQLite.selectWorkloads(list); len(got) != want || (err != nil) != (want == 0) {
 			t.Errorf("%q selected %d workloads (%v), want %d", list, len(got), err, want)
 		}
 	}

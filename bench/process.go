@@ -17,9 +17,9 @@ import (
 const workerCommand = "worker"
 
 type orders struct {
-	System string
-	Dir    string
-	Crew   crew
+	System  string
+	Address string
+	Crew    crew
 }
 
 // ownProcess runs the worker in a process of its own, which is up when f is called.
@@ -43,7 +43,7 @@ func ownProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error
 		}
 		return s, err
 	}
-	if err = json.NewEncoder(in).Encode(orders{r.system.name, r.dir, c}); err == nil {
+	if err = json.NewEncoder(in).Encode(orders{r.system.id(), r.store.address(), c}); err == nil {
 		_, err = ask()
 	}
 	if err == nil {
@@ -60,11 +60,11 @@ func serve(in io.Reader, out io.Writer) error {
 	if err := json.Unmarshal(lines.Bytes(), &o); err != nil {
 		return fmt.Errorf("read the orders: %w", err)
 	}
-	s, err := systemNamed(o.System)
+	s, err := systemWithID(o.System)
 	if err != nil {
 		return err
 	}
-	q, err := s.open(ctx, o.Dir)
+	q, err := s.open(ctx, o.Address)
 	if err != nil {
 		return err
 	}

@@ -14,22 +14,22 @@ import (
 )
 
 // writeReport prints the conditions and the table, as Markdown.
-func writeReport(out io.Writer, l lineup, rows []row, o options) {
+func writeReport(out io.Writer, l lineup, about string, rows []row, o options) {
 	fmt.Fprintf(out, "- Machine: %s", describeMachine())
 	if d, err := syncTime(o.dir); err == nil {
 		fmt.Fprintf(out, "; a synced write takes %v", d.Round(time.Microsecond))
 	}
-	fmt.Fprintf(out, ".\n- Measured on %s, at commit %s.\n", time.Now().Format(time.DateOnly), revision())
+	fmt.Fprintf(out, ".\n- Measured on %s, at commit %s.\n- Store: %s.\n", time.Now().Format(time.DateOnly), revision(), about)
 	for _, s := range l.systems() {
 		var versions, slots []string
 		for _, n := range s.slots {
 			slots = append(slots, strconv.Itoa(n))
 		}
 		for _, module := range s.modules {
-			versions = append(versions, module+" "+versionOf(module))
+			versions = append(versions, ", "+module+" "+versionOf(module))
 		}
-		fmt.Fprintf(out, "- %s (%s): %s. A drain uses the best of %s slots.\n",
-			s.name, strings.Join(versions, ", "), s.settings, strings.Join(slots, ", "))
+		fmt.Fprintf(out, "- %s%s: %s. A drain uses the best of %s slots.\n",
+			s.name, strings.Join(versions, ""), s.settings, strings.Join(slots, ", "))
 	}
 	fmt.Fprintf(out, "- Figures are the median (and range) of %s at scale %v, each on a fresh store. "+
 		"A ratio above 1 is in weir's favour.\n\n", counted(o.rounds, "round"), o.scale)

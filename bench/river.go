@@ -11,7 +11,12 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 	_ "modernc.org/sqlite"
@@ -25,14 +30,25 @@ const (
 	riverPoll     = 20 * time.Millisecond
 )
 
+var riverSettings = fmt.Sprintf("history kept; InsertManyFast; FetchCooldown %v and FetchPollInterval %v, or their least, %v and %v, for one job at a time",
+	riverCooldown, riverPoll, river.FetchCooldownMin, river.FetchPollIntervalMin)
+
 var riverSQLite = &system{
-	name:    "River",
-	modules: []string{"github.com/riverqueue/river", "modernc.org/sqlite"},
-	settings: fmt.Sprintf("SQLite with WAL, synchronous=FULL and one connection; history kept; InsertManyFast; "+
-		"FetchCooldown %v and FetchPollInterval %v, or their least, %v and %v, for one job at a time",
-		riverCooldown, riverPoll, river.FetchCooldownMin, river.FetchPollIntervalMin),
-	slots: []int{200, 500, 2000, river.QueueNumWorkersMax},
-	open:  openRiver,
+	name:     "River",
+	modules:  []string{"github.com/riverqueue/river", "modernc.org/sqlite"},
+	settings: "one connection; " + riverSettings,
+	slots:    []int{200, 500, 2000, river.QueueNumWorkersMax},
+	newStore: newDirectory,
+	open:     openRiverOnSQLite,
+}
+
+var riverPostgres = &system{
+	name:     "River",
+	modules:  []string{"github.com/riverqueue/river", "github.com/jackc/pgx/v5"},
+	settings: "a pool of 16 to enqueue and one of 64 to work; " + riverSettings,
+	slots:    []int{500, 2000, river.QueueNumWorkersMax},
+	newStore: newPostgresServer,
+	open:     openRiverOnPostgres,
 }
 
 var riverLog = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
@@ -41,12 +57,14 @@ type riverArgs struct{ bench.Job }
 
 func (riverArgs) Kind() string { return "bench" }
 
-type riverQueue struct {
-	*sql.DB
-	producer *river.Client[*sql.Tx]
+type riverQueue[Tx any] struct {
+	*sql.DB  // for counting
+	producer *river.Client[Tx]
+	working  riverdriver.Driver[Tx]
+	release  func()
 }
 
-func openRiver(ctx context.Context, dir string) (queue, error) {
+func openRiverOnSQLite(ctx context.Context, dir string) (queue, error) {
 	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.Join(dir, "river.db"), RawQuery: "_txlock=immediate" +
 		"&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
 	db, err := sql.Open("sqlite", source.String())
@@ -54,29 +72,47 @@ func openRiver(ctx context.Context, dir string) (queue, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	q := &riverQueue{DB: db}
-	if err = q.migrate(ctx); err == nil {
-		q.producer, err = river.NewClient(riversqlite.New(db), q.config())
+	q := &riverQueue[*sql.Tx]{DB: db, working: riversqlite.New(db), release: func() {}}
+	return q.setUp(ctx, riversqlite.New(db))
+}
+
+func openRiverOnPostgres(ctx context.Context, url string) (queue, error) {
+	adding, err := pgxpool.New(ctx, url+"&pool_max_conns=16")
+	if err != nil {
+		return nil, err
+	}
+	working, err := pgxpool.New(ctx, url+"&pool_max_conns=64")
+	if err != nil {
+		return nil, err
+	}
+	q := &riverQueue[pgx.Tx]{DB: stdlib.OpenDBFromPool(adding), working: riverpgxv5.New(working), release: func() { adding.Close(); working.Close() }}
+	return q.setUp(ctx, riverpgxv5.New(adding))
+}
+
+func (q *riverQueue[Tx]) setUp(ctx context.Context, adding riverdriver.Driver[Tx]) (queue, error) {
+	migrator, err := rivermigrate.New(adding, &rivermigrate.Config{Logger: riverLog})
+	if err == nil {
+		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
+	}
+	if err == nil {
+		q.producer, err = river.NewClient(adding, q.config())
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, q.Close())
 	}
 	return q, nil
 }
 
-func (q *riverQueue) migrate(ctx context.Context) error {
-	migrator, err := rivermigrate.New(riversqlite.New(q.DB), &rivermigrate.Config{Logger: riverLog})
-	if err == nil {
-		_, err = migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
-	}
-	return err
+func (q *riverQueue[Tx]) Close() error {
+	defer q.release()
+	return q.DB.Close()
 }
 
-func (*riverQueue) config() *river.Config {
+func (*riverQueue[Tx]) config() *river.Config {
 	return &river.Config{Logger: riverLog, FetchCooldown: riverCooldown, FetchPollInterval: riverPoll}
 }
 
-func (q *riverQueue) Add(ctx context.Context, jobs ...bench.Job) (err error) {
+func (q *riverQueue[Tx]) Add(ctx context.Context, jobs ...bench.Job) (err error) {
 	params := make([]river.InsertManyParams, len(jobs))
 	for i, job := range jobs {
 		params[i] = river.InsertManyParams{Args: riverArgs{job}, InsertOpts: &river.InsertOpts{ScheduledAt: job.Due}}
@@ -91,7 +127,7 @@ func (q *riverQueue) Add(ctx context.Context, jobs ...bench.Job) (err error) {
 
 // Work never calls w.Succeeded: no row needs it of a peer, and a subscription
 // would slow River down.
-func (q *riverQueue) Work(ctx context.Context, w bench.Work) error {
+func (q *riverQueue[Tx]) Work(ctx context.Context, w bench.Work) error {
 	config := q.config()
 	if w.NoPrefetch {
 		config.FetchCooldown, config.FetchPollInterval = river.FetchCooldownMin, river.FetchPollIntervalMin
@@ -103,7 +139,7 @@ func (q *riverQueue) Work(ctx context.Context, w bench.Work) error {
 		w.Run(job.Args.Job)
 		return nil
 	}))
-	client, err := river.NewClient(riversqlite.New(q.DB), config)
+	client, err := river.NewClient(q.working, config)
 	if err != nil {
 		return err
 	}
@@ -115,7 +151,7 @@ func (q *riverQueue) Work(ctx context.Context, w bench.Work) error {
 	return client.Stop(graceful)
 }
 
-func (q *riverQueue) Count(ctx context.Context) (c bench.Counts, err error) {
+func (q *riverQueue[Tx]) Count(ctx context.Context) (c bench.Counts, err error) {
 	err = q.QueryRowContext(ctx, `SELECT
 		(SELECT count(*) FROM river_job WHERE state IN ('available', 'pending', 'retryable', 'running', 'scheduled')),
 		(SELECT count(*) FROM river_job WHERE state IN ('cancelled', 'discarded'))`,

@@ -15,6 +15,7 @@ var (
 	perSecond    = unit{name: "jobs/s", moreIsBetter: true}
 	milliseconds = unit{name: "ms"}
 	megabytes    = unit{name: "MB"}
+	bytesAJob    = unit{name: "bytes a job"}
 	percent      = unit{name: "%"}
 )
 

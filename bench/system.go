@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 
 	"github.com/weir/weir/internal/bench"
 )
@@ -24,25 +26,79 @@ type system struct {
 	settings string
 	slots    []int // the concurrencies that may suit it best for a drain
 
-	// open opens the store that belongs to dir, and creates it the first time.
-	open func(ctx context.Context, dir string) (queue, error)
+	// newStore makes a fresh store under dir.
+	newStore func(dir string) (store, error)
+	// open opens the store at an address, and sets it up the first time.
+	open func(ctx context.Context, address string) (queue, error)
 }
+
+// store is where one trial keeps its jobs.
+type store interface {
+	address() string
+	// settle readies a store that has just been filled.
+	settle() error
+	// Close deletes it.
+	io.Closer
+}
+
+// directory is a store for files.
+type directory string
+
+func newDirectory(parent string) (store, error) {
+	dir, err := os.MkdirTemp(parent, "weir-bench-")
+	return directory(dir), err
+}
+
+func (d directory) address() string { return string(d) }
+func (directory) settle() error     { return nil }
+func (d directory) Close() error    { return os.RemoveAll(string(d)) }
 
 // lineup is weir and its peers on one kind of store.
 type lineup struct {
-	weir  *system
-	peers []*system
+	name      string
+	weir      *system
+	peers     []*system
+	workloads []workload
+	targets   map[string]target // by the title of the row
+
+	// prepare installs what the peers need, and describes the store.
+	prepare func(o options) (string, error)
 }
 
-var onSQLite = lineup{weir: weirSQLite, peers: []*system{riverSQLite}}
+var lineups = []lineup{onSQLite, onPostgres}
+
+func lineupNamed(name string) (lineup, error) {
+	if i := slices.IndexFunc(lineups, func(l lineup) bool { return l.name == name }); i >= 0 {
+		return lineups[i], nil
+	}
+	return lineup{}, fmt.Errorf("no store is named %q", name)
+}
 
 func (l lineup) systems() []*system { return append([]*system{l.weir}, l.peers...) }
 
-func systemNamed(name string) (*system, error) {
-	for _, s := range onSQLite.systems() {
-		if s.name == name {
-			return s, nil
+// rows returns the workloads' rows, with their targets.
+func (l lineup) rows(workloads ...workload) (rows []row) {
+	for _, w := range workloads {
+		for _, r := range w.rows(l) {
+			if t, ok := l.targets[r.title]; ok {
+				r.target = t
+			}
+			rows = append(rows, r)
 		}
 	}
-	return nil, fmt.Errorf("no system is named %q", name)
+	return rows
+}
+
+// id tells a system from all others, in any process.
+func (s *system) id() string { return s.name + ": " + s.settings }
+
+func systemWithID(id string) (*system, error) {
+	for _, l := range lineups {
+		for _, s := range l.systems() {
+			if s.id() == id {
+				return s, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("there is no system %q", id)
 }

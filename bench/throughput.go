@@ -16,7 +16,7 @@ const rate metric = "jobs/s"
 // drain times a worker from its start until the store shows nothing unfinished.
 func drain(keys int, noPrefetch bool) measure {
 	return func(ctx context.Context, r *rig) (f figures, err error) {
-		if err := r.fill(ctx, bench.Plain(), keys); err != nil {
+		if err := r.backlog(ctx, bench.Plain(), keys); err != nil {
 			return nil, err
 		}
 		began := time.Now()
@@ -50,14 +50,14 @@ func (r *rig) drained(ctx context.Context, w worker) (status, error) {
 // bulkEnqueue times batches of 1,000.
 func bulkEnqueue(keys int) measure {
 	return func(ctx context.Context, r *rig) (figures, error) {
-		return r.timeAdding(ctx, func() error { return r.fill(ctx, bench.Plain(), keys) })
+		return r.timeAdding(ctx, 1000, 1, func() error { return r.fill(ctx, bench.Plain(), keys) })
 	}
 }
 
 // singleEnqueue times callers that each add one job a call.
 func singleEnqueue(callers int) measure {
 	return func(ctx context.Context, r *rig) (figures, error) {
-		return r.timeAdding(ctx, func() error {
+		return r.timeAdding(ctx, 1, callers, func() error {
 			var g errgroup.Group
 			for caller := range callers {
 				g.Go(func() (err error) {
@@ -72,8 +72,16 @@ func singleEnqueue(callers int) measure {
 	}
 }
 
+// loader is a queue in another process, which runs a loop of enqueues by itself.
+type loader interface {
+	Load(ctx context.Context, jobs, batch, callers int) error
+}
+
 // timeAdding times add, and checks that the store then has the whole backlog.
-func (r *rig) timeAdding(ctx context.Context, add func() error) (figures, error) {
+func (r *rig) timeAdding(ctx context.Context, batch, callers int, add func() error) (figures, error) {
+	if l, ok := r.queue.(loader); ok {
+		add = func() error { return l.Load(ctx, r.size, batch, callers) }
+	}
 	began := time.Now()
 	if err := add(); err != nil {
 		return nil, err

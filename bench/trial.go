@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -30,7 +29,7 @@ type measure func(ctx context.Context, r *rig) (figures, error)
 type rig struct {
 	queue
 	system *system
-	dir    string
+	store  store
 	size   int
 	slots  int
 }
@@ -105,19 +104,19 @@ func (t *trial) run(ctx context.Context, dir string, log io.Writer, stage string
 }
 
 func (t *trial) onFreshStore(ctx context.Context, parent string) (_ figures, err error) {
-	dir, err := os.MkdirTemp(parent, "weir-bench-")
+	s, err := t.system.newStore(parent)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	q, err := t.system.open(ctx, dir)
+	defer func() { err = errors.Join(err, s.Close()) }()
+	q, err := t.system.open(ctx, s.address())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, q.Close()) }()
 
 	debug.FreeOSMemory() // the last trial's garbage is not this one's to collect
-	return t.measure(ctx, &rig{queue: q, system: t.system, dir: dir, size: t.size, slots: t.slots})
+	return t.measure(ctx, &rig{queue: q, system: t.system, store: s, size: t.size, slots: t.slots})
 }
 
 // setup says how big the trial is.
@@ -132,7 +131,15 @@ func (t *trial) setup() string {
 	return s
 }
 
-// fill adds a backlog of the rig's size.
+// backlog fills the store, and lets it settle.
+func (r *rig) backlog(ctx context.Context, job bench.Job, keys int) error {
+	if err := r.fill(ctx, job, keys); err != nil {
+		return err
+	}
+	return r.store.settle()
+}
+
+// fill adds jobs of the rig's size.
 func (r *rig) fill(ctx context.Context, job bench.Job, keys int) error {
 	for batch := range bench.Backlog(job, r.size, keys) {
 		if err := r.Add(ctx, batch...); err != nil {

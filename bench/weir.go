@@ -6,16 +6,33 @@ import (
 	"path/filepath"
 
 	"github.com/weir/weir/internal/bench"
+	"github.com/weir/weir/store/postgres"
 	"github.com/weir/weir/store/sqlite"
 )
 
 var weirSQLite = &system{
 	name:     "weir",
 	modules:  []string{"modernc.org/sqlite"},
-	settings: "SQLite, at its defaults: WAL, synchronous=FULL, history kept",
+	settings: "its SQLite store at its defaults, with history kept",
+	newStore: newDirectory,
 	slots:    []int{10, 100, 1000},
 	open: func(ctx context.Context, dir string) (queue, error) {
 		db, err := sqlite.Open(ctx, filepath.Join(dir, "weir.db"))
+		if err != nil {
+			return nil, err
+		}
+		return weirQueue{bench.NewQueue(db, "bench"), db}, nil
+	},
+}
+
+var weirPostgres = &system{
+	name:     "weir",
+	modules:  []string{"github.com/jackc/pgx/v5"},
+	settings: "its PostgreSQL store at its defaults, with history kept",
+	slots:    []int{10, 100},
+	newStore: newPostgresServer,
+	open: func(ctx context.Context, url string) (queue, error) {
+		db, err := postgres.Open(ctx, url)
 		if err != nil {
 			return nil, err
 		}

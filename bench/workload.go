@@ -14,7 +14,7 @@ type workload struct {
 	long  bool // left out by default
 }
 
-var workloads = []workload{
+var commonWorkloads = []workload{
 	{name: "drain", about: "drain a backlog of 1, 100 and 100,000 keys", rows: drainRows},
 	{name: "bulk", about: "enqueue in batches of 1,000", rows: bulkRows},
 	{name: "single", about: "enqueue one job a call, from 1 and 64 goroutines", rows: singleRows},
@@ -25,17 +25,18 @@ var workloads = []workload{
 	{name: "noisy", about: "a fresh key's wait behind another's backlog", rows: noisyRows},
 	{name: "shares", about: "the shares of keys weighted 5:3:1", rows: sharesRows},
 	{name: "idle", about: "an idle worker's use of the CPU", rows: idleRows},
-	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long; not run by default)", rows: backlogRows, long: true},
+	{name: "fleet", about: "drain with 50 worker processes, and with one", rows: fleetRows},
+	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},
 }
 
-func selectWorkloads(list string) (selected []workload, err error) {
+func (l lineup) selectWorkloads(list string) (selected []workload, err error) {
 	names := strings.Split(list, ",")
 	for _, name := range names {
-		if name != "all" && name != "default" && !slices.ContainsFunc(workloads, func(w workload) bool { return w.name == name }) {
-			return nil, fmt.Errorf("no workload is named %q", name)
+		if name != "all" && name != "default" && !slices.ContainsFunc(l.workloads, func(w workload) bool { return w.name == name }) {
+			return nil, fmt.Errorf("no workload on %s is named %q", l.name, name)
 		}
 	}
-	for _, w := range workloads {
+	for _, w := range l.workloads {
 		if slices.Contains(names, w.name) || slices.Contains(names, "all") || slices.Contains(names, "default") && !w.long {
 			selected = append(selected, w)
 		}
@@ -70,9 +71,9 @@ func drainRows(l lineup) []row {
 	}
 	peers := l.theirs(of(1).sized(100_000))
 	return []row{
-		rateRow(l.ours(of(1)), peers, timesAtLeast(50)),
-		rateRow(l.ours(of(100)), peers, timesAtLeast(25)),
-		rateRow(l.ours(of(100_000)), peers, target{}),
+		rateRow(l.ours(of(1)), peers),
+		rateRow(l.ours(of(100)), peers),
+		rateRow(l.ours(of(100_000)), peers),
 	}
 }
 
@@ -81,7 +82,7 @@ func bulkRows(l lineup) []row {
 		return trial{name: "Bulk enqueue, " + counted(keys, "key"), measure: bulkEnqueue(keys), size: 300_000}
 	}
 	peers := l.theirs(of(1).sized(100_000))
-	return []row{rateRow(l.ours(of(1)), peers, timesAtLeast(6)), rateRow(l.ours(of(100)), peers, target{})}
+	return []row{rateRow(l.ours(of(1)), peers), rateRow(l.ours(of(100)), peers)}
 }
 
 func singleRows(l lineup) []row {
@@ -89,28 +90,28 @@ func singleRows(l lineup) []row {
 		return trial{name: "Single enqueue, " + counted(callers, "goroutine"), measure: singleEnqueue(callers), size: 3000}
 	}
 	return []row{
-		rateRow(l.ours(of(1)), l.theirs(of(1)), target{}),
-		rateRow(l.ours(of(64).sized(64_000)), l.theirs(of(64)), timesAtLeast(15)),
+		rateRow(l.ours(of(1)), l.theirs(of(1))),
+		rateRow(l.ours(of(64).sized(64_000)), l.theirs(of(64))),
 	}
 }
 
 func serialRows(l lineup) []row {
 	t := trial{name: "One at a time", measure: drain(1, true), size: 3000, slots: 1}
-	return []row{rateRow(l.ours(t), l.theirs(t), timesAtLeast(1))}
+	return []row{rateRow(l.ours(t), l.theirs(t))}
 }
 
 func latencyRows(l lineup) []row {
-	of := func(where string, on host, p50 target) []row {
+	of := func(where string, on host) []row {
 		t := trial{name: "Enqueue to start, " + where, measure: startLatency(on), size: 300, slots: 10}
 		ours, peers := l.ours(t), l.theirs(t)
-		return []row{waitRow("p50", startP50, ours, peers, p50), waitRow("p99", startP99, ours, peers, target{})}
+		return []row{waitRow("p50", startP50, ours, peers, target{}), waitRow("p99", startP99, ours, peers, target{})}
 	}
-	return slices.Concat(of("one process", inProcess, under(1)), of("two processes", ownProcess, under(5)))
+	return slices.Concat(of("one process", inProcess), of("two processes", ownProcess))
 }
 
 func latenessRows(l lineup) []row {
 	t := trial{name: "Lateness of delayed jobs", measure: lateness, size: 300, slots: 10}
-	return []row{waitRow("p99", startP99, l.ours(t), l.theirs(t), under(10))}
+	return []row{waitRow("p99", startP99, l.ours(t), l.theirs(t), target{})}
 }
 
 func slowMixRows(l lineup) (rows []row) {
@@ -149,6 +150,15 @@ func idleRows(l lineup) []row {
 	return []row{{title: t.name + ", share of a core", unit: percent, ours: series{t, cpuShare}, target: under(1)}}
 }
 
+func fleetRows(l lineup) []row {
+	of := func(workers int) *trial {
+		return l.ours(trial{name: fmt.Sprintf("Drain, %d worker processes", workers), measure: fleet(workers), size: 900_000, slots: 10})
+	}
+	r := rateRow(of(50), []*trial{of(1)})
+	r.versus = "one worker"
+	return []row{r}
+}
+
 // A rate counts as kept within the 20% by which runs differ. Over the whole
 // drain the worker also prunes, as it keeps no more than 1,000,000 finished jobs.
 func backlogRows(l lineup) []row {
@@ -168,8 +178,8 @@ func backlogRows(l lineup) []row {
 	}
 }
 
-func rateRow(ours *trial, theirs []*trial, t target) row {
-	return row{title: ours.name, unit: perSecond, ours: series{ours, rate}, theirs: seriesOf(theirs, rate), target: t}
+func rateRow(ours *trial, theirs []*trial) row {
+	return row{title: ours.name, unit: perSecond, ours: series{ours, rate}, theirs: seriesOf(theirs, rate)}
 }
 
 func waitRow(which string, m metric, ours *trial, theirs []*trial, t target) row {

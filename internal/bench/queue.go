@@ -53,6 +53,14 @@ func (q *Queue) Weigh(ctx context.Context, key string, weight float64) error {
 	return q.client.SetKey(ctx, q.kind.Name(), key, weir.KeySettings{Weight: weight})
 }
 
+// SetPaused pauses or resumes the queue.
+func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
+	if paused {
+		return q.client.Pause(ctx, q.kind.Name())
+	}
+	return q.client.Resume(ctx, q.kind.Name())
+}
+
 // Work runs a worker until ctx ends.
 func (q *Queue) Work(ctx context.Context, w Work) error { return q.worker(w).Run(ctx) }
 

@@ -17,11 +17,8 @@ func TestCommandsAreDocumented(t *testing.T) {
 		if !strings.Contains(cmd.Example, "weir "+cmd.Name()) {
 			t.Errorf("the help of %s has no example", cmd.Name())
 		}
-		if cmd.Name() == "demo" || cmd.Name() == "bench" {
-			continue
-		}
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if !strings.Contains(string(reference), "--"+f.Name) {
+			if !f.Hidden && !strings.Contains(string(reference), "--"+f.Name) {
 				t.Errorf("docs/cli.md does not mention %s --%s", cmd.Name(), f.Name)
 			}
 		})

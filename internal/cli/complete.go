@@ -11,9 +11,9 @@ import (
 // completeQueue offers the store's queues. It is silent about every fault, and
 // creates no store.
 func (a *app) completeQueue(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if !isMissing(a.location()) {
-		_ = a.inspect(cmd.Context(), func(c *weir.Client) error {
-			queues, err := c.Stats(cmd.Context())
+	if s, err := openExisting(cmd.Context(), a.location()); err == nil && s != nil {
+		_ = thenClose(s, func(s weir.Store) error {
+			queues, err := a.client(s, nil).Stats(cmd.Context())
 			names = queueNames(queues)
 			return err
 		})

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/weir/weir/internal/testserver"
 )
 
 // TestMain also puts this binary on the PATH as "weir".
@@ -18,13 +20,42 @@ func TestMain(m *testing.M) {
 
 // TestScripts runs the transcripts in testdata, each on an empty store.
 func TestScripts(t *testing.T) {
+	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
+		env.Setenv("WEIR_STORE", filepath.Join(env.WorkDir, "jobs.db"))
+		return nil
+	})
+}
+
+// TestScriptsOnPostgres runs them again, and those that are for PostgreSQL alone.
+// There $DATABASE is the store's URL without its schema, $SCHEMA.
+func TestScriptsOnPostgres(t *testing.T) {
+	server, err := testserver.StartPostgres("")
+	testserver.Require(t, err)
+	t.Cleanup(func() { _ = server.Close() })
+	for _, pattern := range []string{"testdata/*.txtar", "testdata/postgres/*.txtar"} {
+		runScripts(t, pattern, func(env *testscript.Env) error {
+			role, err := server.NewRole()
+			env.Setenv("DATABASE", server.URL(role))
+			env.Setenv("SCHEMA", role)
+			env.Setenv("WEIR_STORE", server.URL(role)+"&schema="+role)
+			env.Setenv("PSQL", filepath.Join(server.Bin, "psql"))
+			env.Setenv("LD_LIBRARY_PATH", os.Getenv("LD_LIBRARY_PATH"))
+			return err
+		})
+	}
+}
+
+func runScripts(t *testing.T, pattern string, setStore func(*testscript.Env) error) {
+	files, err := filepath.Glob(pattern)
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata",
+		Files:               files,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("WEIR_STORE", filepath.Join(env.WorkDir, "jobs.db"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			return setStore(env)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 	})

@@ -9,7 +9,9 @@ import (
 	"regexp"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/store/memory"
+	"github.com/weir/weir/store/postgres"
 	"github.com/weir/weir/store/sqlite"
 )
 
@@ -20,18 +22,36 @@ var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]+://`)
 // location names the store. A URL may hold a password, so never print one.
 func (a *app) location() string { return cmp.Or(a.store, os.Getenv("WEIR_STORE"), defaultStore) }
 
-// openStore opens the store at location, and creates it if it is missing.
-func openStore(ctx context.Context, location string) (weir.Store, error) {
-	if scheme := urlScheme.FindString(location); scheme != "" {
-		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE the path of a SQLite file", scheme)
-	}
-	return sqlite.Open(ctx, location)
+func isPostgres(location string) bool {
+	scheme := urlScheme.FindString(location)
+	return scheme == "postgres://" || scheme == "postgresql://"
 }
 
-// isMissing reports whether location is a file that is not there yet.
-func isMissing(location string) bool {
-	_, err := os.Stat(location)
-	return errors.Is(err, fs.ErrNotExist) && !urlScheme.MatchString(location)
+// openStore opens the store at location, and creates it if it is missing.
+func openStore(ctx context.Context, location string) (weir.Store, error) {
+	switch scheme := urlScheme.FindString(location); {
+	case isPostgres(location):
+		return postgres.Open(ctx, location)
+	case scheme != "":
+		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres:// URL or the path of a SQLite file", scheme)
+	default:
+		return sqlite.Open(ctx, location)
+	}
+}
+
+// openExisting is openStore, but returns nil for a store that is missing.
+func openExisting(ctx context.Context, location string) (weir.Store, error) {
+	if isPostgres(location) {
+		switch s, err := postgres.Open(ctx, location, postgres.NoMigrate()); {
+		case errors.Is(err, store.ErrNoStore):
+			return nil, nil
+		case !errors.Is(err, store.ErrOlderFormat):
+			return s, err
+		}
+	} else if _, err := os.Stat(location); errors.Is(err, fs.ErrNotExist) && !urlScheme.MatchString(location) {
+		return nil, nil
+	}
+	return openStore(ctx, location)
 }
 
 // withStore calls f with the store, which it creates if it is missing.
@@ -40,25 +60,33 @@ func (a *app) withStore(ctx context.Context, f func(weir.Store) error) error {
 	if err != nil {
 		return err
 	}
-	err = f(s)
-	return cmp.Or(err, s.Close())
+	return thenClose(s, f)
 }
 
 // withExistingStore is withStore, but an empty store stands in for a missing one.
 func (a *app) withExistingStore(ctx context.Context, f func(weir.Store) error) error {
-	if !isMissing(a.location()) {
-		return a.withStore(ctx, f)
+	s, err := openExisting(ctx, a.location())
+	switch {
+	case err != nil:
+		return err
+	case s != nil:
+		return thenClose(s, f)
 	}
-	a.console.say("there is no store at %s; 'weir add' creates one, and --store or WEIR_STORE names another", a.location())
+	where := a.location()
+	if urlScheme.MatchString(where) {
+		where = "that URL"
+	}
+	a.console.say("there is no store at %s; 'weir add' creates one, and --store or WEIR_STORE names another", where)
 	return withScratchStore(f)
 }
 
-// withScratchStore calls f with an empty store that is then thrown away.
-func withScratchStore(f func(weir.Store) error) error {
-	s := memory.New()
+func thenClose(s weir.Store, f func(weir.Store) error) error {
 	err := f(s)
 	return cmp.Or(err, s.Close())
 }
+
+// withScratchStore calls f with an empty store that is then thrown away.
+func withScratchStore(f func(weir.Store) error) error { return thenClose(memory.New(), f) }
 
 // client returns a client of s that logs to the console. onEvent may be nil.
 func (a *app) client(s weir.Store, onEvent func(weir.Event)) *weir.Client {

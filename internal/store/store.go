@@ -84,5 +84,7 @@ var (
 	ErrStale       = errors.New("a later exchange has overtaken this one")
 	ErrNotHeld     = errors.New("the worker no longer holds the job")
 	ErrClosed      = errors.New("the store is closed")
+	ErrNoStore     = errors.New("there is no store")
+	ErrOlderFormat = errors.New("the store was written by an older version of weir")
 	ErrNewerFormat = errors.New("the store was written by a newer version of weir")
 )

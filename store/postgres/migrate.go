@@ -3,12 +3,23 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir/internal/store"
 )
+
+// Migrate creates or migrates the store at url as [Open] would, even with
+// [NoMigrate]. Any number of processes can do that at once.
+func Migrate(ctx context.Context, url string, options ...Option) error {
+	s, err := Open(ctx, url, append(slices.Clip(options), Option{func(s *settings) { s.noMigrate = false }})...)
+	if err != nil {
+		return err
+	}
+	return s.Close()
+}
 
 // MigrationSQL returns the script that brings a store from the given version of
 // the format to the present one; version 0 is no store. It is for those who run
@@ -59,9 +70,10 @@ func (s schema) setUp(ctx context.Context, conn *pgx.Conn, onlyCheck bool) error
 	case err != nil || found == version():
 		return err
 	case onlyCheck && found == 0:
-		return fmt.Errorf("there is no store in the schema %s, and migrating is turned off; run weir migrate", s.quoted())
+		return fmt.Errorf("%w in the schema %s, and migrating is turned off; run weir migrate", store.ErrNoStore, s.quoted())
 	case onlyCheck:
-		return fmt.Errorf("its format is version %d, this program needs %d, and migrating is turned off; run weir migrate", found, version())
+		return fmt.Errorf("%w: its format is version %d, this program needs %d, and migrating is turned off; run weir migrate",
+			store.ErrOlderFormat, found, version())
 	}
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(pgx.Tx) error {
 		_, err := conn.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtextextended('weir migration ' || $1::text, 0))", pgx.QueryExecModeExec, string(s))

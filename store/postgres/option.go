@@ -30,7 +30,8 @@ type settings struct {
 func Schema(name string) Option { return Option{func(s *settings) { s.schema = schema(name) }} }
 
 // NoMigrate makes opening the store fail if its schema is missing or old, and
-// change nothing. It is for those who migrate by other means: see [MigrationSQL].
+// change nothing. It is for those who migrate by other means: see [Migrate]
+// and [MigrationSQL].
 func NoMigrate() Option { return Option{func(s *settings) { s.noMigrate = true }} }
 
 var schemaName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,63}$`)

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+// pauser is a queue whose workers can be held back until all are up.
+type pauser interface {
+	SetPaused(ctx context.Context, paused bool) error
+}
+
+// fleet times a drain by worker processes that are up before it begins.
+func fleet(workers int) measure {
+	return func(ctx context.Context, r *rig) (f figures, err error) {
+		gate := r.queue.(pauser)
+		if err := errors.Join(gate.SetPaused(ctx, true), r.backlog(ctx, bench.Plain(), 1)); err != nil {
+			return nil, err
+		}
+		err = r.withFleet(ctx, workers, nil, func(all []worker) error {
+			began := time.Now()
+			if err := errors.Join(gate.SetPaused(ctx, false), r.awaitEmpty(ctx)); err != nil {
+				return err
+			}
+			f = figures{rate: bench.Rate(r.size, time.Since(began))}
+			return r.checkRuns(all)
+		})
+		return f, err
+	}
+}
+
+// withFleet adds processes to those that are up until there are n, and then calls f.
+func (r *rig) withFleet(ctx context.Context, n int, up []worker, f func([]worker) error) error {
+	if len(up) == n {
+		return f(up)
+	}
+	return ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error { return r.withFleet(ctx, n, append(up, w), f) })
+}
+
+func (r *rig) awaitEmpty(ctx context.Context) error {
+	for ; ; time.Sleep(5 * pollEvery) {
+		if counts, err := r.Count(ctx); err != nil || counts.Unfinished == 0 {
+			return err
+		}
+	}
+}
+
+func (r *rig) checkRuns(workers []worker) error {
+	runs := 0
+	for _, w := range workers {
+		s, err := w()
+		if err != nil {
+			return err
+		}
+		runs += s.Runs
+	}
+	if runs != r.size {
+		return fmt.Errorf("%d jobs had %d runs", r.size, runs)
+	}
+	return nil
+}

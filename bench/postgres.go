@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir/weir/internal/bench"
+	"github.com/weir/weir/internal/testserver"
+)
+
+var onPostgres = lineup{
+	name: "postgres", weir: weirPostgres, peers: []*system{riverPostgres, graphile},
+	workloads: slices.Concat(commonWorkloads, []workload{
+		{name: "wal", about: "bytes of WAL for each job", rows: walRows},
+		{name: "snapshot", about: "drain after ten minutes of load under one snapshot (long)", rows: snapshotRows, long: true},
+	}),
+	prepare: preparePostgres,
+	targets: map[string]target{
+		"Drain, 1 key":                         timesAtLeast(4),
+		"Drain, 100 keys":                      timesAtLeast(2.5),
+		"Drain, 100,000 keys":                  timesAtLeast(1),
+		"Bulk enqueue, 1 key":                  timesAtLeast(2),
+		"Single enqueue, 1 goroutine":          timesAtLeast(1),
+		"Single enqueue, 64 goroutines":        timesAtLeast(8),
+		"One at a time":                        timesAtLeast(1),
+		"Enqueue to start, two processes, p50": timesAtLeast(1),
+		"Enqueue to start, two processes, p99": timesAtLeast(1),
+		"Lateness of delayed jobs, p99":        under(20),
+		"Drain, 50 worker processes":           timesAtLeast(0.8),
+	},
+}
+
+var postgresSettings = []string{"shared_buffers=512MB", "max_wal_size=4GB", "max_connections=300"}
+
+// postgresServer is a store that is a server of its own.
+type postgresServer struct{ *testserver.Postgres }
+
+func newPostgresServer(dir string) (store, error) {
+	p, err := testserver.StartPostgres(dir, postgresSettings...)
+	return postgresServer{p}, err
+}
+
+func (p postgresServer) address() string { return p.URL("postgres") }
+func (p postgresServer) settle() error   { return p.Exec("ANALYZE", "CHECKPOINT") }
+
+func preparePostgres(o options) (string, error) {
+	s, err := newPostgresServer(o.dir)
+	if err != nil {
+		return "", err
+	}
+	version, err := queryValue[string](context.Background(), s.address(), "SELECT split_part(version(), ' ', 2)")
+	if err == nil && o.peers {
+		err = installGraphile()
+	}
+	return fmt.Sprintf("PostgreSQL %s on loopback, with fsync on, %s, and ANALYZE and CHECKPOINT after a fill",
+		version, strings.Join(postgresSettings[:2], ", ")), errors.Join(err, s.Close())
+}
+
+func queryValue[T any](ctx context.Context, url, query string) (v T, err error) {
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return v, err
+	}
+	err = conn.QueryRow(ctx, query).Scan(&v)
+	return v, errors.Join(err, conn.Close(ctx))
+}
+
+const walBytes metric = "WAL bytes"
+
+func walRows(l lineup) (rows []row) {
+	of := func(keys int) trial {
+		return trial{name: "WAL from enqueue to success, " + counted(keys, "key"), measure: wal(keys), size: 100_000, slots: 24}
+	}
+	peers := seriesOf(l.theirs(of(1)), walBytes)
+	for keys, target := range map[int]target{1: under(400), 100: under(400), 100_000: {}} {
+		t := l.ours(of(keys))
+		rows = append(rows, row{title: t.name, unit: bytesAJob, ours: series{t, walBytes}, theirs: peers, target: target})
+	}
+	slices.SortFunc(rows, func(a, b row) int { return len(a.title) - len(b.title) })
+	return rows
+}
+
+// wal counts what a fill and its drain write, beyond the payloads. The checkpoint
+// between them makes the drain write whole pages, as it often would in service.
+func wal(keys int) measure {
+	const position, payload = "SELECT pg_current_wal_insert_lsn() - '0/0'", len(`{"n":123}`)
+	return func(ctx context.Context, r *rig) (figures, error) {
+		before, err := queryValue[float64](ctx, r.store.address(), position)
+		if err == nil {
+			_, err = drain(keys, false)(ctx, r)
+		}
+		if err != nil {
+			return nil, err
+		}
+		after, err := queryValue[float64](ctx, r.store.address(), position)
+		return figures{walBytes: (after-before)/float64(r.size) - float64(payload)}, err
+	}
+}
+
+func snapshotRows(l lineup) []row {
+	const steadyJobs = 600_000 // ten minutes
+	t := trial{name: "Drain under an old snapshot", measure: underSnapshot, size: steadyJobs, slots: 10}
+	fresh := trial{name: "Drain with no snapshot", measure: drain(snapshotKeys, false), size: steadyJobs / 2, slots: 10}
+	r := rateRow(l.ours(t), []*trial{l.ours(fresh)})
+	r.versus, r.target = "no snapshot", timesAtLeast(0.5)
+	return []row{r}
+}
+
+const snapshotKeys = 10
+
+// underSnapshot opens a REPEATABLE READ transaction, and runs 1,000 jobs a second,
+// added one by one, until it has run the rig's size. Then it drains half as many.
+func underSnapshot(ctx context.Context, r *rig) (f figures, err error) {
+	conn, err := pgx.Connect(ctx, r.store.address())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, conn.Close(ctx)) }()
+	if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class"); err != nil {
+		return nil, err
+	}
+
+	var steady status
+	err = inProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {
+		err := r.stream(ctx, r.size, time.Millisecond, func(i int) bench.Job {
+			job := bench.Plain()
+			if job.Key = bench.Key(i % snapshotKeys); i > r.size*99/100 {
+				job.Since = time.Now()
+			}
+			return job
+		})
+		if err == nil {
+			steady, err = r.drained(ctx, w)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.size /= 2
+	if f, err = drain(snapshotKeys, false)(ctx, r); err == nil {
+		f[startP50], f[startP99] = millis(steady.ToStart, 0.5), millis(steady.ToStart, 0.99)
+	}
+	return f, err
+}
