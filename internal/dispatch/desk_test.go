@@ -301,3 +301,17 @@ func TestCancelReachesRunningAndWaitingJobs(t *testing.T) {
 	s.plan()
 	s.equal("handed back", s.req.Outcomes, []store.Outcome{{Hold: store.Hold{ID: 10, Queue: "q", Token: 2}, Verdict: store.Release}})
 }
+
+func TestAGapIsReconciled(t *testing.T) {
+	s := newScript(t, 2, "q")
+	s.plan()
+	s.reply(store.Status{Claims: []store.Claim{{ID: 1, Started: true}, {ID: 2, Started: true}}})
+
+	s.now = s.now.Add(pollEvery)
+	s.plan()
+	stray := store.Hold{ID: 3, Queue: "q", Token: 1}
+	s.Receive(s.req, &store.Reply{Gap: true, Held: []store.Hold{{ID: 1, Queue: "q", Token: 1}, stray}}, s.now)
+	s.equal("stopped", s.stops, map[int64]error{2: ErrLeaseLost})
+	s.plan()
+	s.equal("outcomes", s.req.Outcomes, []store.Outcome{{Hold: stray, Verdict: store.Release}})
+}

@@ -27,6 +27,9 @@ func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []
 		}
 		return j.Started
 	})
+	if reply.Gap {
+		d.reconcile(reply.Held)
+	}
 	for i := range reply.Queues {
 		d.accept(req.Wants[i], &reply.Queues[i], now)
 	}
@@ -64,6 +67,39 @@ func (d *Desk) loseLease() []*Job {
 	}
 	d.lease = lease{id: d.config.NewLease()}
 	return d.discard()
+}
+
+// reconcile makes the worker agree with a store that may have lost writes. A job
+// whose claim it has forgotten is lost, and one whose outcome it has forgotten is
+// handed back, or it would stay held for as long as the worker lives.
+func (d *Desk) reconcile(held []store.Hold) {
+	strays := make(map[int64]store.Hold, len(held))
+	for _, h := range held {
+		strays[h.ID] = h
+	}
+	isHeld := func(id, token int64) bool {
+		h, found := strays[id]
+		if found = found && h.Token == token; found {
+			delete(strays, id)
+		}
+		return found
+	}
+
+	for _, j := range d.running {
+		if !j.Lost && !isHeld(j.ID, j.token) {
+			j.Lost = true
+			j.Stop(ErrLeaseLost)
+		}
+	}
+	d.releaseUnstarted(every)
+	for _, j := range d.settled {
+		isHeld(j.ID, j.token)
+	}
+	for _, h := range held {
+		if _, stray := strays[h.ID]; stray {
+			d.settle(&Job{Claim: store.Claim{ID: h.ID, Body: store.Body{Queue: h.Queue}}, token: h.Token}, store.Outcome{Verdict: store.Release})
+		}
+	}
 }
 
 // accept takes in one queue's claims and status.

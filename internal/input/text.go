@@ -115,8 +115,8 @@ var errNUL = errors.New("found a NUL byte, as in a binary file, UTF-16 without a
 
 // checkEncoding refuses text, which starts on the given line, unless it is UTF-8.
 func checkEncoding(number int, b []byte) error {
-	if i := bytes.IndexByte(b, 0); i >= 0 {
-		return badInput(number+newlines(b[:i]), errNUL)
+	if before, _, found := bytes.Cut(b, []byte{0}); found {
+		return badInput(number+newlines(before), errNUL)
 	}
 	if utf8.Valid(b) {
 		return nil

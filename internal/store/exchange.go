@@ -116,6 +116,13 @@ type Reply struct {
 	// Stops lists, in order, the held jobs that have been cancelled or deleted.
 	// Every reply repeats them until their outcomes arrive.
 	Stops []int64
+
+	// Gap says that the lease's previous exchange was not the one in Heard. Either
+	// a reply was lost, or the store has lost its latest writes, as in a failover.
+	// Held then lists, in order of id, all that the lease holds from before this
+	// request, so that the worker can put right what it finds different.
+	Gap  bool
+	Held []Hold
 }
 
 // Status is what a [Want] claimed, and its queue as the exchange left it.

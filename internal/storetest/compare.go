@@ -135,7 +135,8 @@ func (p *pair) sweep(t *rapid.T) {
 
 func (p *pair) enqueue(t *rapid.T) {
 	var specs []store.Spec
-	for range rapid.IntRange(1, 3).Draw(t, "sorts") {
+	most := rapid.SampledFrom([]int{5, 1}).Draw(t, "most") // stores have shortcuts for a lone job
+	for range rapid.IntRange(1, min(3, most)).Draw(t, "sorts") {
 		s := store.Spec{Delay: someDuration.Draw(t, "delay"), Expire: someDuration.Draw(t, "expire")}
 		s.Body = store.Body{
 			Kind: rapid.SampledFrom([]string{"k", "l"}).Draw(t, "kind"), Queue: someQueue.Draw(t, "queue"), Key: someKey.Draw(t, "key"),
@@ -143,7 +144,7 @@ func (p *pair) enqueue(t *rapid.T) {
 			Policy: store.DefaultPolicy,
 		}
 		s.Policy.MaxStalls = rapid.SampledFrom([]int{3, 1, 0}).Draw(t, "max stalls")
-		for range rapid.IntRange(1, 5).Draw(t, "copies") {
+		for range rapid.IntRange(1, most).Draw(t, "copies") {
 			s.Payload = strconv.AppendInt(nil, p.lastID+int64(len(specs)), 10)
 			specs = append(specs, s)
 		}

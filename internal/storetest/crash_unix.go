@@ -29,8 +29,7 @@ type processRig struct {
 	address string
 }
 
-// RunProcesses runs the cases that need real processes, in real time. The
-// package's TestMain must be [Main].
+// RunProcesses runs the cases that need real processes, in real time: see [PlayChild].
 func RunProcesses(t *testing.T, b Backend) {
 	for _, c := range []struct {
 		name string

@@ -118,6 +118,19 @@ func lostRepliesRepeatNoRun(r *rig) {
 	r.equal("successes stored", r.stats().Succeeded, 500)
 }
 
+func forgottenOutcomeStrandsNoJob(r *rig) {
+	long, short := r.add("long"), r.add("short")
+	w := r.worker(2, func(ctx context.Context, j *job) error {
+		return work(ctx, map[string]time.Duration{"long": 5 * time.Second, "short": time.Millisecond}[j.Args])
+	}).start()
+	w.wire.forget.Store(1)
+
+	sleep(6 * time.Second)
+	r.equal("events", w.events.String(), "started started succeeded started succeeded succeeded")
+	r.expect(short, standing{State: weir.Succeeded, Spent: 1})
+	r.expect(long, standing{State: weir.Succeeded, Spent: 1})
+}
+
 func cutOffWorker(r *rig) {
 	id := r.add("a")
 	var cause error

@@ -217,3 +217,32 @@ func windowIsHandedBack(r *rig) {
 	s := r.stats()
 	r.equal("succeeded and running", []int{s.Succeeded, s.Running}, []int{200, 1})
 }
+
+// Stores have shortcuts for a job that moves by itself.
+func loneJobsKeepToTheRules(r *rig) {
+	l := r.lease()
+	r.add("urgent", weir.Priority(-1), weir.Delay(time.Second))
+	l.start(0)
+	r.jump(time.Second)
+	r.add("plain")
+	r.equal("behind one that fell due", l.start(1).names()+" "+l.start(1).names(), "urgent plain")
+
+	r.ok(r.client.PauseKey(r.ctx, queue, "a"))
+	r.add("a", weir.Key("a"))
+	r.equal("of a paused key", l.start(1).names(), "")
+	r.ok(r.client.Pause(r.ctx, queue))
+	r.add("b", weir.Key("b"))
+	r.equal("of a paused queue", l.start(1).names(), "")
+
+	r.ok(r.client.Resume(r.ctx, queue))
+	deleted := l.start(1)
+	r.ok(r.client.Delete(r.ctx, deleted[0].ID))
+	l.settle(deleted, succeed)
+	r.equal("running and succeeded", []int{r.stats().Running, r.stats().Succeeded}, []int{2, 0})
+
+	r.backlog("c", 3)
+	r.backlog("d", 3)
+	for _, key := range "cdcdcd" {
+		r.equal("turn", l.start(1)[0].Key, string(key))
+	}
+}

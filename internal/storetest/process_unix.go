@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/weir/weir"
@@ -37,11 +36,11 @@ type role struct {
 	Hang         bool // no job ends before its context does
 }
 
-// Main is the TestMain of a package that calls [RunProcesses].
-func Main(m *testing.M, b Backend) {
+// PlayChild does not return in a process that [RunProcesses] has started. A
+// package that calls that must call this before its tests, as from init.
+func PlayChild(b Backend) {
 	encoded := os.Getenv(childEnv)
 	if encoded == "" {
-		m.Run()
 		return
 	}
 	var r role

@@ -50,6 +50,7 @@ var cases = []struct {
 	{"one outcome/an overtaken exchange is refused", overtakenExchange},
 	{"one outcome/a lost reply strands no job", lostReplyStrandsNoJob},
 	{"one outcome/lost replies repeat no run", lostRepliesRepeatNoRun},
+	{"one outcome/an outcome that the store forgets strands no job", forgottenOutcomeStrandsNoJob},
 	{"one outcome/a worker that was cut off is stopped and ignored", cutOffWorker},
 
 	{"order/lower priority numbers go first", priorityOrder},
@@ -57,6 +58,7 @@ var cases = []struct {
 	{"order/a lane is in the order of becoming ready", laneOrder},
 	{"order/a job that is handed back keeps its place", handedBackKeepsItsPlace},
 	{"order/a job keeps its key and priority on every path", keepsKeyAndPriority},
+	{"order/a lone job keeps to the rules", loneJobsKeepToTheRules},
 	{"order/an urgent job passes the window", urgentJobPassesTheWindow},
 	{"order/slow jobs do not take every slot", slowQueueLeavesSlots},
 

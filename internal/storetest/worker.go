@@ -24,13 +24,17 @@ var errCut = errors.New("the wire is cut")
 type wire struct {
 	store.Store
 	cut       atomic.Bool
-	loseEvery int64 // lose the reply to one exchange in this many
-	deaf      bool  // drop every notice
+	forget    atomic.Int64 // make up the replies to this many exchanges, as a server that then loses its writes would
+	loseEvery int64        // lose the reply to one exchange in this many
+	deaf      bool         // drop every notice
 }
 
 func (w *wire) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	if w.cut.Load() {
 		return nil, errCut
+	}
+	if w.forget.Add(-1) >= 0 {
+		return &store.Reply{Queues: make([]store.Status, len(req.Wants))}, nil
 	}
 	reply, err := w.Store.Exchange(ctx, req)
 	if w.loseEvery > 0 && req.Number%w.loseEvery == 0 {

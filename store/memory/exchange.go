@@ -12,7 +12,7 @@ import (
 func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	reply := &store.Reply{}
 	err := e.atomically(ctx, func() error {
-		l, err := e.renew(req)
+		l, previous, err := e.renew(req)
 		if l == nil {
 			reply.LeaseLost = true
 			return err
@@ -29,6 +29,11 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 		}
 		for _, h := range l.sorted(func(h *hold) bool { return h.job == nil || h.job.Cancelling }) {
 			reply.Stops = append(reply.Stops, h.ID)
+		}
+		if reply.Gap = previous != req.Heard; reply.Gap {
+			for _, h := range l.sorted(func(h *hold) bool { return h.Token < req.Number }) {
+				reply.Held = append(reply.Held, h.Hold)
+			}
 		}
 		return nil
 	})

@@ -47,11 +47,12 @@ func (l *lease) sorted(match func(*hold) bool) []*hold {
 	return holds
 }
 
-// renew returns the request's lease, or nil if it is lost.
-func (e *engine) renew(req *store.Request) (*lease, error) {
-	l := e.leases[req.Lease]
+// renew returns the request's lease, or nil if it is lost, and the number of its
+// previous exchange.
+func (e *engine) renew(req *store.Request) (l *lease, previous int64, err error) {
+	l = e.leases[req.Lease]
 	if l != nil && !l.lost && req.Number <= l.number {
-		return nil, store.ErrStale
+		return nil, 0, store.ErrStale
 	}
 	e.hear()
 	if l == nil && req.Worker != nil {
@@ -60,11 +61,11 @@ func (e *engine) renew(req *store.Request) (*lease, error) {
 		e.leases[l.id] = l
 	}
 	if l == nil || l.lost {
-		return nil, nil
+		return nil, 0, nil
 	}
-	l.number, l.ttl, l.spared = req.Number, req.TTL, false
+	previous, l.number, l.ttl, l.spared = l.number, req.Number, req.TTL, false
 	l.seenAt, l.expiresAt = e.now, e.now.Add(req.TTL)
-	return l, nil
+	return l, previous, nil
 }
 
 // hear ends a silence, and makes it up to the leases that it was long for.

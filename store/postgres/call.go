@@ -29,19 +29,24 @@ const ownConns = 8
 func ownConfig(config *pgxpool.Config) *pgxpool.Config {
 	config.MaxConns, config.MinConns, config.MinIdleConns = ownConns, 0, 0
 	config.ConnConfig.OnNotification = nil
+	config.ConnConfig.DescriptionCacheCapacity = len(statements()) // an exchange's records can be read only as binary
 	config.ConnConfig.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.DeadlineContextWatcherHandler{Conn: c.Conn()}
 	}
 	return config
 }
 
-// modeFor chooses a way to run statements that takes one round trip and prepares
-// none by name, which a pooler would lose. The first sends values as binary.
-func modeFor(config *pgx.ConnConfig) pgx.QueryExecMode {
-	if config.DescriptionCacheCapacity > 0 {
+// modeFor chooses a way to run statements that takes one round trip and, if it can,
+// sends values as binary. A pooler would lose a statement that is prepared by name.
+func modeFor(config *pgx.ConnConfig, pooled bool) pgx.QueryExecMode {
+	switch {
+	case !pooled && config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && config.StatementCacheCapacity > 0:
+		return pgx.QueryExecModeCacheStatement
+	case config.DescriptionCacheCapacity > 0:
 		return pgx.QueryExecModeCacheDescribe
+	default:
+		return pgx.QueryExecModeExec
 	}
-	return pgx.QueryExecModeExec
 }
 
 // statement is a named statement of statements.sql, with its arguments.
@@ -80,7 +85,7 @@ func (e *engine) rows(ctx context.Context, pool *pgxpool.Pool, s statement, dest
 		if acquireErr != nil {
 			return unsentError{acquireErr}
 		}
-		err = e.rowsOn(ctx, conn, s, dest, each)
+		err = e.rowsOn(ctx, conn, e.modes[pool], s, dest, each)
 		conn.Release()
 		if codeOf(err) != codeReadOnly {
 			break
@@ -97,8 +102,8 @@ func (e *engine) rows(ctx context.Context, pool *pgxpool.Pool, s statement, dest
 	return err
 }
 
-func (e *engine) rowsOn(ctx context.Context, q querier, s statement, dest []any, each func() error) error {
-	rows, err := q.Query(ctx, e.sql[s.name], append([]any{e.mode}, s.args...)...)
+func (e *engine) rowsOn(ctx context.Context, q querier, mode pgx.QueryExecMode, s statement, dest []any, each func() error) error {
+	rows, err := q.Query(ctx, e.sql[s.name], append([]any{mode}, s.args...)...)
 	if err == nil {
 		_, err = pgx.ForEachRow(rows, dest, each)
 	}
@@ -126,18 +131,4 @@ func codeOf(err error) string {
 		return coded.SQLState()
 	}
 	return ""
-}
-
-// mayHaveCommitted reports whether a statement that failed could have taken effect.
-// Only an error that leaves the connection open says for sure that it did not.
-func mayHaveCommitted(err error) bool {
-	var refusal *pgconn.PgError
-	switch {
-	case errors.Is(err, store.ErrClosed), errors.As(err, new(unsentError)), pgconn.SafeToRetry(err):
-		return false
-	case errors.As(err, &refusal):
-		return refusal.Severity != "ERROR" && refusal.SeverityUnlocalized != "ERROR"
-	default:
-		return true
-	}
 }

@@ -38,6 +38,7 @@ type answer struct {
 		checkpoints   [][]byte
 	}
 	stops []int64
+	holds []store.Hold // nil unless there is a gap
 }
 
 func (a *answer) fields() []any {
@@ -46,7 +47,7 @@ func (a *answer) fields() []any {
 		record{&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due},
 		record{&j.ids, &j.kinds, &j.keys, &j.priorities, &j.createdAt, &j.attempts, &j.maxStalls, &j.backoffs, &j.timeouts, &j.metas, &j.payloads},
 		record{&s.ids, &s.spent, &s.stalls, &s.suspect, &s.runAt, &s.expiresAt, &s.checkpoints},
-		&a.stops,
+		&a.stops, &a.holds,
 	}
 }
 
@@ -62,7 +63,8 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 		return &store.Reply{LeaseLost: true}
 	}
 	slices.Sort(a.started)
-	reply, ids := &store.Reply{Queues: make([]store.Status, len(req.Wants)), Stops: a.stops}, a.ids
+	reply := &store.Reply{Queues: make([]store.Status, len(req.Wants)), Stops: a.stops, Gap: a.holds != nil, Held: a.holds}
+	ids := a.ids
 	for i, want := range req.Wants {
 		status := &reply.Queues[i]
 		status.Ready, status.Priority, status.Running = int(a.ready[i]), a.priority[i], int(a.running[i])

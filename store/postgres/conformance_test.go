@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/weir/weir"
@@ -10,8 +11,16 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	p := server(t)
+	// Other cases' migrations make every backend read its catalogs again, which would count as steps.
+	busy := server(t)
+	quiet := ownServer(t, "autovacuum=off", "shared_preload_libraries=pg_stat_statements")
+	check(quiet.Exec("CREATE EXTENSION pg_stat_statements"))
+
 	storetest.Run(t, func(t *testing.T) storetest.Fixture {
+		p := busy
+		if strings.Contains(t.Name(), "flat_cost") {
+			p = quiet
+		}
 		at := newPlace(p)
 		s, conn := open(t, at.url()), at.connect(t)
 		// The worst statistics to have are those of empty tables.
@@ -40,10 +49,3 @@ func TestAgreesWithMemory(t *testing.T) {
 	p := server(t)
 	storetest.Compare(t, func(t *testing.T) storetest.Fixture { return storetest.Fixture{Store: open(t, newPlace(p).url())} })
 }
-
-var backend = storetest.Backend{
-	NewAddress: func(t *testing.T) string { return newPlace(server(t)).url() },
-	Open:       func(ctx context.Context, url string) (weir.Store, error) { return postgres.Open(ctx, url) },
-}
-
-func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }

@@ -1,12 +1,17 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/weir/weir/internal/store"
 )
@@ -34,7 +39,7 @@ func (e *engine) add(ctx context.Context, tx store.Tx, specs []store.Spec) (ids 
 		return ids, err
 	}
 
-	if err = e.row(ctx, e.shared, call("enqueue", args...), &ids, nil); err != nil {
+	if err = e.row(ctx, e.shared, call("enqueue", args...), &ids); err != nil {
 		if mayHaveCommitted(err) {
 			err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
 		}
@@ -46,6 +51,21 @@ func (e *engine) add(ctx context.Context, tx store.Tx, specs []store.Spec) (ids 
 		}
 	}
 	return ids, nil
+}
+
+// mayHaveCommitted reports whether an enqueue that failed could have added its jobs.
+func mayHaveCommitted(err error) bool {
+	var refusal *pgconn.PgError
+	switch {
+	case errors.Is(err, store.ErrClosed), errors.As(err, new(unsentError)), pgconn.SafeToRetry(err):
+		return false
+	case !errors.As(err, &refusal), cmp.Or(refusal.SeverityUnlocalized, refusal.Severity) != "ERROR":
+		return true // the connection has ended
+	default:
+		// After its commit the call can only be cancelled, or find the server in trouble.
+		late := slices.ContainsFunc([]string{"53", "57", "58", "XX"}, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
+		return late && !strings.Contains(refusal.Where, "add_jobs(")
+	}
 }
 
 // columns returns the arguments of weir.add_jobs.

@@ -105,7 +105,7 @@ func (l *listener) subscribe(ctx context.Context, wanted []store.Notice) error {
 }
 
 func (l *listener) ask(ctx context.Context, s statement, dest any) error {
-	return l.rowsOn(ctx, l.conn, s, []any{dest}, func() error { return nil })
+	return l.rowsOn(ctx, l.conn, l.modes[l.own], s, []any{dest}, func() error { return nil })
 }
 
 // wait passes on notifications until it is time to poll. A stream of them puts

@@ -2,6 +2,8 @@ package postgres_test
 
 import (
 	"context"
+	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/storetest"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/store/postgres"
 )
@@ -24,7 +25,7 @@ var shared struct {
 }
 
 func TestMain(m *testing.M) {
-	storetest.Main(m, backend)
+	m.Run()
 	if shared.Postgres != nil {
 		check(shared.Close())
 	}
@@ -34,11 +35,7 @@ func TestMain(m *testing.M) {
 func server(t *testing.T) *testserver.Postgres {
 	t.Helper()
 	shared.Do(func() {
-		shared.Postgres, shared.err = testserver.StartPostgres("", "max_connections=200", "autovacuum=off",
-			"shared_preload_libraries=pg_stat_statements", "pg_stat_statements.max=50000")
-		if shared.err == nil {
-			shared.err = shared.Exec("CREATE EXTENSION pg_stat_statements")
-		}
+		shared.Postgres, shared.err = testserver.StartPostgres("", "max_connections=200", "autovacuum=off")
 	})
 	testserver.Require(t, shared.err)
 	return shared.Postgres
@@ -83,6 +80,57 @@ func open(t *testing.T, url string) *postgres.Store {
 	return s
 }
 
+// diary is a log that tests can read.
+type diary struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (d *diary) Write(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.text.Write(p)
+}
+
+func (d *diary) String() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.text.String()
+}
+
+func client(t *testing.T, url string) (*weir.Client, *diary) {
+	t.Helper()
+	log := &diary{}
+	return weir.New(open(t, url), &weir.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
+}
+
+// fresh returns a client of a new store on the shared server, and a connection to its schema.
+func fresh(t *testing.T) (*weir.Client, place, *pgx.Conn) {
+	t.Helper()
+	t.Parallel()
+	at := newPlace(server(t))
+	q, _ := client(t, at.url())
+	return q, at, at.connect(t)
+}
+
+func add(t *testing.T, q weir.Enqueuer, name string, options ...weir.Option) int64 {
+	t.Helper()
+	receipt, err := kind.Enqueue(t.Context(), q, name, options...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return receipt.ID
+}
+
+func run(conn *pgx.Conn, sql string) { must(conn.Exec(context.Background(), sql)) }
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got the error %v, want one with %q", err, part)
+	}
+}
+
 var kind = weir.Define[string]("q")
 
 // work runs a worker until the test ends.
@@ -102,7 +150,7 @@ func nothing(context.Context, *weir.Job[string]) error { return nil }
 // await gives up long after what it waits for should have happened.
 func await(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -78,7 +78,7 @@ type engine struct {
 	sql    map[string]string // the statements, by name
 	shared *pgxpool.Pool     // for enqueues, reads and operators' changes
 	own    *pgxpool.Pool     // for exchanges, sweeps and listening
-	mode   pgx.QueryExecMode
+	modes  map[*pgxpool.Pool]pgx.QueryExecMode
 
 	closeShared func()
 	closed      atomic.Bool
@@ -92,9 +92,8 @@ func start(ctx context.Context, shared *pgxpool.Pool, closeShared func(), option
 	if err != nil {
 		return nil, err
 	}
-	config := shared.Config()
-	e := &engine{sql: s.schema.statements(), shared: shared, closeShared: closeShared, mode: modeFor(config.ConnConfig)}
-	if e.own, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), ownConfig(config)); err != nil {
+	e := &engine{sql: s.schema.statements(), shared: shared, closeShared: closeShared}
+	if e.own, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), ownConfig(shared.Config())); err != nil {
 		return nil, err
 	}
 	var found server
@@ -107,6 +106,10 @@ func start(ctx context.Context, shared *pgxpool.Pool, closeShared func(), option
 	if err != nil {
 		e.own.Close()
 		return nil, err
+	}
+	e.modes = map[*pgxpool.Pool]pgx.QueryExecMode{}
+	for _, pool := range []*pgxpool.Pool{e.shared, e.own} {
+		e.modes[pool] = modeFor(pool.Config().ConnConfig, found.pooled)
 	}
 	e.warnings, e.watch = found.warnings(), startWatch(e, !found.pooled)
 	return &Store{store.NewHandle(e)}, nil

@@ -5,7 +5,7 @@
 SELECT weir.check_format($1);
 
 -- name: enqueue
-SELECT weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), weir.durably();
+CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL);
 
 -- name: enqueue_in
 SELECT unnest(weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15));
@@ -15,7 +15,7 @@ CALL weir.tidy($1, $2, $3);
 
 -- name: exchange
 CALL weir.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
-                   NULL, NULL, NULL, NULL, NULL);
+                   NULL, NULL, NULL, NULL, NULL, NULL);
 
 -- name: complete
 SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);

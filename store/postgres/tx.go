@@ -28,7 +28,7 @@ func (e *engine) rowsIn(ctx context.Context, tx store.Tx, s statement, dest any,
 	}
 	switch tx := store.TxOf(tx).(type) {
 	case pgx.Tx:
-		return e.rowsOn(ctx, tx, s, []any{dest}, func() error { each(); return nil })
+		return e.rowsOn(ctx, tx, txMode(tx), s, []any{dest}, func() error { each(); return nil })
 	case *sql.Tx:
 		if tx == nil {
 			return errors.New("the transaction is nil")
@@ -38,6 +38,9 @@ func (e *engine) rowsIn(ctx context.Context, tx store.Tx, s statement, dest any,
 		return fmt.Errorf("a %T is not a PostgreSQL transaction; use postgres.Tx or postgres.SQLTx", tx)
 	}
 }
+
+// txMode assumes the worst of a connection that the store has not inspected.
+func txMode(tx pgx.Tx) pgx.QueryExecMode { return modeFor(tx.Conn().Config(), true) }
 
 func sqlRows(ctx context.Context, tx *sql.Tx, query string, args []any, dest any, each func()) (err error) {
 	if args, err = asText(args); err != nil {

@@ -34,6 +34,12 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 		t.abandon(req.Lease, math.MaxInt32)
 	}
 	reply.Stops = column[int64](t.session, "stopped_holds", args{"lease": req.Lease})
+	if reply.Gap = previous != req.Heard; reply.Gap {
+		var h store.Hold
+		for range t.rows("earlier_holds", args{"lease": req.Lease, "number": req.Number}, &h.ID, &h.Queue, &h.Token) {
+			reply.Held = append(reply.Held, h)
+		}
+	}
 	return reply
 }
 

@@ -24,6 +24,6 @@ var backend = storetest.Backend{
 	},
 }
 
-func TestMain(m *testing.M) { storetest.Main(m, backend) }
+func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }

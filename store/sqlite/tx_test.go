@@ -101,7 +101,7 @@ func TestTransactionMistakesAreNamed(t *testing.T) {
 	wantError(t, enqueue(sqlite.Tx(elsewhere)), "not on the store's file")
 	check(elsewhere.Rollback())
 	wantError(t, enqueue(sqlite.Tx(nil)), "nil")
-	wantError(t, enqueue(weir.Tx{}), "zero Tx")
+	wantError(t, enqueue(weir.Tx{}), "invalid transaction: it is empty")
 }
 
 func TestWrapLeavesThePoolAsItWas(t *testing.T) {

@@ -31,7 +31,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT _micros * interval '1 microsecond' $$;
 --
 -- The tables are often empty when they are analysed, so the planner is left no
 -- choice but the index that each statement was written for.
-CREATE OR REPLACE PROCEDURE weir.begin()
+CREATE OR REPLACE PROCEDURE weir.start_afresh()
 LANGUAGE plpgsql AS $$
 BEGIN
     COMMIT;
@@ -50,20 +50,29 @@ LANGUAGE sql AS $$
     SELECT CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 $$;
 
--- Commits, which frees the locks. Then it sends the notices, and notes the time
--- if the call counts as being heard. That is a write, and so if _flush is set its
--- commit waits until all that came before is on the disk.
+-- When an exchange or a sweep was last heard, in microseconds.
+CREATE OR REPLACE FUNCTION weir.last_heard() RETURNS bigint
+LANGUAGE sql AS $$ SELECT coalesce(pg_sequence_last_value('weir.heard'), 1) $$;
+
+-- Commits, which frees the locks, and begins the call's last transaction. That
+-- sends the notices, and notes the time if the call counts as being heard. This is
+-- a write, and so if _flush is set the reply waits until all before it is on the disk.
 CREATE OR REPLACE PROCEDURE weir.finish(_notices text[], _heard_at timestamptz, _flush boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     _notice text;
+    _rang boolean;
 BEGIN
     COMMIT;
     PERFORM CASE WHEN _flush THEN weir.durably() ELSE set_config('synchronous_commit', 'off', true) END,
-            setval('weir.heard', coalesce(weir.micros(_heard_at), (SELECT last_value FROM weir.heard)));
+            setval('weir.heard', coalesce(weir.micros(_heard_at), weir.last_heard()));
     FOREACH _notice IN ARRAY _notices LOOP
-        PERFORM weir.ring(_notice)
-        WHERE _notice LIKE 'work %' OR (SELECT last_value FROM weir.awaited) > weir.micros(clock_timestamp());
+        IF _notice LIKE 'work %' OR pg_sequence_last_value('weir.awaited') > weir.micros(clock_timestamp()) THEN
+            PERFORM weir.ring(_notice);
+            _rang := true;
+        END IF;
     END LOOP;
-    COMMIT;
+    IF _rang THEN -- or a client that is slow to read the reply would keep others silent
+        COMMIT;
+    END IF;
 END $$;

@@ -1,7 +1,10 @@
 -- Adding jobs, and counting them afterwards.
 
--- Adds a job for each payload, and returns their ids. Any other array can have a
--- single element, which is then for all of them.
+-- In an enqueue, an array can have a single element that is for all jobs.
+CREATE OR REPLACE FUNCTION weir.nth(_values anyarray, _n integer) RETURNS anyelement
+LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(_values[_n], _values[1]) $$;
+
+-- Adds a job for each payload, and returns their ids.
 CREATE OR REPLACE FUNCTION weir.add_jobs(
     _format integer, _clock timestamptz, _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
@@ -10,49 +13,62 @@ LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     _now timestamptz := coalesce(_clock, clock_timestamp());
     _checked boolean := weir.check_format(_format);
+    _run CONSTANT integer := 100; -- jobs; taking one from a longer run would rewrite too much
+    _plain boolean := _delays = '{0}' AND _expires = '{0}' AND _now >= ALL (_ats);
     _ids bigint[];
+    _sizes integer[];
 BEGIN
-    WITH spec AS MATERIALIZED (
-        SELECT nextval('weir.number') AS id, payload,
-               coalesce(kind, _kinds[1]) COLLATE "C" AS kind,
-               coalesce(queue, _queues[1]) COLLATE "C" AS queue,
-               coalesce(key, _keys[1]) COLLATE "C" AS key,
-               coalesce(priority, _priorities[1]) AS priority,
-               coalesce(attempts, _attempts[1]) AS attempts,
-               coalesce(max_stalls, _max_stalls[1]) AS max_stalls,
-               coalesce(backoff, _backoffs[1]) AS backoff,
-               coalesce(timeout, _timeouts[1]) AS timeout,
-               nullif(coalesce(meta, _metas[1]), '') AS meta,
-               greatest(_now + coalesce(delay, _delays[1]), coalesce(at, _ats[1])) AS run_at,
-               nullif(coalesce(expire, _expires[1]), '0') AS expire
-        FROM (
-            SELECT unnest(_payloads) AS payload, unnest(_kinds) AS kind, unnest(_queues) AS queue, unnest(_keys) AS key,
-                   unnest(_priorities) AS priority, unnest(_attempts) AS attempts, unnest(_max_stalls) AS max_stalls,
-                   unnest(_backoffs) AS backoff, unnest(_timeouts) AS timeout, unnest(_metas) AS meta,
-                   unnest(_delays) AS delay, unnest(_ats) AS at, unnest(_expires) AS expire
-        ) AS given
-    ), jobs AS (
-        INSERT INTO weir.job
-        SELECT id, _now, backoff, timeout, attempts, max_stalls, priority, queue, key, kind, meta, payload FROM spec
+    -- Nothing is read back, so a producer's role need not be able to see jobs.
+    SELECT array_agg(nextval('weir.number')), array_agg(length(_payloads[n]) + length(weir.nth(_metas, n))) INTO _ids, _sizes
+    FROM generate_series(1, cardinality(_payloads)) AS n;
+    INSERT INTO weir.job
+    SELECT _ids[n], _now, weir.nth(_backoffs, n), weir.nth(_timeouts, n), weir.nth(_attempts, n), weir.nth(_max_stalls, n),
+           weir.nth(_priorities, n), weir.nth(_queues, n), weir.nth(_keys, n), weir.nth(_kinds, n), nullif(weir.nth(_metas, n), ''), _payloads[n]
+    FROM generate_series(1, cardinality(_payloads)) AS n;
+
+    IF _plain AND cardinality(_queues) + cardinality(_keys) + cardinality(_priorities) = 3 THEN -- one lane, so nothing to sort
+        FOR _n IN 1..cardinality(_ids) BY _run LOOP
+            INSERT INTO weir.arrival (seq, run_at, priority, scheduled, rings, queue, key, ids, sizes)
+            VALUES (_ids[_n], _now, _priorities[1], false, _n = 1, _queues[1], _keys[1], _ids[_n:_n + _run - 1], _sizes[_n:_n + _run - 1]);
+        END LOOP;
+        RETURN _ids;
+    END IF;
+
+    WITH spec AS (
+        SELECT id, size, weir.nth(_queues, n) COLLATE "C" AS queue, weir.nth(_keys, n) COLLATE "C" AS key,
+               weir.nth(_priorities, n) AS priority, nullif(weir.nth(_expires, n), '0') AS expire,
+               greatest(_now + weir.nth(_delays, n), weir.nth(_ats, n)) AS run_at
+        FROM (SELECT generate_series(1, cardinality(_ids)) AS n, unnest(_ids) AS id, unnest(_sizes) AS size) AS added
     ), statuses AS (
         INSERT INTO weir.status (id, queue, run_at, updated_at, expires_at, scheduled, expiring)
         SELECT id, queue, run_at, _now, run_at + expire, run_at > _now, expire IS NOT NULL
         FROM spec
-        WHERE run_at > _now OR expire IS NOT NULL
-    ), arrivals AS (
-        -- A run has up to 100 jobs. Taking one job from a longer one would rewrite too much.
-        INSERT INTO weir.arrival (seq, run_at, priority, scheduled, rings, queue, key, ids, sizes)
-        SELECT min(id), min(run_at), priority, scheduled, min(id) = min(min(id)) OVER (PARTITION BY queue), queue, key,
-               array_agg(id ORDER BY id), array_agg(size ORDER BY id)
-        FROM (
-            SELECT id, run_at, priority, run_at > _now AS scheduled, queue, key, length(payload) + coalesce(length(meta), 0) AS size,
-                   (row_number() OVER (PARTITION BY queue, key, priority ORDER BY id) - 1) / 100 AS run
-            FROM spec
-        ) AS numbered
-        GROUP BY queue, key, priority, run, scheduled
+        WHERE NOT _plain AND (run_at > _now OR expire IS NOT NULL)
+    ), lanes AS (
+        SELECT queue, key, priority, run_at > _now AS scheduled, min(run_at) AS run_at,
+               array_agg(id ORDER BY id) AS ids, array_agg(size ORDER BY id) AS sizes, row_number() OVER (PARTITION BY queue) = 1 AS rings
+        FROM spec
+        GROUP BY 1, 2, 3, 4
     )
-    SELECT array_agg(id) INTO _ids FROM spec;
+    INSERT INTO weir.arrival (seq, run_at, priority, scheduled, rings, queue, key, ids, sizes)
+    SELECT ids[n], run_at, priority, scheduled, rings AND n = 1, queue, key, ids[n:n + _run - 1], sizes[n:n + _run - 1]
+    FROM lanes, generate_series(1, cardinality(ids), _run) AS n;
     RETURN _ids;
+END $$;
+
+-- Adds jobs in a transaction of their own, and then waits for the disk. Workers
+-- hear of them meanwhile. That is safe, because a claim waits for the disk too.
+CREATE OR REPLACE PROCEDURE weir.add_durably(
+    _format integer, _clock timestamptz, _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
+    _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
+    _delays interval[], _ats timestamptz[], _expires interval[], INOUT ids bigint[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _async text := set_config('synchronous_commit', 'off', true);
+BEGIN
+    ids := weir.add_jobs(_format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
+                         _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _ats, _expires);
+    CALL weir.finish('{}', NULL, true);
 END $$;
 
 -- The arrivals that a queue has yet to count. They are found by the transactions
@@ -128,7 +144,7 @@ DECLARE
 BEGIN
     FOREACH _name IN ARRAY _queues LOOP
         FOR _round IN 1..50 LOOP -- enough for the largest enqueue
-            CALL weir.begin();
+            CALL weir.start_afresh();
             EXIT WHEN NOT pg_try_advisory_xact_lock(weir.space(), weir.queue_lock(_name));
             _old := weir.get_queue(_name);
             _q := weir.absorb(_old, coalesce(_clock, clock_timestamp()));

@@ -91,6 +91,16 @@ BEGIN
         ORDER BY l.pass, l.ticket
         LIMIT _n + 1
     ) AS first;
+    IF _n = 1 AND want.slots > 0 AND want.room > 0 THEN
+        _deal := weir.deal(tier, _lanes, 1);
+        _read := weir.take_first(_old[1], _deal.served[1], _lease, _token, _now);
+        tier := _deal.tier;
+        want := ROW(want.count - 1, want.slots - 1, want.bytes, want.room - _read.size);
+        ids := _read.ids;
+        started := _read.started;
+        RETURN;
+    END IF;
+
     LOOP
         _deal := weir.deal(tier, _lanes, _n);
         _read := weir.read_deal(_deal.served, _deal.taken, _deal.turns, want);
@@ -148,13 +158,13 @@ BEGIN
     q.running := q.running + cardinality(ids);
 END $$;
 
--- Reads the jobs that a lease has just claimed, in order of id, as an array for
--- each column. The few that have a status or a checkpoint get them from a second set.
-CREATE OR REPLACE FUNCTION weir.read_claims(_lease bigint, _token bigint, OUT jobs record, OUT statuses record)
+-- Reads the jobs that have just been claimed, in order of id, as an array for each
+-- column. The few that have a status or a checkpoint get them from a second set.
+CREATE OR REPLACE FUNCTION weir.read_claims(_ids bigint[], OUT jobs record, OUT statuses record)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    _runs int8range[] := ARRAY(SELECT unnest(ids) FROM weir.held WHERE lease = _lease AND token = _token ORDER BY 1);
+    _runs int8multirange := weir.ranges(_ids);
 BEGIN
     SELECT array_agg(id), array_agg(kind), array_agg(key), array_agg(priority), array_agg(created_at), array_agg(attempts),
            array_agg(max_stalls), array_agg(backoff), array_agg(timeout), array_agg(meta), array_agg(payload)

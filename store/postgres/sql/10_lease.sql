@@ -13,12 +13,10 @@ LANGUAGE sql STABLE AS $$ SELECT _lease # (weir.space()::bigint << 32) $$;
 CREATE OR REPLACE FUNCTION weir.hear(_now timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _silence bigint := weir.micros(_now) - (SELECT last_value FROM weir.heard);
+    _silence bigint := weir.micros(_now) - weir.last_heard();
     _l record;
 BEGIN
-    IF _silence <= 100000 / 3 THEN -- short even for the shortest lease
-        RETURN;
-    ELSIF NOT EXISTS (SELECT FROM weir.lease_record WHERE _silence > ttl / 3) THEN
+    IF NOT EXISTS (SELECT FROM weir.lease_record WHERE _silence > ttl / 3) THEN
         RETURN;
     END IF;
     -- Of all the calls that end it together, only the first may count it.
@@ -35,19 +33,27 @@ END $$;
 -- Extends a lease, and returns the number of its previous exchange, or NULL if it
 -- is lost. With a name, a lease that is not known is opened.
 CREATE OR REPLACE FUNCTION weir.renew(
-    _lease bigint, _number bigint, _ttl bigint, _name text, _queues text[], _concurrency integer, _now timestamptz) RETURNS bigint
+    _lease bigint, _number bigint, _heard bigint, _ttl bigint, _name text, _queues text[], _concurrency integer, _now timestamptz)
+RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     _previous bigint;
     _lost boolean;
 BEGIN
     PERFORM pg_advisory_xact_lock(weir.lease_lock(_lease));
+    IF weir.micros(_now) - weir.last_heard() > 100000 / 3 THEN -- a third of the shortest lease
+        PERFORM weir.hear(_now);
+    END IF;
+    UPDATE weir.lease SET number = _number, ttl = _ttl, seen_at = _now
+    WHERE id = _lease AND number = _heard AND _heard < _number AND NOT (SELECT lost FROM weir.worker WHERE lease = _lease);
+    IF FOUND THEN
+        RETURN _heard;
+    END IF;
+
     SELECT number, lost INTO _previous, _lost FROM weir.lease_record WHERE id = _lease;
     IF NOT _lost AND _number <= _previous THEN
         RAISE 'exchange % has been overtaken', _number USING ERRCODE = 'WE002';
-    END IF;
-    PERFORM weir.hear(_now);
-    IF _previous IS NOT NULL AND NOT _lost THEN
+    ELSIF NOT _lost THEN
         UPDATE weir.lease SET number = _number, ttl = _ttl, seen_at = _now WHERE id = _lease AND number = _previous;
         RETURN _previous;
     ELSIF _lost OR _name IS NULL THEN

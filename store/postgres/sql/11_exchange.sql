@@ -42,13 +42,14 @@ END $$;
 -- reply has the time, the ids claimed in order and those of them that are started,
 -- and for each want: how many it got, the ready jobs left and their priority, the
 -- jobs running, and when the next is due. It is NULL if the lease is lost.
+-- holds is NULL unless there is a gap.
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz, _lease bigint, _number bigint, _heard bigint, _ttl bigint, _close boolean,
     _worker text, _worker_queues text[], _concurrency integer,
     _names text[], _counts integer[], _slots integer[], _bytes bigint[],
     _verbs text[], _queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _rans interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
-    INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT notices text[])
+    INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT holds json, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
@@ -58,6 +59,8 @@ DECLARE
     _old weir.queue;
     _q weir.queue;
     _r record;
+    _has_news boolean;
+    _handed bigint[];
     _ids bigint[] := '{}';
     _started bigint[];
     _claimed integer[];
@@ -66,9 +69,9 @@ DECLARE
     _running bigint[];
     _due timestamptz[];
 BEGIN
-    CALL weir.begin();
+    CALL weir.start_afresh();
     notices := '{}';
-    _previous := weir.renew(_lease, _number, _ttl, _worker, _worker_queues, _concurrency, _now);
+    _previous := weir.renew(_lease, _number, _heard, _ttl, _worker, _worker_queues, _concurrency, _now);
     IF _previous IS NULL THEN
         CALL weir.finish(notices, _now, false);
         RETURN;
@@ -84,20 +87,35 @@ BEGIN
 
     FOR _i IN 1..cardinality(_names) LOOP
         _old := weir.get_queue(_names[_i]);
-        _q := weir.absorb(_old, _now);
+        _q := _old;
+        IF _verbs = '{succeed}' AND _queues[1] = _q.name AND _previous <= _heard THEN
+            _q := weir.succeed_at_once(_q, _lease, _tokens[1], _first_ids[1], _last_ids[1], _rans[1], _data[1], _now);
+        END IF;
+        _has_news := (_q.name = ANY (_queues)) IS TRUE AND _q.succeeded = _old.succeeded;
+
+        _handed := NULL;
+        IF _q.runnable = 0 AND _slots[_i] > 0 AND _room > 0 AND NOT _has_news AND _previous <= _heard THEN
+            _r := weir.hand_over(_q, _lease, _number, _now);
+            _q := _r.q;
+            _handed := _r.ids;
+            _room := _room - _r.size;
+        END IF;
+        IF _handed IS NULL THEN
+            _q := weir.absorb(_q, _now);
+        END IF;
         IF _previous > _heard THEN
             _q := (weir.settle(_q, _lease, weir.steps_for_held('release', _lease, _q.name, _heard), _now)).q;
         END IF;
-        IF _q.name = ANY (_queues) THEN
+        IF _has_news THEN
             _q := weir.take_in(_q, _lease, _now, _verbs, _queues, _tokens, _first_ids, _last_ids, _rans, _delays, _data, _checkpoints);
         END IF;
         IF _i <= cardinality(_counts) THEN
             _r := weir.claim(_q, (_counts[_i], _slots[_i], _bytes[_i], _room)::weir.want, _lease, _number, _now);
             _q := _r.q;
             _room := (_r.want).room;
-            _ids := _ids || _r.ids;
-            _started := _started || _r.started;
-            _claimed[_i] := cardinality(_r.ids);
+            _ids := _ids || _handed || _r.ids;
+            _started := _started || _handed || _r.started;
+            _claimed[_i] := cardinality(_handed || _r.ids);
             _ready[_i] := _r.ready;
             _priority[_i] := _r.priority;
             _running[_i] := _q.running;
@@ -109,7 +127,7 @@ BEGIN
 
     IF _close THEN
         IF _ids <> '{}' THEN -- they are about to be taken back
-            _r := weir.read_claims(_lease, _number);
+            _r := weir.read_claims(_ids);
             jobs := _r.jobs;
             statuses := _r.statuses;
         END IF;
@@ -119,9 +137,13 @@ BEGIN
     CALL weir.finish(notices, _now, _close OR _ids <> '{}' OR cardinality(_verbs) > 0);
 
     IF _ids <> '{}' AND NOT _close THEN
-        _r := weir.read_claims(_lease, _number);
+        _r := weir.read_claims(_ids);
         jobs := _r.jobs;
         statuses := _r.statuses;
     END IF;
     stops := ARRAY(SELECT id FROM weir.stop WHERE lease = _lease ORDER BY id);
+    IF _previous <> _heard THEN
+        SELECT coalesce(json_agg(h ORDER BY id), '[]') INTO holds
+        FROM (SELECT weir.each_id(ids) AS id, queue, token FROM weir.held WHERE lease = _lease AND token < _number) AS h;
+    END IF;
 END $$;

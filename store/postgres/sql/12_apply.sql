@@ -52,7 +52,7 @@ DECLARE
     _old weir.queue;
     _q weir.queue;
 BEGIN
-    CALL weir.begin();
+    CALL weir.start_afresh();
     notices := '{}';
     -- A job that is committed after this is left alone, as it may not be in its lane.
     SELECT array_agg(id), array_agg(j.queue), coalesce(array_agg(DISTINCT j.queue), '{}') INTO _ids, _queues, _names
@@ -84,7 +84,7 @@ DECLARE
     _old weir.queue;
     _q weir.queue;
 BEGIN
-    CALL weir.begin();
+    CALL weir.start_afresh();
     _old := weir.lock_queue(_name);
     _q := _old;
     _q.paused := coalesce(_paused, _q.paused);
@@ -109,7 +109,7 @@ DECLARE
     _tier weir.tier;
     _r record;
 BEGIN
-    CALL weir.begin();
+    CALL weir.start_afresh();
     _old := weir.lock_queue(_name);
     _q := weir.absorb(_old, _now);
     DELETE FROM weir.key WHERE queue = _name AND key = _key RETURNING * INTO _was;

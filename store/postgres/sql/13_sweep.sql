@@ -10,7 +10,7 @@ DECLARE
     _q weir.queue;
 BEGIN
     FOR _found IN SELECT DISTINCT ON (queue) queue, xact FROM weir.arrival ORDER BY queue, xact LOOP
-        CALL weir.begin();
+        CALL weir.start_afresh();
         _old := weir.lock_queue(_found.queue);
         _q := _old;
         IF _found.xact < _q.seen_below AND _found.xact <> ALL (_q.unseen)
@@ -32,7 +32,7 @@ DECLARE
     _r record;
 BEGIN
     FOR _lease IN SELECT id FROM weir.lease_record WHERE lost OR expires_at <= _now ORDER BY id LOOP
-        CALL weir.begin();
+        CALL weir.start_afresh();
         -- It may be renewing, or have a handler that is committing.
         CONTINUE WHEN NOT pg_try_advisory_xact_lock(weir.lease_lock(_lease));
         PERFORM FROM weir.worker WHERE lease = _lease FOR UPDATE SKIP LOCKED;
@@ -62,7 +62,7 @@ BEGIN
         FROM (SELECT queue, id FROM weir.status WHERE expiring AND expires_at <= _now ORDER BY expires_at, id LIMIT 1000) AS due
         GROUP BY queue
     LOOP
-        CALL weir.begin();
+        CALL weir.start_afresh();
         _old := weir.lock_queue(_found.queue);
         _q := weir.absorb_all(_old, _now);
         _r := weir.move(_q, NULL, ARRAY(
@@ -138,7 +138,7 @@ BEGIN
         WHERE r.excess > 0 OR oldest.finished_at <= r.cutoff
     LOOP
         EXIT WHEN _budget <= 0;
-        CALL weir.begin();
+        CALL weir.start_afresh();
         _old := weir.lock_queue(_found.name);
         _r := weir.prune(_old, _found.state, _found.finished_at, _defaults, _budget, _now);
         _budget := _r.budget;
@@ -167,7 +167,7 @@ BEGIN
         ) AS spent
         GROUP BY queue, priority
     LOOP
-        CALL weir.begin();
+        CALL weir.start_afresh();
         _old := weir.lock_queue(_found.queue);
         _tier := weir.get_tier(_found.queue, _found.priority);
         WITH gone AS (DELETE FROM weir.lane WHERE ctid = ANY (_found.tids) AND head IS NULL AND since <= _cutoff RETURNING 1)
@@ -191,7 +191,7 @@ DECLARE
     _name text;
 BEGIN
     FOR _name IN SELECT name FROM weir.queue_name WHERE weir.is_spent(weir.get_queue(name)) LOOP
-        CALL weir.begin();
+        CALL weir.start_afresh();
         CONTINUE WHEN NOT weir.is_spent(weir.lock_queue(_name));
         DELETE FROM weir.queue WHERE name = _name;
         DELETE FROM weir.queue_name WHERE name = _name;
@@ -208,7 +208,7 @@ DECLARE
     _stalled weir.job_brief[];
     _expired weir.job_brief[];
 BEGIN
-    CALL weir.begin();
+    CALL weir.start_afresh();
     more := false;
     notices := '{}';
     UPDATE weir.meta SET swept_at = _now WHERE swept_at <= _now - _interval OR swept_at > _now + _interval;
@@ -218,20 +218,20 @@ BEGIN
     PERFORM weir.hear(_now);
 
     -- Each part starts by freeing the locks of the last.
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_arrivals(_now, more);
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_leases(_now, more, notices, _stalled);
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_expired(_now, more, notices, _expired);
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_finished(_now, _defaults, more);
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_lanes(_now, more);
-    CALL weir.begin();
+    CALL weir.start_afresh();
     CALL weir.sweep_queues();
     IF more THEN
-        CALL weir.begin();
+        CALL weir.start_afresh();
         UPDATE weir.meta SET swept_at = 'epoch';
     END IF;
     CALL weir.finish(notices, _now, notices <> '{}');

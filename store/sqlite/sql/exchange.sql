@@ -1,6 +1,9 @@
 -- name: unheard_holds
 SELECT id FROM weir_held WHERE lease = :lease AND token > :heard ORDER BY id;
 
+-- name: earlier_holds
+SELECT id, queue, token FROM weir_held WHERE lease = :lease AND token < :number ORDER BY id;
+
 -- name: get_hold
 SELECT stop IS 'delete' FROM weir_held
 WHERE id = :id AND lease = :lease AND token = :token AND queue = :queue;

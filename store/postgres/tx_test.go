@@ -1,0 +1,120 @@
+package postgres_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/lib/pq"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/store/postgres"
+)
+
+func TestDatabaseSQLTransactions(t *testing.T) {
+	for _, driver := range []string{"pgx", "postgres"} {
+		t.Run(driver, func(t *testing.T) {
+			q, at, conn := fresh(t)
+			run(conn, "CREATE TABLE orders (item text)")
+			db := must(sql.Open(driver, at.direct))
+			t.Cleanup(func() { check(db.Close()) })
+
+			const awkward = `a, "b" {c} \d 'e' NULL`
+			enqueue := func(end func(*sql.Tx) error) []weir.Receipt {
+				tx := must(db.Begin())
+				receipts := must(q.In(postgres.SQLTx(tx)).Enqueue(t.Context(),
+					kind.Spec(awkward, weir.Key(awkward), weir.Meta("m", awkward)), kind.Spec("later", weir.Key("NULL"), weir.Delay(time.Hour))))
+				check(end(tx))
+				return receipts
+			}
+			enqueue((*sql.Tx).Rollback)
+			receipts := enqueue((*sql.Tx).Commit)
+			equal(t, "jobs", scalar[[]string](conn, "SELECT array_agg(key || ' ' || state ORDER BY id) FROM jobs"), []string{awkward + " ready", "NULL scheduled"})
+
+			work(t, weir.Worker{Client: q}, func(ctx context.Context, j *weir.Job[string]) error {
+				tx := must(db.Begin())
+				must(tx.Exec("INSERT INTO orders VALUES ($1)", j.Args))
+				return errors.Join(j.SetResult(j.Args), j.CompleteIn(ctx, postgres.SQLTx(tx)), tx.Commit())
+			})
+			job := awaitState(t, q, receipts[0].ID, weir.Succeeded)
+			equal(t, "result and metadata", []any{job.Result, job.Meta["m"]}, []any{job.Payload, awkward})
+			equal(t, "the handler's write", scalar[string](conn, "SELECT item FROM orders"), awkward)
+		})
+	}
+}
+
+func begin(t *testing.T, at place, level pgx.TxIsoLevel) pgx.Tx {
+	return must(at.connect(t).BeginTx(t.Context(), pgx.TxOptions{IsoLevel: level}))
+}
+
+// Whatever waited for the open transaction would wait for ever.
+func TestAnOpenTransactionHoldsNobodyUpAndIsNotSkipped(t *testing.T) {
+	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable} {
+		t.Run(string(level), func(t *testing.T) {
+			q, at, _ := fresh(t)
+			work(t, weir.Worker{Client: q}, nothing)
+			pair := func(tx pgx.Tx) []int64 {
+				in := q.In(postgres.Tx(tx))
+				return []int64{add(t, in, "1", weir.Key("a")), add(t, in, "2", weir.Key("a"))}
+			}
+			finish := func(tx pgx.Tx, ids []int64) {
+				check(tx.Commit(t.Context()))
+				for _, id := range ids {
+					awaitState(t, q, id, weir.Succeeded)
+				}
+			}
+
+			early := begin(t, at, level)
+			earlyIDs := pair(early)
+			for range 3 {
+				late := begin(t, at, level)
+				finish(late, pair(late))
+				awaitState(t, q, add(t, q, "alone", weir.Key("a")), weir.Succeeded)
+			}
+			check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Weight: 2}))
+			finish(early, earlyIDs)
+			await(t, "all are counted", func() bool { return must(q.Stats(t.Context()))[0].Succeeded == 11 })
+		})
+	}
+}
+
+func TestACompletionCannotCommitOnceItsJobIsGone(t *testing.T) {
+	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead} {
+		t.Run(string(level), func(t *testing.T) {
+			q, at, conn := fresh(t)
+			run(conn, "CREATE TABLE orders (item text)")
+			id, l := add(t, q, "a"), newLease(t, at)
+			success := l.start(1)[0]
+
+			tx := begin(t, at, level)
+			must(tx.Exec(t.Context(), "INSERT INTO orders VALUES ('anvil')"))
+			check(l.store.Complete(t.Context(), postgres.Tx(tx), l.id, &success))
+			l.close()
+
+			if err := tx.Commit(t.Context()); err == nil {
+				t.Error("the commit went through")
+			}
+			equal(t, "orders", scalar[int](conn, "SELECT count(*) FROM orders"), 0)
+			equal(t, "state", must(q.Get(t.Context(), id)).State, weir.Ready)
+		})
+	}
+}
+
+func TestATransactionCanBePreparedWithoutNotifications(t *testing.T) {
+	t.Parallel()
+	at := newPlace(ownServer(t, "max_prepared_transactions=1"))
+	q, _ := client(t, at.url())
+	work(t, weir.Worker{Client: q}, nothing)
+
+	conn := at.connect(t)
+	run(conn, "BEGIN; SET LOCAL weir_option.notify = off")
+	id := scalar[int64](conn, `SELECT enqueue('q', '"a"')`)
+	run(conn, "PREPARE TRANSACTION 'two'")
+	awaitState(t, q, add(t, q, "meanwhile"), weir.Succeeded)
+	run(conn, "COMMIT PREPARED 'two'")
+	awaitState(t, q, id, weir.Succeeded)
+}

@@ -1,0 +1,117 @@
+package postgres_test
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir/weir"
+)
+
+func backlog(n, keys int) (specs []weir.Spec) {
+	for i := range n {
+		specs = append(specs, kind.Spec("", weir.Key(string(rune('a'+i%keys)))))
+	}
+	return specs
+}
+
+// A plain VACUUM stands in for autovacuum, which would do the same at times of its own.
+func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
+	t.Parallel()
+	p := ownServer(t, "autovacuum=off", "shared_preload_libraries=pg_stat_statements")
+	check(p.Exec("CREATE EXTENSION pg_stat_statements"))
+	at := newPlace(p)
+	q, _ := client(t, at.url())
+	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{Keep: time.Microsecond}))
+	conn, l := at.connect(t), newLease(t, at)
+	buffers := func() int {
+		return scalar[int](conn, "SELECT coalesce(sum(shared_blks_hit + shared_blks_read), 0) FROM pg_stat_statements WHERE query LIKE 'CALL %.exchange(%'")
+	}
+
+	var sizes, costs []int
+	for round := range 10 {
+		snapshot := begin(t, at, pgx.RepeatableRead)
+		if round == 3 {
+			must(snapshot.Exec(t.Context(), "SELECT count(*) FROM job"))
+		}
+		must(q.Enqueue(t.Context(), backlog(4000, 5)...))
+		before := buffers()
+		for done := 0; done < 4000; {
+			done += l.finish(20)
+		}
+		costs = append(costs, buffers()-before)
+		l.sweep()
+		run(conn, "VACUUM")
+		check(snapshot.Rollback(t.Context()))
+		sizes = append(sizes, scalar[int](conn, "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relnamespace = user::regnamespace AND relkind = 'r'"))
+	}
+
+	t.Logf("bytes %v, buffers %v", sizes, costs)
+	equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM job"), 0)
+	if sizes[9] > slices.Max(sizes[:7]) {
+		t.Errorf("the store keeps growing: %v", sizes)
+	}
+	if usual := costs[2]; costs[3] > 2*usual || costs[9] > usual*5/4 {
+		t.Errorf("claims touch more buffers under the snapshot, or after it: %v", costs)
+	}
+}
+
+func TestArrivalsDoNotPileUpWithNoWorker(t *testing.T) {
+	q, _, conn := fresh(t)
+	for range 1200 {
+		add(t, q, "a")
+	}
+	equal(t, "arrivals", scalar[int](conn, "SELECT count(*) FROM arrival"), 200)
+	equal(t, "ready", must(q.Stats(t.Context()))[0].Ready, 1200)
+}
+
+func TestRebaseKeepsTheOrder(t *testing.T) {
+	t.Parallel()
+	order := func(offset int64) string {
+		at := newPlace(server(t))
+		q, _ := client(t, at.url())
+		conn, l := at.connect(t), newLease(t, at)
+		check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Weight: 3}))
+		must(q.Enqueue(t.Context(), backlog(40, 2)...))
+		l.sweep()
+		run(conn, fmt.Sprintf("UPDATE lane SET pass = pass + %d; UPDATE tier SET level = level + %[1]d, top = top + %[1]d", offset))
+		for _, n := range []int{1, 5, 5, 5} {
+			l.finish(n)
+			add(t, q, "", weir.Key("c"))
+		}
+		equal(t, "the level has come down", scalar[int64](conn, "SELECT level FROM tier") < 1<<52, true)
+		return l.keys
+	}
+	equal(t, "order", order(1<<52), order(0))
+}
+
+// The new server's transaction ids are far below those in the dump.
+func TestADumpCanBeRestoredOnAnotherServer(t *testing.T) {
+	t.Parallel()
+	from, to := ownServer(t), ownServer(t)
+	q, _ := client(t, from.URL("postgres"))
+	check(from.Exec("DO $$ BEGIN FOR i IN 1..5000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$"))
+	counted := add(t, q, "counted")
+	check(q.SetKey(t.Context(), "q", "", weir.KeySettings{Weight: 2}))
+	arriving := add(t, q, "arriving")
+
+	restore := exec.Command(filepath.Join(to.Bin, "psql"), "-X", "-v", "ON_ERROR_STOP=1", to.URL("postgres"))
+	restore.Stdin = strings.NewReader(string(must(exec.Command(filepath.Join(from.Bin, "pg_dump"), "--schema=weir", from.URL("postgres")).Output())))
+	if output, err := restore.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+
+	q, _ = client(t, to.URL("postgres")+"&migrate=false")
+	fresh := add(t, q, "new")
+	work(t, weir.Worker{Client: q}, nothing)
+	for _, id := range []int64{counted, arriving, fresh, add(t, q, "newer")} {
+		awaitState(t, q, id, weir.Succeeded)
+	}
+	equal(t, "succeeded", must(q.Stats(t.Context()))[0].Succeeded, 4)
+}

@@ -1,0 +1,49 @@
+package postgres_test
+
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func TestAnEnqueueNotifiesUnlessAnotherIsDoingSo(t *testing.T) {
+	_, at, conn := fresh(t)
+	listener, channel := at.connect(t), scalar[string](conn, "SELECT channel()")
+	run(listener, "LISTEN "+pgx.Identifier{channel}.Sanitize())
+	next := func() string { return must(listener.WaitForNotification(t.Context())).Payload }
+
+	// An open transaction keeps nobody silent until it has begun to commit.
+	open := at.connect(t)
+	run(open, "BEGIN; SELECT enqueue('open')")
+	run(conn, "SELECT enqueue_many('many', array_fill('1'::text, ARRAY[1000]))")
+	equal(t, "notice", next(), "work many")
+
+	run(open, "SET CONSTRAINTS ALL IMMEDIATE")
+	run(conn, "SELECT enqueue('silent')")
+	run(open, "COMMIT")
+	run(conn, "SELECT enqueue('last')")
+	equal(t, "notices", []string{next(), next()}, []string{"work open", "work last"})
+}
+
+func TestAWatcherHearsOfSilentJobsAndOutlivesItsConnection(t *testing.T) {
+	_, at, conn := fresh(t)
+	heard := make(chan string, 1000)
+	defer store.Of(open(t, at.url())).Watch(store.Work, []string{"q"}, func(queue string) { heard <- queue })()
+	expect := func(what string) {
+		await(t, what, func() bool { return len(heard) > 0 })
+		equal(t, "queue", <-heard, "q")
+	}
+	expect("it has first looked")
+
+	run(conn, "SET weir_option.notify = off; SELECT enqueue('q')")
+	expect("it finds the silent job")
+
+	equal(t, "listeners ended", scalar[int](conn, `
+		SELECT count(pg_terminate_backend(pid, 60000)) FROM pg_stat_activity
+		WHERE usename = user AND query LIKE '%signals%' AND pid <> pg_backend_pid()`), 1)
+	expect("it has looked again")
+	run(conn, "RESET weir_option.notify; SELECT enqueue('q')")
+	expect("it hears of the next job")
+}
