@@ -85,7 +85,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if err != nil || len(filter.States) == 0 {
 		return 0, err
 	}
-	last, err := c.lastID(ctx)
+	last, err := c.lastIDs(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -95,8 +95,8 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 		}
 		var ids []int64
 		for i := range jobs {
-			if jobs[i].ID <= last {
-				ids = append(ids, jobs[i].ID)
+			if id := jobs[i].ID; id <= last[id%int64(len(last))] {
+				ids = append(ids, id)
 			}
 		}
 		if !b.DryRun {
@@ -107,7 +107,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 		if done += len(ids); b.Progress != nil {
 			b.Progress(done)
 		}
-		if !filter.Newest && jobs[len(jobs)-1].ID >= last {
+		if !filter.Newest && jobs[len(jobs)-1].ID >= slices.Max(last) {
 			break
 		}
 	}
@@ -139,13 +139,16 @@ func (b *Bulk) resolve() (action store.Action, f Filter, err error) {
 	return action, f, nil
 }
 
-// lastID returns the highest id in the store, or 0.
-func (c *Client) lastID(ctx context.Context) (int64, error) {
+// lastIDs is as for [store.Partitioned], on any store.
+func (c *Client) lastIDs(ctx context.Context) ([]int64, error) {
+	if s, ok := c.store.(store.Partitioned); ok {
+		return s.LastIDs(ctx)
+	}
 	for jobs, err := range c.pages(ctx, Filter{Newest: true, Limit: 1}, true) {
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		return jobs[0].ID, nil
+		return []int64{jobs[0].ID}, nil
 	}
-	return 0, nil
+	return []int64{0}, nil
 }

@@ -21,7 +21,8 @@ type QueueSettings struct {
 	// KeepFailed is how long failed, cancelled and expired jobs are kept. The
 	// default is 30 days.
 	KeepFailed time.Duration
-	// KeepCount is the most jobs kept in each final state. The default is 1,000,000.
+	// KeepCount is the most jobs kept in each final state. The default is
+	// 1,000,000, or 100,000 on Redis.
 	KeepCount int
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -33,22 +32,28 @@ func TestEveryWorkloadFillsItsRows(t *testing.T) {
 }
 
 // Each trial starts a server, so this takes only what calls on the peers in a new way.
-func TestWorkloadsOnPostgres(t *testing.T) {
-	dir, err := os.MkdirTemp("", "weir-bench-") // a server's user must be able to reach it
-	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
-		t.Fatal(err)
+func TestWorkloadsOnServers(t *testing.T) {
+	for names, l := range map[string]lineup{"single,lateness,wal,snapshot": onPostgres, "drain,bulk,lateness,memory,scripts": onRedis} {
+		t.Run(l.name, func(t *testing.T) {
+			t.Parallel()
+			dir, err := os.MkdirTemp("", "weir-bench-") // a server's user must be able to reach it
+			if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
+				t.Fatal(err)
+			}
+			defer func() { _ = os.RemoveAll(dir) }()
+			if err := nodePeers(); err != nil {
+				t.Log("leaving out the peers that run in Node:", err)
+				l.peers = slices.DeleteFunc(slices.Clone(l.peers), func(s *system) bool { return s == graphile || s == bullMQ })
+			}
+			_, err = l.prepare(options{dir: dir})
+			testserver.Require(t, err)
+			workloads, _ := l.selectWorkloads(names)
+			checkWorkloads(t, l, dir, workloads...)
+		})
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	l := onPostgres
-	if _, err := exec.LookPath("npm"); err != nil {
-		t.Log("leaving out Graphile Worker, which needs Node")
-		l.peers = []*system{riverPostgres}
-	}
-	_, err = l.prepare(options{dir: dir, peers: len(l.peers) > 1})
-	testserver.Require(t, err)
-	workloads, _ := l.selectWorkloads("single,lateness,wal,snapshot")
-	checkWorkloads(t, l, dir, workloads...)
 }
+
+var nodePeers = sync.OnceValue(installNodePeers)
 
 func TestEveryTargetHasARow(t *testing.T) {
 	for _, l := range lineups {

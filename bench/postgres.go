@@ -56,7 +56,7 @@ func preparePostgres(o options) (string, error) {
 	}
 	version, err := queryValue[string](context.Background(), s.address(), "SELECT split_part(version(), ' ', 2)")
 	if err == nil && o.peers {
-		err = installGraphile()
+		err = installNodePeers()
 	}
 	return fmt.Sprintf("PostgreSQL %s on loopback, with fsync on, %s, and ANALYZE and CHECKPOINT after a fill",
 		version, strings.Join(postgresSettings[:2], ", ")), errors.Join(err, s.Close())

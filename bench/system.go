@@ -65,7 +65,7 @@ type lineup struct {
 	prepare func(o options) (string, error)
 }
 
-var lineups = []lineup{onSQLite, onPostgres}
+var lineups = []lineup{onSQLite, onPostgres, onRedis}
 
 func lineupNamed(name string) (lineup, error) {
 	if i := slices.IndexFunc(lineups, func(l lineup) bool { return l.name == name }); i >= 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/bench"
 	"github.com/weir/weir/store/postgres"
+	"github.com/weir/weir/store/redis"
 	"github.com/weir/weir/store/sqlite"
 )
 
@@ -33,6 +34,21 @@ var weirPostgres = &system{
 	newStore: newPostgresServer,
 	open: func(ctx context.Context, url string) (queue, error) {
 		db, err := postgres.Open(ctx, url)
+		if err != nil {
+			return nil, err
+		}
+		return weirQueue{bench.NewQueue(db, "bench"), db}, nil
+	},
+}
+
+var weirRedis = &system{
+	name:     "weir",
+	modules:  []string{"github.com/redis/go-redis/v9"},
+	settings: "its Redis store at its defaults, with history kept",
+	slots:    []int{10, 100},
+	newStore: newRedisServer,
+	open: func(ctx context.Context, url string) (queue, error) {
+		db, err := redis.Open(ctx, url)
 		if err != nil {
 			return nil, err
 		}

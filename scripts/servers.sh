@@ -69,4 +69,5 @@ need() {
 use_servers
 need initdb postgresql postgresql postgresql@18 /usr/lib/postgresql/*/bin /usr/pgsql-*/bin /opt/homebrew/opt/postgresql*/bin
 need pgbouncer pgbouncer - pgbouncer /usr/sbin
+need redis-server redis-server redis-server redis
 export WEIR_TEST_REQUIRE_SERVERS=1

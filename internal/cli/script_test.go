@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/rand"
 	"errors"
 	"os"
 	"os/exec"
@@ -43,6 +44,17 @@ func TestScriptsOnPostgres(t *testing.T) {
 			return err
 		})
 	}
+}
+
+// TestScriptsOnRedis runs them again, each in a namespace of its own.
+func TestScriptsOnRedis(t *testing.T) {
+	server, err := testserver.StartRedis("", "appendonly yes")
+	testserver.Require(t, err)
+	t.Cleanup(func() { _ = server.Close() })
+	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
+		env.Setenv("WEIR_STORE", server.URL()+"&namespace="+rand.Text())
+		return nil
+	})
 }
 
 func runScripts(t *testing.T, pattern string, setStore func(*testscript.Env) error) {

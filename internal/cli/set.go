@@ -44,7 +44,7 @@ are. The value none lifts a limit, or restores the weight to 1.`,
 	flags.Var(into(&forKey.Weight, parseWeight), "weight", "the key's share `W` of the starts, from 0.001 to 1000 (at first 1)")
 	flags.Var(into(&forQueue.Keep, limit(parseDuration)), "keep", "keep succeeded jobs for `DUR` (at first 24h)")
 	flags.Var(into(&forQueue.KeepFailed, limit(parseDuration)), "keep-failed", "keep failed, cancelled and expired jobs for `DUR` (at first 30d)")
-	flags.Var(into(&forQueue.KeepCount, limit(parseCount)), "keep-count", "keep at most `N` jobs in each final state (at first 1000000)")
+	flags.Var(into(&forQueue.KeepCount, limit(parseCount)), "keep-count", "keep at most `N` jobs in each final state (at first 1000000, or 100000 on Redis)")
 	return cmd
 }
 

@@ -8,10 +8,13 @@ import (
 	"os"
 	"regexp"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/store/memory"
 	"github.com/weir/weir/store/postgres"
+	"github.com/weir/weir/store/redis"
 	"github.com/weir/weir/store/sqlite"
 )
 
@@ -32,8 +35,11 @@ func openStore(ctx context.Context, location string) (weir.Store, error) {
 	switch scheme := urlScheme.FindString(location); {
 	case isPostgres(location):
 		return postgres.Open(ctx, location)
+	case scheme == "redis://" || scheme == "rediss://":
+		logging.Disable() // the client would repeat on standard error what weir reports
+		return redis.Open(ctx, location)
 	case scheme != "":
-		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres:// URL or the path of a SQLite file", scheme)
+		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres:// or redis:// URL, or the path of a SQLite file", scheme)
 	default:
 		return sqlite.Open(ctx, location)
 	}

@@ -97,13 +97,14 @@ type Want struct {
 	// Slots is how many of those have a free slot waiting. The claim starts
 	// the first Slots jobs, except any that must run alone.
 	Slots int
-	// Bytes bounds the total size of the jobs after the first Slots. When it
-	// bites, a store may claim fewer than would fit.
+	// Bytes bounds the total size of the jobs after the first Slots. Of those a
+	// store may claim fewer than would fit, to keep its call short.
 	Bytes int
 }
 
 // MaxPromote is how many due jobs one [Want] moves into their lanes, earliest
-// first, and lowest id among equals.
+// first, and lowest id among equals. A store may keep to a lower number, if that is
+// no lower than the want's Slots.
 const MaxPromote = 1000
 
 // Reply answers a [Request].

@@ -22,6 +22,14 @@ var States = []State{Scheduled, Ready, Running, Succeeded, Failed, Cancelled, Ex
 // FinalStates lists the states that only a manual retry leaves.
 var FinalStates = States[3:]
 
+// StateNames returns states as strings.
+func StateNames(states []State) (names []string) {
+	for _, s := range states {
+		names = append(names, string(s))
+	}
+	return names
+}
+
 // Waiting reports whether the job has yet to be claimed.
 func (s State) Waiting() bool { return s == Scheduled || s == Ready }
 

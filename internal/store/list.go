@@ -99,3 +99,22 @@ func (a Action) Accepts(s State, states []State) bool {
 		return true
 	}
 }
+
+// Accepted returns all the states that the action [Action.Accepts].
+func (a Action) Accepted(states []State) []State {
+	return slices.DeleteFunc(slices.Clone(States), func(s State) bool { return !a.Accepts(s, states) })
+}
+
+// Verb names the action to stores written in SQL or Lua. There "retry" is a verdict.
+func (a Action) Verb() string {
+	return map[Action]string{RetryJob: "revive", CancelJob: "cancel", DeleteJob: "delete"}[a]
+}
+
+// Among returns those of ids that are in some, in the order of ids.
+func Among(ids, some []int64) []int64 {
+	some = slices.Sorted(slices.Values(some))
+	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool {
+		_, found := slices.BinarySearch(some, id)
+		return !found
+	})
+}

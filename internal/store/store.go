@@ -5,7 +5,7 @@
 // decided above the seam, once. Three rules keep the seam implementable in SQL,
 // in a Redis script and over HTTP:
 //
-//   - Every call is atomic, and does a bounded amount of work.
+//   - Every call is atomic for each job, and does a bounded amount of work.
 //   - No callback runs inside a call.
 //   - The store's clock decides. Durations cross the seam, never a client's "now".
 //
@@ -22,7 +22,7 @@ import (
 // Package storetest checks this contract.
 type Store interface {
 	// Enqueue adds all of the jobs or none, and returns a receipt for each, in
-	// order. Ids rise and are never reused. With a non-zero tx the jobs become
+	// order. A queue's ids rise, and none is reused. With a non-zero tx the jobs become
 	// part of that transaction; otherwise they are durable on return.
 	//
 	// An error that wraps [ErrUncertain] means that the jobs may have been
@@ -75,6 +75,13 @@ type Store interface {
 
 	// Close releases the store. Later calls return [ErrClosed].
 	Close() error
+}
+
+// Partitioned is a [Store] whose ids rise in several series, and not in one.
+type Partitioned interface {
+	// LastIDs returns the greatest id so far in each series. An id is in the
+	// series of its remainder, when it is divided by their number.
+	LastIDs(ctx context.Context) ([]int64, error)
 }
 
 // The errors that callers tell apart. Stores wrap them.

@@ -1,6 +1,9 @@
 package store
 
-import "sync"
+import (
+	"strings"
+	"sync"
+)
 
 // Topic is a sort of change to a queue.
 type Topic string
@@ -73,4 +76,12 @@ func (w *Watchers) Notify(notices ...Notice) (heard bool) {
 		}
 	}
 	return heard
+}
+
+// Announce is [Watchers.Notify] for notices that a server has written as "topic queue".
+func (w *Watchers) Announce(notices ...string) {
+	for _, n := range notices {
+		topic, queue, _ := strings.Cut(n, " ")
+		w.Notify(Notice{Topic(topic), queue})
+	}
 }

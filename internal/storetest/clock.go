@@ -43,7 +43,7 @@ func promotionCatchesUp(r *rig) {
 	r.equal("status", status, store.Status{Scheduled: true, DueIn: time.Second})
 	r.jump(time.Second)
 	_, status = l.ask(store.Want{})
-	r.equal("status", status, store.Status{Scheduled: true, Ready: store.MaxPromote})
+	r.equal("status", status, store.Status{Scheduled: true, Ready: r.MaxPromote})
 
 	// No claim comes back empty while jobs are due.
 	for range 16 {

@@ -24,7 +24,8 @@ import (
 // and have counters that match a recount.
 func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 	rapid.Check(t, func(rt *rapid.T) {
-		p := &pair{ctx: t.Context(), model: store.Of(memory.New()), subject: store.Of(newFixture(t).Store)}
+		f := newFixture(t)
+		p := &pair{ctx: t.Context(), model: store.Of(memory.New()), subject: store.Of(f.Store), keepCount: f.KeepCount}
 		defer func() { _ = p.subject.Close() }()
 		p.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 		for _, s := range []store.Store{p.model, p.subject} {
@@ -52,6 +53,7 @@ type pair struct {
 	ctx            context.Context
 	model, subject store.Store
 	now            atomic.Int64
+	keepCount      int // the subject's default, if it has its own
 	lastID         int64
 	lastLease      int64
 	workers        [2]puppet
@@ -98,7 +100,15 @@ func agree[T any](t *rapid.T, p *pair, call func(store.Store) (T, error)) T {
 func rarely(t *rapid.T, what string) bool { return rapid.IntRange(0, 19).Draw(t, what) == 13 }
 
 func (p *pair) check(t *rapid.T) {
-	stats := agree(t, p, func(s store.Store) ([]store.QueueStats, error) { return s.Stats(p.ctx) })
+	stats := agree(t, p, func(s store.Store) ([]store.QueueStats, error) {
+		stats, err := s.Stats(p.ctx)
+		for i := range stats {
+			if count := &stats[i].Retention.KeepCount; s == p.subject && *count == p.keepCount {
+				*count = store.DefaultRetention.KeepCount
+			}
+		}
+		return stats, err
+	})
 	agree(t, p, func(s store.Store) ([]store.WorkerStats, error) { return s.Workers(p.ctx) })
 	page := agree(t, p, func(s store.Store) (store.Page, error) { return s.List(p.ctx, store.Filter{Limit: store.MaxPage}) })
 	for _, q := range stats {

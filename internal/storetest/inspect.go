@@ -69,8 +69,13 @@ func bulkActions(r *rig) {
 	r.expect(done, standing{State: weir.Succeeded, Spent: 1})
 
 	// A producer that keeps up does not keep it going.
-	r.equal("deleted", apply(weir.Bulk{Action: weir.ActionDelete, All: true, Progress: func(int) { r.backlog("late", n) }}), n+6)
-	r.equal("left", r.stats().Ready, 2*n)
+	late := 0
+	r.equal("deleted", apply(weir.Bulk{Action: weir.ActionDelete, All: true, Progress: func(int) {
+		r.backlog("late", n)
+		late += n
+	}}), n+6)
+	r.equal("left", r.stats().Ready, late)
+	r.between("added meanwhile", late, 2*n, 20*n)
 }
 
 func statsAndWorkers(r *rig) {
@@ -88,7 +93,7 @@ func statsAndWorkers(r *rig) {
 	l.settle(held[1:2], store.Outcome{Verdict: store.Fail})
 	r.equal("stats", r.stats(), weir.QueueStats{
 		Name: queue, Scheduled: 1, Ready: 1, Running: 2, Succeeded: 1, Failed: 1, OldestReady: time.Second,
-		Settings: weir.QueueSettings{Keep: time.Hour, KeepFailed: 30 * 24 * time.Hour, KeepCount: store.DefaultRetention.KeepCount},
+		Settings: weir.QueueSettings{Keep: time.Hour, KeepFailed: 30 * 24 * time.Hour, KeepCount: r.KeepCount},
 	})
 
 	r.jump(ttl)

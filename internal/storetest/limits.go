@@ -162,8 +162,7 @@ func nothingStaysBehind(r *rig) {
 	r.fill(300, func(i int) []weir.Option {
 		return []weir.Option{weir.Key(strconv.Itoa(i)), weir.Priority(i % 3), weir.Expire(365 * 24 * time.Hour), weir.Attempts(2)}
 	})
-	r.lease().start(5)
-	r.ok(r.client.Delete(r.ctx, 1))
+	r.ok(r.client.Delete(r.ctx, r.lease().start(5)[0].ID))
 	r.weigh("1", 1)
 	r.ok(r.client.ResumeKey(r.ctx, queue, "2"))
 	r.worker(10, func(ctx context.Context, j *job) error {

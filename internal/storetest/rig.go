@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/weir/weir"
@@ -40,6 +41,7 @@ type rig struct {
 
 func newRig(t *testing.T, f Fixture) *rig {
 	r := &rig{T: t, Fixture: f, ctx: t.Context(), seam: store.Of(f.Store), client: weir.New(f.Store, &weir.Config{Logger: quiet})}
+	r.MaxPromote, r.KeepCount = cmp.Or(f.MaxPromote, store.MaxPromote), cmp.Or(f.KeepCount, store.DefaultRetention.KeepCount)
 	r.seam.(clocked).SetClock(r.now)
 	t.Cleanup(func() { r.ok(f.Store.Close()) })
 	return r
@@ -85,7 +87,7 @@ func (r *rig) ok(err error) {
 
 func (r *rig) equal(what string, got, want any) {
 	r.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
+	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
 		r.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }

@@ -25,6 +25,10 @@ type Fixture struct {
 	Steps func() int64
 	// Records counts the rows or entries that the store holds.
 	Records func() int
+
+	// These are set by a store that differs from package store's [store.MaxPromote]
+	// and [store.DefaultRetention].
+	MaxPromote, KeepCount int
 }
 
 // Run runs every case on a store of its own, in a [synctest] bubble.

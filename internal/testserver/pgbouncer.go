@@ -37,7 +37,7 @@ func (p *Postgres) StartPgBouncer(role string) (*PgBouncer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("PgBouncer: %w", err)
 	}
-	port, err := freePort()
+	port, err := FreePort()
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,9 @@ type Postgres struct {
 // first initdb on the PATH that decides the version.
 func StartPostgres(parent string, settings ...string) (*Postgres, error) {
 	initdb, err := find("initdb", "/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/opt/homebrew/opt/postgresql*/bin")
+	if err == nil {
+		initdb, err = filepath.EvalSymlinks(initdb) // to find the programs beside it
+	}
 	if err != nil {
 		return nil, fmt.Errorf("PostgreSQL: %w", err)
 	}
@@ -57,7 +60,7 @@ func (p *Postgres) create(parent, program string, args ...string) (err error) {
 		return err
 	}
 	if err = run(command(p.dir, filepath.Join(p.Bin, program), args...)); err == nil {
-		p.Port, err = freePort()
+		p.Port, err = FreePort()
 	}
 	if err == nil {
 		err = p.Start()

@@ -48,7 +48,7 @@ func Require(t testing.TB, err error) {
 // find looks for a program on the PATH, and then in the directories that match, last first.
 func find(name string, patterns ...string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil {
-		return filepath.EvalSymlinks(path)
+		return path, nil
 	}
 	for _, pattern := range patterns {
 		if paths, _ := filepath.Glob(filepath.Join(pattern, name)); len(paths) > 0 {
@@ -58,12 +58,31 @@ func find(name string, patterns ...string) (string, error) {
 	return "", ErrMissing
 }
 
-func freePort() (int, error) {
+// FreePort returns a port on loopback that nobody is listening on.
+func FreePort() (int, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return 0, err
 	}
 	return l.Addr().(*net.TCPAddr).Port, l.Close()
+}
+
+func dialable(addr string) error {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// eventually calls f until it does not fail, for far longer than that should take.
+func eventually(f func() error) (err error) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if err = f(); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 // process is a running server.

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -48,50 +47,12 @@ type steps struct {
 	data, checkpoints         [][]byte
 }
 
-var verbs = map[store.Verdict]string{
-	store.Succeed: "succeed", store.Fail: "fail", store.Retry: "retry", store.Snooze: "snooze",
-	store.Interrupt: "interrupt", store.Release: "release", store.Expire: "expire",
-}
-
-func stepsOf(req *store.Request) *steps {
-	s := &steps{}
-	for _, h := range req.Starts {
-		s.add("start", &store.Outcome{Hold: h}, nil, nil)
+func stepsOf(req *store.Request) (all steps) {
+	for _, s := range req.Steps(1) {
+		all.verbs, all.queues = append(all.verbs, s.Verb), append(all.queues, s.Queue)
+		all.tokens, all.firstIDs, all.lastIDs = append(all.tokens, s.Token), append(all.firstIDs, s.ID), append(all.lastIDs, s.LastID)
+		all.rans, all.delays = append(all.rans, s.Took), append(all.delays, s.Delay)
+		all.data, all.checkpoints = append(all.data, s.Data), append(all.checkpoints, s.Checkpoint)
 	}
-	for _, r := range req.Reports {
-		s.add("report", &store.Outcome{Hold: r.Hold}, r.Progress, r.Checkpoint)
-	}
-	successes := make([]*store.Outcome, 0, len(req.Outcomes))
-	for i := range req.Outcomes {
-		if o := &req.Outcomes[i]; o.Verdict == store.Succeed {
-			successes = append(successes, o)
-		} else {
-			s.add(verbs[o.Verdict], o, []byte(o.Error), nil)
-		}
-	}
-	s.addSuccesses(successes)
-	return s
-}
-
-// addSuccesses makes one step of consecutive jobs that came from one claim, took
-// as long and have no result.
-func (s *steps) addSuccesses(all []*store.Outcome) {
-	slices.SortFunc(all, func(a, b *store.Outcome) int { return cmp.Compare(a.ID, b.ID) })
-	var last *store.Outcome
-	for _, o := range all {
-		if last != nil && o.ID == last.ID+1 && o.Token == last.Token && o.Queue == last.Queue &&
-			o.Took() == last.Took() && o.Result == nil && last.Result == nil {
-			s.lastIDs[len(s.lastIDs)-1] = o.ID
-		} else {
-			s.add(verbs[store.Succeed], o, o.Result, nil)
-		}
-		last = o
-	}
-}
-
-func (s *steps) add(verb string, o *store.Outcome, data, checkpoint []byte) {
-	s.verbs, s.queues = append(s.verbs, verb), append(s.queues, o.Queue)
-	s.tokens, s.firstIDs, s.lastIDs = append(s.tokens, o.Token), append(s.firstIDs, o.ID), append(s.lastIDs, o.ID)
-	s.rans, s.delays = append(s.rans, o.Took()), append(s.delays, o.Delay)
-	s.data, s.checkpoints = append(s.data, data), append(s.checkpoints, checkpoint)
+	return all
 }

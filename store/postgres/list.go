@@ -37,7 +37,7 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 		pager.Next = ids[len(ids)-1]
 	}
 	var row jobRow
-	page := call("page", version(), ids, stateNames(f.States), f.Error, f.Limit, store.MaxPageBytes, f.Brief)
+	page := call("page", version(), ids, store.StateNames(f.States), f.Error, f.Limit, store.MaxPageBytes, f.Brief)
 	err = e.rows(ctx, e.shared, page, row.fields(), func() error {
 		pager.Add(row.job(), &f)
 		row = jobRow{}
@@ -73,13 +73,6 @@ func orNull(list []string) []string {
 		return nil
 	}
 	return list
-}
-
-func stateNames(states []store.State) (names []string) {
-	for _, s := range states {
-		names = append(names, string(s))
-	}
-	return names
 }
 
 // jobRow is a row of weir.job_brief as JSON, and the bytes that may come with it.

@@ -135,7 +135,7 @@ func (l *listener) wait(ctx context.Context) error {
 		} else if n == nil {
 			return err
 		}
-		if l.announce(n.Payload); latest.IsZero() {
+		if l.Announce(n.Payload); latest.IsZero() {
 			latest = time.Now().Add(blindPoll)
 		}
 		l.interval = 4 * quickPoll

@@ -2,17 +2,13 @@ package postgres_test
 
 import (
 	"context"
-	"log/slog"
-	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/store/postgres"
 )
@@ -80,28 +76,9 @@ func open(t *testing.T, url string) *postgres.Store {
 	return s
 }
 
-// diary is a log that tests can read.
-type diary struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (d *diary) Write(p []byte) (int, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.text.Write(p)
-}
-
-func (d *diary) String() string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.text.String()
-}
-
-func client(t *testing.T, url string) (*weir.Client, *diary) {
+func client(t *testing.T, url string) (*weir.Client, *live.Log) {
 	t.Helper()
-	log := &diary{}
-	return weir.New(open(t, url), &weir.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
+	return live.Client(open(t, url))
 }
 
 // fresh returns a client of a new store on the shared server, and a connection to its schema.
@@ -113,65 +90,7 @@ func fresh(t *testing.T) (*weir.Client, place, *pgx.Conn) {
 	return q, at, at.connect(t)
 }
 
-func add(t *testing.T, q weir.Enqueuer, name string, options ...weir.Option) int64 {
-	t.Helper()
-	receipt, err := kind.Enqueue(t.Context(), q, name, options...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return receipt.ID
-}
-
 func run(conn *pgx.Conn, sql string) { must(conn.Exec(context.Background(), sql)) }
-
-func wantError(t *testing.T, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("got the error %v, want one with %q", err, part)
-	}
-}
-
-var kind = weir.Define[string]("q")
-
-// work runs a worker until the test ends.
-func work(t *testing.T, w weir.Worker, handle func(context.Context, *weir.Job[string]) error) {
-	w.Handlers, w.Grace = []weir.Handler{kind.Handle(handle)}, -1
-	done := make(chan error)
-	go func() { done <- w.Run(t.Context()) }()
-	t.Cleanup(func() {
-		if err := <-done; err != nil {
-			t.Error(err)
-		}
-	})
-}
-
-func nothing(context.Context, *weir.Job[string]) error { return nil }
-
-// await gives up long after what it waits for should have happened.
-func await(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !happened(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func awaitState(t *testing.T, c *weir.Client, id int64, state weir.State) (job *weir.JobInfo) {
-	t.Helper()
-	await(t, "the job is "+string(state), func() bool {
-		job, _ = c.Get(t.Context(), id)
-		return job != nil && job.State == state
-	})
-	return job
-}
-
-func equal(t *testing.T, what string, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 func scalar[T any](conn *pgx.Conn, query string, args ...any) (v T) {
 	check(conn.QueryRow(context.Background(), query, args...).Scan(&v))

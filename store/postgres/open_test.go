@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/store/postgres"
 )
 
@@ -27,27 +28,27 @@ func TestTenOpenAtOnce(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			_, err = kind.Enqueue(t.Context(), weir.New(s, nil), "a")
+			_, err = live.Kind.Enqueue(t.Context(), weir.New(s, nil), "a")
 			return errors.Join(err, s.Close())
 		})
 	}
 	check(all.Wait())
-	equal(t, "jobs", scalar[int](at.connect(t), "SELECT count(*) FROM jobs"), 10)
+	live.Equal(t, "jobs", scalar[int](at.connect(t), "SELECT count(*) FROM jobs"), 10)
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	q, at, conn := fresh(t)
-	add(t, q, "a")
+	live.Add(t, q, "a")
 	run(conn, "UPDATE meta SET version = 99; CREATE OR REPLACE FUNCTION "+at.role+".format() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 99'")
 
 	_, openErr := postgres.Open(t.Context(), at.url())
-	_, enqueueErr := kind.Enqueue(t.Context(), q, "b")
-	w := weir.Worker{Client: q, Handlers: []weir.Handler{kind.Handle(nothing)}}
+	_, enqueueErr := live.Kind.Enqueue(t.Context(), q, "b")
+	w := weir.Worker{Client: q, Handlers: []weir.Handler{live.Kind.Handle(live.Nothing)}}
 	for _, err := range []error{openErr, enqueueErr, w.Run(t.Context())} {
-		equal(t, fmt.Sprint(err), []bool{errors.Is(err, store.ErrNewerFormat), errors.Is(err, weir.ErrUncertain)}, []bool{true, false})
-		wantError(t, err, "version 99")
+		live.Equal(t, fmt.Sprint(err), []bool{errors.Is(err, store.ErrNewerFormat), errors.Is(err, weir.ErrUncertain)}, []bool{true, false})
+		live.WantError(t, err, "version 99")
 	}
-	equal(t, "jobs", scalar[[]string](conn, "SELECT array_agg(state) FROM jobs"), []string{"ready"})
+	live.Equal(t, "jobs", scalar[[]string](conn, "SELECT array_agg(state) FROM jobs"), []string{"ready"})
 }
 
 func TestAnotherProgramsSchemaIsLeftAlone(t *testing.T) {
@@ -56,8 +57,8 @@ func TestAnotherProgramsSchemaIsLeftAlone(t *testing.T) {
 	conn := at.connect(t)
 	run(conn, "CREATE SCHEMA AUTHORIZATION CURRENT_USER; CREATE TABLE lane (road text)")
 	_, err := postgres.Open(t.Context(), at.url())
-	wantError(t, err, `"lane" already exists`)
-	equal(t, "tables", scalar[[]string](conn, "SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = user"), []string{"lane"})
+	live.WantError(t, err, `"lane" already exists`)
+	live.Equal(t, "tables", scalar[[]string](conn, "SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = user"), []string{"lane"})
 }
 
 func TestErrorsNameTheCauseAndNotThePassword(t *testing.T) {
@@ -79,7 +80,7 @@ func TestErrorsNameTheCauseAndNotThePassword(t *testing.T) {
 		fmt.Sprintf("host=127.0.0.1 port=%d user=x password=s3cret", p.Port):   "password authentication failed",
 	} {
 		_, err := postgres.Open(t.Context(), url)
-		if wantError(t, err, cause); strings.Contains(fmt.Sprintf("%v %+v", err, err), "s3cret") {
+		if live.WantError(t, err, cause); strings.Contains(fmt.Sprintf("%v %+v", err, err), "s3cret") {
 			t.Errorf("the password is in %v", err)
 		}
 	}
@@ -91,12 +92,12 @@ func TestAPoolThatIsUsedUpCostsNoLease(t *testing.T) {
 	t.Cleanup(pool.Close)
 	s := must(postgres.Wrap(t.Context(), pool, postgres.Schema(at.role)))
 	q := weir.New(s, nil)
-	id := add(t, q, "a")
+	id := live.Add(t, q, "a")
 
 	only := must(pool.Acquire(t.Context()))
-	w := weir.Worker{Client: q, Lease: 3 * time.Second, Handlers: []weir.Handler{kind.Handle(func(ctx context.Context, j *weir.Job[string]) error {
+	w := weir.Worker{Client: q, Lease: 3 * time.Second, Handlers: []weir.Handler{live.Kind.Handle(func(ctx context.Context, j *live.Job) error {
 		seen := map[int64]bool{}
-		await(t, "the lease is renewed", func() bool {
+		live.Await(t, "the lease is renewed", func() bool {
 			seen[must(other.Workers(ctx))[0].SeenAt.UnixMicro()] = true
 			return len(seen) > 3
 		})
@@ -105,10 +106,10 @@ func TestAPoolThatIsUsedUpCostsNoLease(t *testing.T) {
 	check(w.Drain(t.Context()))
 	only.Release()
 	job := must(q.Get(t.Context(), id))
-	equal(t, "state and stalls", []any{job.State, job.Stalls}, []any{weir.Succeeded, 0})
+	live.Equal(t, "state and stalls", []any{job.State, job.Stalls}, []any{weir.Succeeded, 0})
 
 	check(s.Close())
-	equal(t, "the pool, after the store is closed", pool.Ping(t.Context()), nil)
+	live.Equal(t, "the pool, after the store is closed", pool.Ping(t.Context()), nil)
 }
 
 func TestConnectionSettingsDoNotMatter(t *testing.T) {
@@ -122,17 +123,17 @@ func TestConnectionSettingsDoNotMatter(t *testing.T) {
 			t.Parallel()
 			q, log := client(t, newPlace(server(t)).url()+"&"+settings)
 			for range 3 {
-				work(t, weir.Worker{Client: q}, func(_ context.Context, j *weir.Job[string]) error { return j.SetResult(j.Args) })
+				live.Work(t, weir.Worker{Client: q}, func(_ context.Context, j *live.Job) error { return j.SetResult(j.Args) })
 			}
 			var ids []int64
 			for i := range 30 {
-				ids = append(ids, add(t, q, `é \ "`, weir.Key(fmt.Sprint(i%3)), weir.Delay(time.Duration(i%2)*time.Millisecond), weir.Meta("m", "v")))
+				ids = append(ids, live.Add(t, q, `é \ "`, weir.Key(fmt.Sprint(i%3)), weir.Delay(time.Duration(i%2)*time.Millisecond), weir.Meta("m", "v")))
 			}
 			for _, id := range ids {
-				job := awaitState(t, q, id, weir.Succeeded)
-				equal(t, "the job", []any{string(job.Result), job.Meta["m"], len(job.History)}, []any{`"é \\ \""`, "v", 2})
+				job := live.AwaitState(t, q, id, weir.Succeeded)
+				live.Equal(t, "the job", []any{string(job.Result), job.Meta["m"], len(job.History)}, []any{`"é \\ \""`, "v", 2})
 			}
-			equal(t, "log", log.String(), "")
+			live.Equal(t, "log", log.String(), "")
 		})
 	}
 }
@@ -142,9 +143,9 @@ func TestTheServersClockDecides(t *testing.T) {
 	_, at, conn := fresh(t)
 	synctest.Test(t, func(t *testing.T) {
 		q, _ := client(t, at.url())
-		add(t, q, "a", weir.Delay(time.Hour))
+		live.Add(t, q, "a", weir.Delay(time.Hour))
 		time.Sleep(2 * time.Hour)
-		equal(t, "claimed", len(newLease(t, at).start(1)), 0)
+		live.Equal(t, "claimed", len(live.NewLease(t, open(t, at.url())).Start(1)), 0)
 	})
-	equal(t, "it is due within the hour", scalar[bool](conn, "SELECT run_at - now() BETWEEN '50 minutes' AND '1 hour' FROM jobs"), true)
+	live.Equal(t, "it is due within the hour", scalar[bool](conn, "SELECT run_at - now() BETWEEN '50 minutes' AND '1 hour' FROM jobs"), true)
 }

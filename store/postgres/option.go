@@ -2,9 +2,7 @@ package postgres
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/weir/weir/internal/storeurl"
 )
 
 // Option adjusts how a store is opened. The zero Option does nothing.
@@ -52,8 +52,8 @@ func settingsOf(options []Option) (settings, error) {
 // parseURL returns a pool's configuration, and the options among its parameters.
 // Its errors never quote the URL, which may hold a password.
 func parseURL(text string) (*pgxpool.Config, []Option, error) {
-	if strings.Contains(text, "://") && !wellFormed(text) {
-		return nil, nil, errors.New("the URL is malformed; percent-encode any of / ? # % @ or a space in its user, password or database")
+	if err := storeurl.Check(text); err != nil {
+		return nil, nil, err
 	}
 	config, err := pgxpool.ParseConfig(text)
 	if err != nil {
@@ -72,19 +72,6 @@ func parseURL(text string) (*pgxpool.Config, []Option, error) {
 	}
 	options, err := takeOptions(conn.RuntimeParams)
 	return config, options, err
-}
-
-// wellFormed is false too if a password's special character has ended the host
-// early. The rest of it would be taken for a database's name, and be shown.
-func wellFormed(text string) bool {
-	scheme, rest, _ := strings.Cut(text, "://")
-	end := strings.IndexAny(rest+"/", "/?#")
-	user := rest[:strings.LastIndexByte(rest[:end], '@')+1]
-	u, err := url.Parse(scheme + "://" + user + "host" + rest[end:])
-	if err != nil || strings.Contains(rest, "#") || strings.Contains(cmp.Or(u.RawPath, u.Path), "@") && !strings.Contains(u.RawPath, "%40") {
-		return false
-	}
-	return user != "" || !strings.Contains(rest[:end], ":") || !strings.Contains(u.RawQuery, "@")
 }
 
 func hasSeveralServers(conn *pgconn.Config) bool {

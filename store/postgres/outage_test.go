@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/store/postgres"
 )
 
@@ -22,7 +23,7 @@ func TestACrashLosesNoJobAndRepeatsNone(t *testing.T) {
 	var runs sync.Map
 	var repeats, added atomic.Int64
 	release := make(chan struct{})
-	work(t, weir.Worker{Client: q}, func(ctx context.Context, j *weir.Job[string]) error {
+	live.Work(t, weir.Worker{Client: q}, func(ctx context.Context, j *live.Job) error {
 		if _, again := runs.LoadOrStore(j.ID, true); again {
 			repeats.Add(1)
 		}
@@ -34,13 +35,13 @@ func TestACrashLosesNoJobAndRepeatsNone(t *testing.T) {
 		}
 		return ctx.Err()
 	})
-	promised := map[int64]string{add(t, q, "long"): "long"}
+	promised := map[int64]string{live.Add(t, q, "long"): "long"}
 
 	producing, stop := context.WithCancel(t.Context())
 	var producer sync.WaitGroup
 	producer.Go(func() {
 		for n := 0; producing.Err() == nil; n++ {
-			if receipt, err := kind.Enqueue(t.Context(), q, fmt.Sprint(n)); err == nil {
+			if receipt, err := live.Kind.Enqueue(t.Context(), q, fmt.Sprint(n)); err == nil {
 				promised[receipt.ID] = fmt.Sprint(n)
 				added.Add(1)
 			}
@@ -49,7 +50,7 @@ func TestACrashLosesNoJobAndRepeatsNone(t *testing.T) {
 	})
 	for crashes := 0; ; crashes++ {
 		goal := added.Load() + 100
-		await(t, "jobs are added", func() bool { return added.Load() > goal })
+		live.Await(t, "jobs are added", func() bool { return added.Load() > goal })
 		if crashes == 3 {
 			break
 		}
@@ -60,13 +61,13 @@ func TestACrashLosesNoJobAndRepeatsNone(t *testing.T) {
 	producer.Wait()
 	close(release)
 
-	equal(t, "distinct ids", len(promised), int(added.Load())+1)
+	live.Equal(t, "distinct ids", len(promised), int(added.Load())+1)
 	for id, name := range promised {
-		job := awaitState(t, q, id, weir.Succeeded)
-		equal(t, "payload, attempts and stalls", []any{string(job.Payload), job.AttemptsSpent, job.Stalls}, []any{`"` + name + `"`, 1, 0})
+		job := live.AwaitState(t, q, id, weir.Succeeded)
+		live.Equal(t, "payload, attempts and stalls", []any{string(job.Payload), job.AttemptsSpent, job.Stalls}, []any{`"` + name + `"`, 1, 0})
 	}
-	equal(t, "repeated runs", repeats.Load(), int64(0))
-	equal(t, "the password is logged", strings.Contains(log.String(), p.Password), false)
+	live.Equal(t, "repeated runs", repeats.Load(), int64(0))
+	live.Equal(t, "the password is logged", strings.Contains(log.String(), p.Password), false)
 }
 
 func TestConnectionsThatBecomeReadOnlyAreDropped(t *testing.T) {
@@ -74,16 +75,16 @@ func TestConnectionsThatBecomeReadOnlyAreDropped(t *testing.T) {
 	p := ownServer(t)
 	at := newPlace(p)
 	q, _ := client(t, at.url())
-	work(t, weir.Worker{Client: q}, nothing)
-	awaitState(t, q, add(t, q, "before"), weir.Succeeded)
+	live.Work(t, weir.Worker{Client: q}, live.Nothing)
+	live.AwaitState(t, q, live.Add(t, q, "before"), weir.Succeeded)
 
 	// The role's setting holds for new connections, and the server's for those that are open.
 	check(p.Exec("ALTER ROLE "+at.role+" SET default_transaction_read_only = off",
 		"ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"))
-	await(t, "the server is read-only", func() bool { return p.Exec("CREATE TEMPORARY TABLE t ()") != nil })
+	live.Await(t, "the server is read-only", func() bool { return p.Exec("CREATE TEMPORARY TABLE t ()") != nil })
 
-	awaitState(t, q, add(t, q, "after"), weir.Succeeded)
-	awaitState(t, q, add(t, q, "later", weir.Delay(100*time.Millisecond)), weir.Succeeded)
+	live.AwaitState(t, q, live.Add(t, q, "after"), weir.Succeeded)
+	live.AwaitState(t, q, live.Add(t, q, "later", weir.Delay(100*time.Millisecond)), weir.Succeeded)
 }
 
 func TestWorkGoesOnAfterAFailoverThatLosesWrites(t *testing.T) {
@@ -96,7 +97,7 @@ func TestWorkGoesOnAfterAFailoverThatLosesWrites(t *testing.T) {
 
 	var runs atomic.Int64
 	release := map[string]chan struct{}{"forgotten": make(chan struct{}), "long": make(chan struct{})}
-	work(t, weir.Worker{Client: q, Lease: time.Minute}, func(ctx context.Context, j *weir.Job[string]) error {
+	live.Work(t, weir.Worker{Client: q, Lease: time.Minute}, func(ctx context.Context, j *live.Job) error {
 		runs.Add(1)
 		if wait := release[j.Args]; wait != nil {
 			select {
@@ -106,33 +107,33 @@ func TestWorkGoesOnAfterAFailoverThatLosesWrites(t *testing.T) {
 		}
 		return ctx.Err()
 	})
-	forgotten, long := add(t, q, "forgotten"), add(t, q, "long")
+	forgotten, long := live.Add(t, q, "forgotten"), live.Add(t, q, "long")
 	follower := place{at.role, standby.URL(at.role)}.connect(t)
-	await(t, "the standby has both running", func() (both bool) {
+	live.Await(t, "the standby has both running", func() (both bool) {
 		return follower.QueryRow(t.Context(), "SELECT count(*) = 2 FROM jobs WHERE state = 'running'").Scan(&both) == nil && both
 	})
 
 	check(standby.Exec("SELECT pg_promote()"))
 	close(release["forgotten"])
-	await(t, "the job has succeeded on one of them", func() bool {
+	live.Await(t, "the job has succeeded on one of them", func() bool {
 		job, err := q.Get(t.Context(), forgotten)
 		return err == nil && job.State == weir.Succeeded
 	})
 	primary.Crash()
 
-	await(t, "the standby has its success", func() bool {
+	live.Await(t, "the standby has its success", func() bool {
 		return scalar[string](follower, "SELECT state FROM jobs WHERE id = $1", forgotten) == "succeeded"
 	})
 	close(release["long"])
-	equal(t, "stalls of the job that ran through it", awaitState(t, q, long, weir.Succeeded).Stalls, 0)
-	awaitState(t, q, add(t, q, "after"), weir.Succeeded)
-	equal(t, "runs", runs.Load(), int64(4))
+	live.Equal(t, "stalls of the job that ran through it", live.AwaitState(t, q, long, weir.Succeeded).Stalls, 0)
+	live.AwaitState(t, q, live.Add(t, q, "after"), weir.Succeeded)
+	live.Equal(t, "runs", runs.Load(), int64(4))
 }
 
 func TestAnEnqueueThatFailsSaysWhetherItCouldHaveAdded(t *testing.T) {
 	q, at, conn := fresh(t)
 	enqueue := func(q *weir.Client) error {
-		_, err := kind.Enqueue(t.Context(), q, "a")
+		_, err := live.Kind.Enqueue(t.Context(), q, "a")
 		return err
 	}
 	blocked := "FROM pg_stat_activity WHERE usename = user AND wait_event_type = 'Lock'"
@@ -141,20 +142,20 @@ func TestAnEnqueueThatFailsSaysWhetherItCouldHaveAdded(t *testing.T) {
 		must(tx.Exec(t.Context(), table))
 		failed := make(chan error)
 		go func() { failed <- enqueue(q) }()
-		await(t, "the enqueue waits", func() bool { return scalar[int](conn, "SELECT count(*) "+blocked) == 1 })
+		live.Await(t, "the enqueue waits", func() bool { return scalar[int](conn, "SELECT count(*) "+blocked) == 1 })
 		run(conn, "SELECT "+how+"(pid) "+blocked)
 		defer func() { check(tx.Rollback(t.Context())) }()
 		return <-failed
 	}
 	uncertain := func(err error) bool { return strings.Contains(err.Error(), weir.ErrUncertain.Error()) }
 
-	equal(t, "cancelled before its commit", uncertain(interrupt("LOCK job", "pg_cancel_backend")), false)
-	equal(t, "cut off", uncertain(interrupt("LOCK job", "pg_terminate_backend")), true)
-	equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 0)
-	equal(t, "cancelled after its commit", uncertain(interrupt("ALTER SEQUENCE heard CACHE 1", "pg_cancel_backend")), true)
-	equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 1)
+	live.Equal(t, "cancelled before its commit", uncertain(interrupt("LOCK job", "pg_cancel_backend")), false)
+	live.Equal(t, "cut off", uncertain(interrupt("LOCK job", "pg_terminate_backend")), true)
+	live.Equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 0)
+	live.Equal(t, "cancelled after its commit", uncertain(interrupt("ALTER SEQUENCE heard CACHE 1", "pg_cancel_backend")), true)
+	live.Equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 1)
 
 	closed := must(postgres.Open(t.Context(), at.url()))
 	check(closed.Close())
-	equal(t, "closed", uncertain(enqueue(weir.New(closed, nil))), false)
+	live.Equal(t, "closed", uncertain(enqueue(weir.New(closed, nil))), false)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/store/postgres"
 )
@@ -24,11 +25,11 @@ func TestThroughPgBouncer(t *testing.T) {
 
 	// Each worker has a store of its own, so it hears nothing from this process.
 	q, _ := client(t, at.url())
-	var logs []*diary
+	var logs []*live.Log
 	for range 3 {
 		c, log := client(t, at.url())
 		logs = append(logs, log)
-		work(t, weir.Worker{Client: c}, func(ctx context.Context, j *weir.Job[string]) error {
+		live.Work(t, weir.Worker{Client: c}, func(ctx context.Context, j *live.Job) error {
 			switch j.Args {
 			case "endless":
 				<-ctx.Done()
@@ -40,24 +41,24 @@ func TestThroughPgBouncer(t *testing.T) {
 	}
 
 	tx := begin(t, at, "")
-	inTx := add(t, q.In(postgres.Tx(tx)), "in a transaction")
+	inTx := live.Add(t, q.In(postgres.Tx(tx)), "in a transaction")
 	check(tx.Commit(t.Context()))
-	equal(t, "result", must(weir.Result[string](t.Context(), q, inTx)), "in a transaction")
-	awaitState(t, q, add(t, q, "completed"), weir.Succeeded)
+	live.Equal(t, "result", must(weir.Result[string](t.Context(), q, inTx)), "in a transaction")
+	live.AwaitState(t, q, live.Add(t, q, "completed"), weir.Succeeded)
 
-	endless := add(t, q, "endless")
-	awaitState(t, q, endless, weir.Running)
+	endless := live.Add(t, q, "endless")
+	live.AwaitState(t, q, endless, weir.Running)
 	check(q.Cancel(t.Context(), endless))
-	awaitState(t, q, endless, weir.Cancelled)
+	live.AwaitState(t, q, endless, weir.Cancelled)
 
 	check(q.PauseKey(t.Context(), "q", "held"))
-	held := add(t, q, "held", weir.Key("held"))
+	held := live.Add(t, q, "held", weir.Key("held"))
 	for range 50 {
-		awaitState(t, q, add(t, q, "free"), weir.Succeeded)
+		live.AwaitState(t, q, live.Add(t, q, "free"), weir.Succeeded)
 	}
-	equal(t, "the paused job", must(q.Get(t.Context(), held)).State, weir.Ready)
+	live.Equal(t, "the paused job", must(q.Get(t.Context(), held)).State, weir.Ready)
 	check(q.ResumeKey(t.Context(), "q", "held"))
-	awaitState(t, q, held, weir.Succeeded)
+	live.AwaitState(t, q, held, weir.Succeeded)
 
 	for _, log := range logs {
 		if text := log.String(); !strings.Contains(text, "polling for jobs") || strings.Count(text, "\n") != 1 {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 )
 
 func TestSQLAddsTheSameJobsAsGo(t *testing.T) {
@@ -43,7 +44,7 @@ func TestSQLAddsTheSameJobsAsGo(t *testing.T) {
 			j.CreatedAt, j.UpdatedAt, j.RunAt, j.ExpiresAt = time.Time{}, time.Time{}, time.Time{}, time.Time{}
 			return []any{j, due, expiry}
 		}
-		equal(t, args, describe(scalar[int64](conn, `SELECT enqueue('q', '"a"'`+args+`)`)), describe(add(t, q, "a", options...)))
+		live.Equal(t, args, describe(scalar[int64](conn, `SELECT enqueue('q', '"a"'`+args+`)`)), describe(live.Add(t, q, "a", options...)))
 	}
 }
 
@@ -53,32 +54,32 @@ func TestSQLRefusesWhatGoDoes(t *testing.T) {
 	for args, spec := range map[string]weir.Spec{
 		`''`:                                 weir.Define[string]("").Spec(""),
 		`repeat('x', 256)`:                   weir.Define[string](long).Spec(""),
-		`'q', queue => ''`:                   kind.Spec("", weir.Queue("")),
-		`'q', key => repeat('x', 256)`:       kind.Spec("", weir.Key(long)),
-		`'q', key => E'a\nb'`:                kind.Spec("", weir.Key("a\nb")),
-		`'q', priority => 32768`:             kind.Spec("", weir.Priority(32768)),
-		`'q', attempts => 0`:                 kind.Spec("", weir.Attempts(0)),
-		`'q', max_stalls => -1`:              kind.Spec("", weir.MaxStalls(-1)),
-		`'q', meta => '{"":"b"}'`:            kind.Spec("", weir.Meta("", "b")),
-		`'q', to_json(repeat('x', 1 << 20))`: kind.Spec(strings.Repeat("x", 1<<20)),
+		`'q', queue => ''`:                   live.Kind.Spec("", weir.Queue("")),
+		`'q', key => repeat('x', 256)`:       live.Kind.Spec("", weir.Key(long)),
+		`'q', key => E'a\nb'`:                live.Kind.Spec("", weir.Key("a\nb")),
+		`'q', priority => 32768`:             live.Kind.Spec("", weir.Priority(32768)),
+		`'q', attempts => 0`:                 live.Kind.Spec("", weir.Attempts(0)),
+		`'q', max_stalls => -1`:              live.Kind.Spec("", weir.MaxStalls(-1)),
+		`'q', meta => '{"":"b"}'`:            live.Kind.Spec("", weir.Meta("", "b")),
+		`'q', to_json(repeat('x', 1 << 20))`: live.Kind.Spec(strings.Repeat("x", 1<<20)),
 	} {
 		_, inGo := q.Enqueue(t.Context(), spec)
 		_, err := conn.Exec(t.Context(), "SELECT enqueue("+args+")")
-		equal(t, args, refusal(t, err).Message, must1(errors.AsType[*weir.InvalidError](inGo)).Error())
+		live.Equal(t, args, refusal(t, err).Message, must1(errors.AsType[*weir.InvalidError](inGo)).Error())
 	}
 
 	// The two write these values differently, so only the field is the same.
 	for args, spec := range map[string]weir.Spec{
 		`'q', '{"a":'`:                 raw.Spec([]byte(`{"a":`)),
-		`'q', timeout => '-1 second'`:  kind.Spec("", weir.Timeout(-time.Second)),
-		`'q', backoff => '-1 second'`:  kind.Spec("", weir.Backoff(-time.Second)),
-		`'q', expire => '101 years'`:   kind.Spec("", weir.Expire(101*365*24*time.Hour)),
-		`'q', delay => '101 years'`:    kind.Spec("", weir.Delay(101*365*24*time.Hour)),
-		`'q', run_at => '3000-01-01Z'`: kind.Spec("", weir.At(time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC))),
+		`'q', timeout => '-1 second'`:  live.Kind.Spec("", weir.Timeout(-time.Second)),
+		`'q', backoff => '-1 second'`:  live.Kind.Spec("", weir.Backoff(-time.Second)),
+		`'q', expire => '101 years'`:   live.Kind.Spec("", weir.Expire(101*365*24*time.Hour)),
+		`'q', delay => '101 years'`:    live.Kind.Spec("", weir.Delay(101*365*24*time.Hour)),
+		`'q', run_at => '3000-01-01Z'`: live.Kind.Spec("", weir.At(time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC))),
 	} {
 		_, inGo := q.Enqueue(t.Context(), spec)
 		_, err := conn.Exec(t.Context(), "SELECT enqueue("+args+")")
-		equal(t, args, refusal(t, err).ColumnName, must1(errors.AsType[*weir.InvalidError](inGo)).Field)
+		live.Equal(t, args, refusal(t, err).ColumnName, must1(errors.AsType[*weir.InvalidError](inGo)).Field)
 	}
 
 	for call, field := range map[string]string{
@@ -93,9 +94,9 @@ func TestSQLRefusesWhatGoDoes(t *testing.T) {
 		`enqueue_many('q', ARRAY['1'], keys => '{a}', key => 'again')`: "key",
 	} {
 		_, err := conn.Exec(t.Context(), "SELECT "+call)
-		equal(t, call, refusal(t, err).ColumnName, field)
+		live.Equal(t, call, refusal(t, err).ColumnName, field)
 	}
-	equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 0)
+	live.Equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM jobs"), 0)
 }
 
 func refusal(t *testing.T, err error) *pgconn.PgError {
@@ -119,29 +120,29 @@ func TestSQLKeepsAPayloadAsItIsWritten(t *testing.T) {
 	const payload = `{"b": 1e3,  "a":"\u0000 é", "b":[]}`
 	for _, cast := range []string{"text", "json"} {
 		id := scalar[int64](conn, "SELECT enqueue('q', $1::text::"+cast+")", payload)
-		equal(t, "payload", string(must(q.Get(t.Context(), id)).Payload), payload)
-		equal(t, "payload in the view", scalar[string](conn, "SELECT payload::text FROM jobs WHERE id = $1", id), payload)
+		live.Equal(t, "payload", string(must(q.Get(t.Context(), id)).Payload), payload)
+		live.Equal(t, "payload in the view", scalar[string](conn, "SELECT payload::text FROM jobs WHERE id = $1", id), payload)
 	}
 
 	run(conn, "SET weir_option.max_payload = 2000000")
 	id := scalar[int64](conn, "SELECT enqueue('q', to_jsonb(repeat('x', 1500000)))")
-	equal(t, "bytes", len(must(q.Get(t.Context(), id)).Payload), 1500002)
+	live.Equal(t, "bytes", len(must(q.Get(t.Context(), id)).Payload), 1500002)
 }
 
 func TestSQLAddsManyInOrder(t *testing.T) {
 	q, _, conn := fresh(t)
 	ids := scalar[[]int64](conn, `SELECT enqueue_many('q', array_agg(to_json(n::text)), array_agg('key ' || n % 2)) FROM generate_series(1, 250) AS n`)
-	equal(t, "ids", ids, scalar[[]int64](conn, `SELECT array_agg(id ORDER BY (payload #>> '{}')::integer) FROM jobs`))
-	equal(t, "no jobs", scalar[[]int64](conn, `SELECT enqueue_many('q', '{}'::json[])`), []int64{})
+	live.Equal(t, "ids", ids, scalar[[]int64](conn, `SELECT array_agg(id ORDER BY (payload #>> '{}')::integer) FROM jobs`))
+	live.Equal(t, "no jobs", scalar[[]int64](conn, `SELECT enqueue_many('q', '{}'::json[])`), []int64{})
 
 	var ran []int64
-	w := weir.Worker{Client: q, Concurrency: 1, Handlers: []weir.Handler{kind.Handle(func(_ context.Context, j *weir.Job[string]) error {
+	w := weir.Worker{Client: q, Concurrency: 1, Handlers: []weir.Handler{live.Kind.Handle(func(_ context.Context, j *live.Job) error {
 		ran = append(ran, j.ID)
 		return j.SetResult(j.Key)
 	})}}
 	check(w.Drain(t.Context()))
-	equal(t, "the order of the runs", ran, ids)
-	equal(t, "results", scalar[int](conn, `SELECT count(*) FROM jobs WHERE state = 'succeeded' AND result #>> '{}' = key AND attempts_spent = 1`), 250)
+	live.Equal(t, "the order of the runs", ran, ids)
+	live.Equal(t, "results", scalar[int](conn, `SELECT count(*) FROM jobs WHERE state = 'succeeded' AND result #>> '{}' = key AND attempts_spent = 1`), 250)
 }
 
 func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
@@ -151,7 +152,7 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 		GRANT USAGE ON SCHEMA weir TO app;
 		GRANT INSERT ON weir.job, weir.status, weir.arrival TO app;
 		GRANT USAGE ON weir.number TO app;`))
-	work(t, weir.Worker{Client: q}, nothing)
+	live.Work(t, weir.Worker{Client: q}, live.Nothing)
 
 	conn := app.connect(t)
 	run(conn, `
@@ -166,6 +167,6 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 	run(conn, "BEGIN; INSERT INTO orders VALUES ('acme', 'undone'); ROLLBACK")
 	run(conn, "INSERT INTO orders VALUES ('acme', 'anvil')")
 
-	job := awaitState(t, q, scalar[int64](owner, "SELECT (SELECT id FROM jobs)"), weir.Succeeded)
-	equal(t, "the job", job.Key+string(job.Payload), `acme"anvil"`)
+	job := live.AwaitState(t, q, scalar[int64](owner, "SELECT (SELECT id FROM jobs)"), weir.Succeeded)
+	live.Equal(t, "the job", job.Key+string(job.Payload), `acme"anvil"`)
 }

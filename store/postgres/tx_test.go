@@ -12,6 +12,7 @@ import (
 	_ "github.com/lib/pq"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/store/postgres"
 )
 
@@ -27,22 +28,22 @@ func TestDatabaseSQLTransactions(t *testing.T) {
 			enqueue := func(end func(*sql.Tx) error) []weir.Receipt {
 				tx := must(db.Begin())
 				receipts := must(q.In(postgres.SQLTx(tx)).Enqueue(t.Context(),
-					kind.Spec(awkward, weir.Key(awkward), weir.Meta("m", awkward)), kind.Spec("later", weir.Key("NULL"), weir.Delay(time.Hour))))
+					live.Kind.Spec(awkward, weir.Key(awkward), weir.Meta("m", awkward)), live.Kind.Spec("later", weir.Key("NULL"), weir.Delay(time.Hour))))
 				check(end(tx))
 				return receipts
 			}
 			enqueue((*sql.Tx).Rollback)
 			receipts := enqueue((*sql.Tx).Commit)
-			equal(t, "jobs", scalar[[]string](conn, "SELECT array_agg(key || ' ' || state ORDER BY id) FROM jobs"), []string{awkward + " ready", "NULL scheduled"})
+			live.Equal(t, "jobs", scalar[[]string](conn, "SELECT array_agg(key || ' ' || state ORDER BY id) FROM jobs"), []string{awkward + " ready", "NULL scheduled"})
 
-			work(t, weir.Worker{Client: q}, func(ctx context.Context, j *weir.Job[string]) error {
+			live.Work(t, weir.Worker{Client: q}, func(ctx context.Context, j *live.Job) error {
 				tx := must(db.Begin())
 				must(tx.Exec("INSERT INTO orders VALUES ($1)", j.Args))
 				return errors.Join(j.SetResult(j.Args), j.CompleteIn(ctx, postgres.SQLTx(tx)), tx.Commit())
 			})
-			job := awaitState(t, q, receipts[0].ID, weir.Succeeded)
-			equal(t, "result and metadata", []any{job.Result, job.Meta["m"]}, []any{job.Payload, awkward})
-			equal(t, "the handler's write", scalar[string](conn, "SELECT item FROM orders"), awkward)
+			job := live.AwaitState(t, q, receipts[0].ID, weir.Succeeded)
+			live.Equal(t, "result and metadata", []any{job.Result, job.Meta["m"]}, []any{job.Payload, awkward})
+			live.Equal(t, "the handler's write", scalar[string](conn, "SELECT item FROM orders"), awkward)
 		})
 	}
 }
@@ -56,15 +57,15 @@ func TestAnOpenTransactionHoldsNobodyUpAndIsNotSkipped(t *testing.T) {
 	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable} {
 		t.Run(string(level), func(t *testing.T) {
 			q, at, _ := fresh(t)
-			work(t, weir.Worker{Client: q}, nothing)
+			live.Work(t, weir.Worker{Client: q}, live.Nothing)
 			pair := func(tx pgx.Tx) []int64 {
 				in := q.In(postgres.Tx(tx))
-				return []int64{add(t, in, "1", weir.Key("a")), add(t, in, "2", weir.Key("a"))}
+				return []int64{live.Add(t, in, "1", weir.Key("a")), live.Add(t, in, "2", weir.Key("a"))}
 			}
 			finish := func(tx pgx.Tx, ids []int64) {
 				check(tx.Commit(t.Context()))
 				for _, id := range ids {
-					awaitState(t, q, id, weir.Succeeded)
+					live.AwaitState(t, q, id, weir.Succeeded)
 				}
 			}
 
@@ -73,11 +74,11 @@ func TestAnOpenTransactionHoldsNobodyUpAndIsNotSkipped(t *testing.T) {
 			for range 3 {
 				late := begin(t, at, level)
 				finish(late, pair(late))
-				awaitState(t, q, add(t, q, "alone", weir.Key("a")), weir.Succeeded)
+				live.AwaitState(t, q, live.Add(t, q, "alone", weir.Key("a")), weir.Succeeded)
 			}
 			check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Weight: 2}))
 			finish(early, earlyIDs)
-			await(t, "all are counted", func() bool { return must(q.Stats(t.Context()))[0].Succeeded == 11 })
+			live.Await(t, "all are counted", func() bool { return must(q.Stats(t.Context()))[0].Succeeded == 11 })
 		})
 	}
 }
@@ -87,19 +88,19 @@ func TestACompletionCannotCommitOnceItsJobIsGone(t *testing.T) {
 		t.Run(string(level), func(t *testing.T) {
 			q, at, conn := fresh(t)
 			run(conn, "CREATE TABLE orders (item text)")
-			id, l := add(t, q, "a"), newLease(t, at)
-			success := l.start(1)[0]
+			id, l := live.Add(t, q, "a"), live.NewLease(t, open(t, at.url()))
+			success := l.Start(1)[0]
 
 			tx := begin(t, at, level)
 			must(tx.Exec(t.Context(), "INSERT INTO orders VALUES ('anvil')"))
-			check(l.store.Complete(t.Context(), postgres.Tx(tx), l.id, &success))
-			l.close()
+			check(l.Store.Complete(t.Context(), postgres.Tx(tx), l.ID, &success))
+			l.Close()
 
 			if err := tx.Commit(t.Context()); err == nil {
 				t.Error("the commit went through")
 			}
-			equal(t, "orders", scalar[int](conn, "SELECT count(*) FROM orders"), 0)
-			equal(t, "state", must(q.Get(t.Context(), id)).State, weir.Ready)
+			live.Equal(t, "orders", scalar[int](conn, "SELECT count(*) FROM orders"), 0)
+			live.Equal(t, "state", must(q.Get(t.Context(), id)).State, weir.Ready)
 		})
 	}
 }
@@ -108,13 +109,13 @@ func TestATransactionCanBePreparedWithoutNotifications(t *testing.T) {
 	t.Parallel()
 	at := newPlace(ownServer(t, "max_prepared_transactions=1"))
 	q, _ := client(t, at.url())
-	work(t, weir.Worker{Client: q}, nothing)
+	live.Work(t, weir.Worker{Client: q}, live.Nothing)
 
 	conn := at.connect(t)
 	run(conn, "BEGIN; SET LOCAL weir_option.notify = off")
 	id := scalar[int64](conn, `SELECT enqueue('q', '"a"')`)
 	run(conn, "PREPARE TRANSACTION 'two'")
-	awaitState(t, q, add(t, q, "meanwhile"), weir.Succeeded)
+	live.AwaitState(t, q, live.Add(t, q, "meanwhile"), weir.Succeeded)
 	run(conn, "COMMIT PREPARED 'two'")
-	awaitState(t, q, id, weir.Succeeded)
+	live.AwaitState(t, q, id, weir.Succeeded)
 }

@@ -12,14 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest/live"
 )
-
-func backlog(n, keys int) (specs []weir.Spec) {
-	for i := range n {
-		specs = append(specs, kind.Spec("", weir.Key(string(rune('a'+i%keys)))))
-	}
-	return specs
-}
 
 // A plain VACUUM stands in for autovacuum, which would do the same at times of its own.
 func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
@@ -29,7 +23,7 @@ func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
 	at := newPlace(p)
 	q, _ := client(t, at.url())
 	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{Keep: time.Microsecond}))
-	conn, l := at.connect(t), newLease(t, at)
+	conn, l := at.connect(t), live.NewLease(t, open(t, at.url()))
 	buffers := func() int {
 		return scalar[int](conn, "SELECT coalesce(sum(shared_blks_hit + shared_blks_read), 0) FROM pg_stat_statements WHERE query LIKE 'CALL %.exchange(%'")
 	}
@@ -40,20 +34,20 @@ func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
 		if round == 3 {
 			must(snapshot.Exec(t.Context(), "SELECT count(*) FROM job"))
 		}
-		must(q.Enqueue(t.Context(), backlog(4000, 5)...))
+		must(q.Enqueue(t.Context(), live.Backlog(4000, 5)...))
 		before := buffers()
 		for done := 0; done < 4000; {
-			done += l.finish(20)
+			done += l.Finish(20)
 		}
 		costs = append(costs, buffers()-before)
-		l.sweep()
+		l.Sweep()
 		run(conn, "VACUUM")
 		check(snapshot.Rollback(t.Context()))
 		sizes = append(sizes, scalar[int](conn, "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relnamespace = user::regnamespace AND relkind = 'r'"))
 	}
 
 	t.Logf("bytes %v, buffers %v", sizes, costs)
-	equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM job"), 0)
+	live.Equal(t, "jobs", scalar[int](conn, "SELECT count(*) FROM job"), 0)
 	if sizes[9] > slices.Max(sizes[:7]) {
 		t.Errorf("the store keeps growing: %v", sizes)
 	}
@@ -65,10 +59,10 @@ func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
 func TestArrivalsDoNotPileUpWithNoWorker(t *testing.T) {
 	q, _, conn := fresh(t)
 	for range 1200 {
-		add(t, q, "a")
+		live.Add(t, q, "a")
 	}
-	equal(t, "arrivals", scalar[int](conn, "SELECT count(*) FROM arrival"), 200)
-	equal(t, "ready", must(q.Stats(t.Context()))[0].Ready, 1200)
+	live.Equal(t, "arrivals", scalar[int](conn, "SELECT count(*) FROM arrival"), 200)
+	live.Equal(t, "ready", must(q.Stats(t.Context()))[0].Ready, 1200)
 }
 
 func TestRebaseKeepsTheOrder(t *testing.T) {
@@ -76,19 +70,19 @@ func TestRebaseKeepsTheOrder(t *testing.T) {
 	order := func(offset int64) string {
 		at := newPlace(server(t))
 		q, _ := client(t, at.url())
-		conn, l := at.connect(t), newLease(t, at)
+		conn, l := at.connect(t), live.NewLease(t, open(t, at.url()))
 		check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Weight: 3}))
-		must(q.Enqueue(t.Context(), backlog(40, 2)...))
-		l.sweep()
+		must(q.Enqueue(t.Context(), live.Backlog(40, 2)...))
+		l.Sweep()
 		run(conn, fmt.Sprintf("UPDATE lane SET pass = pass + %d; UPDATE tier SET level = level + %[1]d, top = top + %[1]d", offset))
 		for _, n := range []int{1, 5, 5, 5} {
-			l.finish(n)
-			add(t, q, "", weir.Key("c"))
+			l.Finish(n)
+			live.Add(t, q, "", weir.Key("c"))
 		}
-		equal(t, "the level has come down", scalar[int64](conn, "SELECT level FROM tier") < 1<<52, true)
-		return l.keys
+		live.Equal(t, "the level has come down", scalar[int64](conn, "SELECT level FROM tier") < 1<<52, true)
+		return l.Keys
 	}
-	equal(t, "order", order(1<<52), order(0))
+	live.Equal(t, "order", order(1<<52), order(0))
 }
 
 // The new server's transaction ids are far below those in the dump.
@@ -97,9 +91,9 @@ func TestADumpCanBeRestoredOnAnotherServer(t *testing.T) {
 	from, to := ownServer(t), ownServer(t)
 	q, _ := client(t, from.URL("postgres"))
 	check(from.Exec("DO $$ BEGIN FOR i IN 1..5000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$"))
-	counted := add(t, q, "counted")
+	counted := live.Add(t, q, "counted")
 	check(q.SetKey(t.Context(), "q", "", weir.KeySettings{Weight: 2}))
-	arriving := add(t, q, "arriving")
+	arriving := live.Add(t, q, "arriving")
 
 	restore := exec.Command(filepath.Join(to.Bin, "psql"), "-X", "-v", "ON_ERROR_STOP=1", to.URL("postgres"))
 	restore.Stdin = strings.NewReader(string(must(exec.Command(filepath.Join(from.Bin, "pg_dump"), "--schema=weir", from.URL("postgres")).Output())))
@@ -108,10 +102,10 @@ func TestADumpCanBeRestoredOnAnotherServer(t *testing.T) {
 	}
 
 	q, _ = client(t, to.URL("postgres")+"&migrate=false")
-	fresh := add(t, q, "new")
-	work(t, weir.Worker{Client: q}, nothing)
-	for _, id := range []int64{counted, arriving, fresh, add(t, q, "newer")} {
-		awaitState(t, q, id, weir.Succeeded)
+	fresh := live.Add(t, q, "new")
+	live.Work(t, weir.Worker{Client: q}, live.Nothing)
+	for _, id := range []int64{counted, arriving, fresh, live.Add(t, q, "newer")} {
+		live.AwaitState(t, q, id, weir.Succeeded)
 	}
-	equal(t, "succeeded", must(q.Stats(t.Context()))[0].Succeeded, 4)
+	live.Equal(t, "succeeded", must(q.Stats(t.Context()))[0].Succeeded, 4)
 }

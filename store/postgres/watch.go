@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -60,20 +59,12 @@ func (w *watch) awaitWatcher(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// announce passes on notices, which the server writes as "topic queue".
-func (w *watch) announce(notices ...string) {
-	for _, n := range notices {
-		topic, queue, _ := strings.Cut(n, " ")
-		w.Notify(store.Notice{Topic: store.Topic(topic), Queue: queue})
-	}
-}
-
 // change calls a procedure, scans what it returns into dest, and announces the
 // notices that come last.
 func (e *engine) change(ctx context.Context, pool *pgxpool.Pool, s statement, dest ...any) error {
 	var notices []string
 	err := e.row(ctx, pool, s, append(dest, &notices)...)
-	e.announce(notices...)
+	e.Announce(notices...)
 	return err
 }
 

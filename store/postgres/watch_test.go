@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/storetest/live"
 )
 
 func TestAnEnqueueNotifiesUnlessAnotherIsDoingSo(t *testing.T) {
@@ -18,13 +19,13 @@ func TestAnEnqueueNotifiesUnlessAnotherIsDoingSo(t *testing.T) {
 	open := at.connect(t)
 	run(open, "BEGIN; SELECT enqueue('open')")
 	run(conn, "SELECT enqueue_many('many', array_fill('1'::text, ARRAY[1000]))")
-	equal(t, "notice", next(), "work many")
+	live.Equal(t, "notice", next(), "work many")
 
 	run(open, "SET CONSTRAINTS ALL IMMEDIATE")
 	run(conn, "SELECT enqueue('silent')")
 	run(open, "COMMIT")
 	run(conn, "SELECT enqueue('last')")
-	equal(t, "notices", []string{next(), next()}, []string{"work open", "work last"})
+	live.Equal(t, "notices", []string{next(), next()}, []string{"work open", "work last"})
 }
 
 func TestAWatcherHearsOfSilentJobsAndOutlivesItsConnection(t *testing.T) {
@@ -32,15 +33,15 @@ func TestAWatcherHearsOfSilentJobsAndOutlivesItsConnection(t *testing.T) {
 	heard := make(chan string, 1000)
 	defer store.Of(open(t, at.url())).Watch(store.Work, []string{"q"}, func(queue string) { heard <- queue })()
 	expect := func(what string) {
-		await(t, what, func() bool { return len(heard) > 0 })
-		equal(t, "queue", <-heard, "q")
+		live.Await(t, what, func() bool { return len(heard) > 0 })
+		live.Equal(t, "queue", <-heard, "q")
 	}
 	expect("it has first looked")
 
 	run(conn, "SET weir_option.notify = off; SELECT enqueue('q')")
 	expect("it finds the silent job")
 
-	equal(t, "listeners ended", scalar[int](conn, `
+	live.Equal(t, "listeners ended", scalar[int](conn, `
 		SELECT count(pg_terminate_backend(pid, 60000)) FROM pg_stat_activity
 		WHERE usename = user AND query LIKE '%signals%' AND pid <> pg_backend_pid()`), 1)
 	expect("it has looked again")

@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir/internal/bench"
 )
 
-// graphileDir has the script, and is relative to this module.
-const graphileDir = "graphile"
+// nodeDir has the scripts of the peers that run in Node. It is relative to this module.
+const nodeDir = "node"
 
 var graphile = &system{
 	name: "Graphile Worker",
@@ -23,17 +23,25 @@ var graphile = &system{
 		"It deletes finished jobs",
 	slots:    []int{24, 100},
 	newStore: newPostgresServer,
-	open:     openGraphile,
+	open:     inNode("graphile.js"),
 }
 
-func installGraphile() error {
-	if _, err := os.Stat(graphileDir + "/node_modules"); err == nil {
+var bullMQ = &system{
+	name:     "BullMQ",
+	settings: "6.9.0 on Node, with addBulk and removeOnComplete, so it deletes finished jobs",
+	slots:    []int{100, 300},
+	newStore: newRedisServer,
+	open:     inNode("bullmq.js"),
+}
+
+func installNodePeers() error {
+	if _, err := os.Stat(nodeDir + "/node_modules/bullmq"); err == nil {
 		return nil
 	}
 	cmd := exec.Command("npm", "ci", "--no-audit", "--no-fund")
-	cmd.Dir, cmd.Stdout, cmd.Stderr = graphileDir, os.Stderr, os.Stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = nodeDir, os.Stderr, os.Stderr
 	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("install Graphile Worker, which needs Node and to be run from bench/: %w", err)
+		return fmt.Errorf("install the peers, which needs Node and to be run from bench/: %w", err)
 	}
 	return nil
 }
@@ -59,9 +67,13 @@ type nodeMessage struct {
 	Waits  []float64 // of timed jobs among them, in milliseconds
 }
 
-func openGraphile(ctx context.Context, url string) (queue, error) {
-	q := &nodeQueue{cmd: exec.CommandContext(ctx, "node", graphileDir+"/peer.js"), dead: make(chan struct{})}
-	q.cmd.Env, q.cmd.Stderr = append(os.Environ(), "DATABASE_URL="+url), os.Stderr
+func inNode(script string) func(context.Context, string) (queue, error) {
+	return func(ctx context.Context, url string) (queue, error) { return startNode(ctx, script, url) }
+}
+
+func startNode(ctx context.Context, script, url string) (queue, error) {
+	q := &nodeQueue{cmd: exec.CommandContext(ctx, "node", nodeDir+"/"+script), dead: make(chan struct{})}
+	q.cmd.Env, q.cmd.Stderr = append(os.Environ(), "STORE_URL="+url), os.Stderr
 	in, inErr := q.cmd.StdinPipe()
 	out, outErr := q.cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, q.cmd.Start()); err != nil {

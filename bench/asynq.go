@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+const asynqCallers = 64
+
+var asynqRedis = &system{
+	name:    "Asynq",
+	modules: []string{"github.com/hibiken/asynq", "github.com/redis/go-redis/v9"},
+	settings: "a pool of 64; TaskCheckInterval and DelayedTaskCheckInterval 10ms. It has no bulk call, so 64 callers add a batch. " +
+		"It deletes finished jobs",
+	slots:    []int{50, 100, 200},
+	newStore: newRedisServer,
+	open:     openAsynq,
+}
+
+type asynqQueue struct {
+	*redis.Client
+	producer *asynq.Client
+}
+
+func openAsynq(_ context.Context, url string) (queue, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	options.PoolSize = asynqCallers
+	client := redis.NewClient(options)
+	return asynqQueue{client, asynq.NewClientFromRedisClient(client)}, nil
+}
+
+func (q asynqQueue) Add(ctx context.Context, jobs ...bench.Job) error {
+	if len(jobs) == 1 {
+		return q.add(ctx, jobs[0])
+	}
+	var g errgroup.Group
+	for caller := range asynqCallers {
+		g.Go(func() (err error) {
+			for i := caller; i < len(jobs) && err == nil; i += asynqCallers {
+				err = q.add(ctx, jobs[i])
+			}
+			return err
+		})
+	}
+	return g.Wait()
+}
+
+func (q asynqQueue) add(ctx context.Context, job bench.Job) error {
+	payload, err := json.Marshal(job)
+	if err != nil {
+		return err
+	}
+	var options []asynq.Option
+	if !job.Due.IsZero() {
+		options = append(options, asynq.ProcessAt(job.Due))
+	}
+	_, err = q.producer.EnqueueContext(ctx, asynq.NewTask("bench", payload), options...)
+	return err
+}
+
+func (q asynqQueue) Work(ctx context.Context, w bench.Work) error {
+	const check = 10 * time.Millisecond
+	server := asynq.NewServerFromRedisClient(q.Client, asynq.Config{
+		Concurrency: w.Slots, TaskCheckInterval: check, DelayedTaskCheckInterval: check, LogLevel: asynq.ErrorLevel,
+	})
+	err := server.Start(asynq.HandlerFunc(func(_ context.Context, task *asynq.Task) error {
+		var job bench.Job
+		err := json.Unmarshal(task.Payload(), &job)
+		w.Run(job)
+		return err
+	}))
+	if err == nil {
+		<-ctx.Done()
+		server.Shutdown()
+	}
+	return err
+}
+
+func (q asynqQueue) Count(context.Context) (bench.Counts, error) {
+	info, err := asynq.NewInspectorFromRedisClient(q.Client).GetQueueInfo("default")
+	if err != nil {
+		return bench.Counts{}, errors.Join(errors.New("count Asynq's jobs"), err)
+	}
+	return bench.Counts{Unfinished: info.Pending + info.Active + info.Scheduled + info.Retry, Failed: info.Archived}, nil
+}

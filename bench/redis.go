@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/bench"
+	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/store/redis"
+)
+
+var onRedis = lineup{
+	name: "redis", weir: weirRedis, peers: []*system{bullMQ, asynqRedis},
+	workloads: slices.Concat(commonWorkloads, []workload{
+		{name: "memory", about: "Redis's memory for each waiting job", rows: memoryRows},
+		{name: "scripts", about: "how long scripts run while 1,000,000 jobs fall due, are cancelled and are pruned (long)", rows: scriptRows, long: true},
+	}),
+	prepare: prepareRedis,
+	targets: map[string]target{
+		"Drain, 1 key":                         timesAtLeast(10),
+		"Drain, 100 keys":                      timesAtLeast(7),
+		"Drain, 100,000 keys":                  timesAtLeast(3),
+		"Bulk enqueue, 1 key":                  timesAtLeast(4),
+		"Single enqueue, 1 goroutine":          timesAtLeast(0.8),
+		"Single enqueue, 64 goroutines":        timesAtLeast(2),
+		"Enqueue to start, two processes, p50": timesAtLeast(1),
+		"Enqueue to start, two processes, p99": timesAtLeast(1),
+		"Lateness of delayed jobs, p99":        under(10),
+		"Memory of a waiting job, 1 key":       timesAtLeast(2),
+		"Memory of a waiting job, 100 keys":    timesAtLeast(2),
+	},
+}
+
+var redisSettings = []string{"appendonly yes", "appendfsync everysec"}
+
+// redisServer is a store that is a server of its own.
+type redisServer struct{ *testserver.Redis }
+
+func newRedisServer(dir string) (store, error) {
+	r, err := testserver.StartRedis(dir, redisSettings...)
+	return redisServer{r}, err
+}
+
+func (r redisServer) address() string { return r.URL() }
+func (redisServer) settle() error     { return nil }
+
+func (r redisServer) info(section, item string) string {
+	return r.Client.InfoMap(context.Background(), section).Item(section, item)
+}
+
+func prepareRedis(o options) (string, error) {
+	s, err := newRedisServer(o.dir)
+	if err != nil {
+		return "", err
+	}
+	if o.peers {
+		err = installNodePeers()
+	}
+	about := fmt.Sprintf("Redis %s on loopback, with %s", s.(redisServer).info("Server", "redis_version"), strings.Join(redisSettings, " and "))
+	return about, errors.Join(err, s.Close())
+}
+
+const jobBytes metric = "bytes a job"
+
+func memoryRows(l lineup) (rows []row) {
+	of := func(keys int) trial {
+		return trial{name: "Memory of a waiting job, " + counted(keys, "key"), measure: memory(keys), size: 100_000}
+	}
+	peers := seriesOf(l.theirs(of(1)), jobBytes)
+	for _, keys := range []int{1, 100, 100_000} {
+		t := l.ours(of(keys))
+		rows = append(rows, row{title: t.name, unit: bytesAJob, ours: series{t, jobBytes}, theirs: peers})
+	}
+	return rows
+}
+
+// memory counts the keys' own memory, with their payloads. That leaves out buffers.
+func memory(keys int) measure {
+	return func(ctx context.Context, r *rig) (figures, error) {
+		server := r.store.(redisServer)
+		used := func() float64 {
+			number := func(item string) float64 {
+				n, _ := strconv.ParseFloat(server.info("Memory", item), 64)
+				return n
+			}
+			return number("used_memory") - number("mem_clients_normal") - number("mem_aof_buffer") - number("used_memory_scripts")
+		}
+		before := used()
+		err := r.fill(ctx, bench.Plain(), keys)
+		time.Sleep(time.Second) // the server adds up its clients' memory this often
+		return figures{jobBytes: (used() - before) / float64(r.size)}, err
+	}
+}
+
+var floods = []string{"fall due", "are cancelled", "are pruned"}
+
+func scriptRows(l lineup) (rows []row) {
+	t := l.ours(trial{name: "Scripts", measure: scriptTimes, size: 1_000_000})
+	for _, flood := range floods {
+		for _, which := range []string{"p99", "longest"} {
+			m := metric(flood + ", " + which)
+			rows = append(rows, row{title: "A script while all jobs " + string(m), unit: milliseconds, ours: series{t, m}})
+		}
+	}
+	return rows
+}
+
+// scriptTimes reads the server's own timings. The worker's queue is paused, so it only promotes and sweeps.
+func scriptTimes(ctx context.Context, r *rig) (f figures, err error) {
+	server, f := r.store.(redisServer), figures{}
+	db, err := redis.Open(ctx, server.address())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	q, job := weir.New(db, nil), bench.Plain()
+	job.Due = time.Now().Add(time.Second + time.Duration(r.size)*30*time.Microsecond)
+	err = errors.Join(server.Do("config", "set", "latency-tracking-info-percentiles", "99 100"), q.Pause(ctx, "bench"), r.fill(ctx, job, 100))
+	if err != nil {
+		return nil, err
+	}
+
+	await := func(done func(weir.QueueStats) bool) error {
+		for ; ; time.Sleep(100 * time.Millisecond) {
+			if all, err := q.Stats(ctx); err != nil || done(all[0]) {
+				return err
+			}
+		}
+	}
+	acts := []func() error{
+		func() error { return await(func(s weir.QueueStats) bool { return s.Scheduled == 0 }) },
+		func() error {
+			_, err := q.Apply(ctx, weir.Bulk{Action: weir.ActionCancel, All: true})
+			return err
+		},
+		func() error {
+			err := q.SetQueue(ctx, "bench", weir.QueueSettings{KeepFailed: time.Millisecond})
+			return errors.Join(err, await(func(s weir.QueueStats) bool { return s.Cancelled == 0 }))
+		},
+	}
+	return f, inProcess(ctx, r, crew{Slots: 10}, func(worker) error {
+		err := q.SetQueue(ctx, "bench", weir.QueueSettings{KeepCount: weir.NoLimit})
+		for i, flood := range floods {
+			var p99, longest float64
+			if err = errors.Join(err, server.Do("config", "resetstat"), acts[i]()); err == nil {
+				_, err = fmt.Sscanf(server.info("Latencystats", "latency_percentiles_usec_evalsha"), "p99=%g,p100=%g", &p99, &longest)
+			}
+			f[metric(flood+", p99")], f[metric(flood+", longest")] = p99/1000, longest/1000
+		}
+		return err
+	})
+}

@@ -1,0 +1,160 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	// A call that the server turns away for the moment is tried again, at this
+	// interval and this many times.
+	retryEvery = 50 * time.Millisecond
+	maxRetries = 100
+
+	replicaTimeout = 2 * time.Second
+)
+
+// call is a run of a script.
+type call struct {
+	script   script
+	args     []any // the whole command
+	replicas int   // to wait for
+}
+
+// call begins a call, to which the script's own arguments can then be added.
+func (p *partition) call(name string, args ...any) *call {
+	s := scripts()[name]
+	c := &call{script: s, args: make([]any, 0, 32)}
+	return c.add("evalsha", s.hash, 2, p.root+"meta", p.root+"none", version, p.now(), p.origin).add(args...)
+}
+
+func (c *call) add(args ...any) *call {
+	c.args = append(c.args, args...)
+	return c
+}
+
+// run makes a call, passes on its notices, and returns the rest of its reply.
+func (p *partition) run(ctx context.Context, c *call) (reply, error) {
+	for retries := 0; ; retries++ {
+		if p.closed.Load() {
+			return nil, store.ErrClosed
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, unsentError{err}
+		}
+		r, err := p.send(ctx, c, c.args)
+		if goredis.HasErrorPrefix(err, "NOSCRIPT") {
+			r, err = p.send(ctx, c, append([]any{"eval", c.script.text}, c.args[2:]...))
+		}
+		if err == nil {
+			for notices := r.list(); len(notices) > 0; {
+				p.Announce(notices.text())
+			}
+			return r, nil
+		}
+
+		if cluster, isCluster := p.client.(*goredis.ClusterClient); isCluster {
+			cluster.ReloadState(ctx)
+		}
+		if !isPassing(err) || retries == maxRetries {
+			return nil, translate(err)
+		}
+		select {
+		case <-time.After(retryEvery):
+		case <-ctx.Done():
+			return nil, unsentError{fmt.Errorf("%w: %w", ctx.Err(), err)}
+		}
+	}
+}
+
+// once is a command that the client must not send again when it gets no reply,
+// as it otherwise would.
+type once struct{ *goredis.Cmd }
+
+func (once) NoRetry() bool { return true }
+
+func (p *partition) send(ctx context.Context, c *call, args []any) (reply, error) {
+	cmd := once{goredis.NewCmd(ctx, args...)}
+	cmd.SetFirstKeyPos(3)
+	var err error
+	if c.replicas == 0 {
+		err = p.client.Process(ctx, cmd)
+	} else {
+		err = p.replicate(ctx, cmd, c.replicas)
+	}
+	r, _ := cmd.Val().([]any)
+	return r, err
+}
+
+// replicate runs cmd and then WAIT, which covers only the writes of its own connection.
+func (p *partition) replicate(ctx context.Context, cmd once, replicas int) error {
+	server := p.client
+	if cluster, isCluster := server.(*goredis.ClusterClient); isCluster {
+		primary, err := cluster.MasterForKey(ctx, p.root)
+		if err != nil {
+			return unsentError{err}
+		}
+		server = primary
+	}
+	pipe := server.Pipeline()
+	_ = pipe.Process(ctx, cmd) // it only queues
+	wait := pipe.Do(ctx, "wait", replicas, replicaTimeout.Milliseconds())
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	if err := cmd.Err(); err != nil {
+		return err
+	}
+	if n, err := wait.Int(); err != nil {
+		return errors.New("cannot wait for replicas: " + err.Error()) // which must not pass for a refusal of the script
+	} else if n < replicas {
+		return fmt.Errorf("only %d of %d replicas had them after %v", n, replicas, replicaTimeout)
+	}
+	return nil
+}
+
+// isPassing reports whether a server turned a call away while it starts, changes
+// its role or moves a partition.
+func isPassing(err error) bool {
+	return slices.ContainsFunc([]string{"TRYAGAIN", "MOVED", "ASK", "CLUSTERDOWN", "LOADING", "READONLY", "MASTERDOWN"},
+		func(code string) bool { return goredis.HasErrorPrefix(err, code+" ") })
+}
+
+// unsentError is a failure before the server was asked anything.
+type unsentError struct{ error }
+
+func (e unsentError) Unwrap() error { return e.error }
+
+// mayHaveRun reports whether a call that failed could have taken effect.
+func mayHaveRun(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return false
+	}
+	if refusal, ok := errors.AsType[goredis.Error](err); ok {
+		return strings.Contains(refusal.Error(), "user_script") // it broke off
+	}
+	return !errors.As(err, new(unsentError)) && !errors.Is(err, store.ErrClosed) && !errors.Is(err, goredis.ErrPoolTimeout)
+}
+
+// translate turns the errors of weir's scripts into those of the seam, and explains others.
+func translate(err error) error {
+	switch {
+	case goredis.HasErrorPrefix(err, "WEIRSTALE"):
+		return store.ErrStale
+	case goredis.HasErrorPrefix(err, "WEIRFORMAT"):
+		return unsentError{fmt.Errorf("%w:%s; upgrade weir", store.ErrNewerFormat, strings.TrimPrefix(err.Error(), "WEIRFORMAT"))}
+	case goredis.IsOOMError(err):
+		return fmt.Errorf("the Redis server is full; raise its maxmemory, or let workers catch up and keep fewer finished jobs: %w", err)
+	case errors.Is(err, goredis.ErrClosed):
+		return fmt.Errorf("%w: %w", store.ErrClosed, err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,38 @@
+package redis
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// status reads the answer to a want.
+func (p *partition) status(r reply, want store.Want, now time.Time) (s store.Status) {
+	s.Ready, s.Priority, s.Running = r.int(), int16(r.int()), r.int()
+	if due := r.time(); !due.IsZero() {
+		s.Scheduled, s.DueIn = true, max(0, due.Sub(now))
+	}
+
+	turns := r.list()
+	numbers := make([]int64, len(turns))
+	for i := range numbers {
+		numbers[i] = turns.int64()
+	}
+	sorted, jobs := slices.Sorted(slices.Values(numbers)), r.list()
+
+	s.Claims = make([]store.Claim, len(numbers))
+	for i, number := range numbers {
+		j := store.Job{ID: p.id(number)}
+		switch at, _ := slices.BinarySearch(sorted, number); found := jobs[at].(type) {
+		case string:
+			j.Body, j.CreatedAt = readBody(packed(found), "")
+			j.RunAt = j.CreatedAt
+		case []any:
+			j = p.job(found)
+		}
+		s.Claims[i] = j.Claim(now)
+		s.Claims[i].Started = i < want.Slots && !s.Claims[i].Alone()
+	}
+	return s
+}

@@ -1,0 +1,66 @@
+package redis_test
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"testing"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/store/redis"
+)
+
+func fixture(s weir.Store) storetest.Fixture {
+	return storetest.Fixture{Store: s, MaxPromote: 200, KeepCount: 100_000}
+}
+
+func TestConformance(t *testing.T) {
+	// The suite expects ids to rise across its two queues, which share a partition of 23.
+	for _, partitions := range []int{1, 23} {
+		t.Run(strconv.Itoa(partitions)+" partitions", func(t *testing.T) {
+			busy, quiet := server(t), ownServer(t)
+			storetest.Run(t, func(t *testing.T) storetest.Fixture {
+				if strings.Contains(t.Name(), "flat_cost") { // it counts all commands of its server
+					return inBubble(t, quiet, partitions)
+				}
+				return inBubble(t, busy, partitions)
+			})
+		})
+	}
+}
+
+func inBubble(t *testing.T, r *testserver.Redis, partitions int) storetest.Fixture {
+	// To wait for a connection or for its turn to dial, the client would share timers with other bubbles.
+	c := goredis.NewClient(&goredis.Options{Addr: r.Addr(), Password: testserver.RedisPassword, Dialer: dialInBubble, ReadTimeout: -1, PoolSize: 1000})
+	t.Cleanup(func() { check(c.Close()) })
+	ctx, namespace := context.Background(), rand.Text()
+	connect := func() weir.Store {
+		return must(redis.Wrap(ctx, c, redis.Namespace(namespace), redis.Partitions(partitions)))
+	}
+
+	f := fixture(connect())
+	f.Connect = connect
+	f.Records = func() (n int) {
+		for _, key := range must(c.Keys(ctx, namespace+":*").Result()) {
+			if !strings.HasSuffix(key, ":meta") {
+				n++
+			}
+		}
+		return n
+	}
+	f.Steps = func() int64 {
+		return must(strconv.ParseInt(c.InfoMap(ctx, "stats").Item("Stats", "total_commands_processed"), 10, 64))
+	}
+	return f
+}
+
+func TestAgreesWithMemory(t *testing.T) {
+	t.Parallel()
+	r := server(t)
+	storetest.Compare(t, func(t *testing.T) storetest.Fixture { return fixture(open(t, newURL(r))) })
+}

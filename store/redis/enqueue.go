@@ -1,0 +1,68 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// Enqueue is atomic in each partition. If it fails in only some, the error is uncertain.
+func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) ([]store.Receipt, error) {
+	if tx != (store.Tx{}) {
+		return nil, errNoTx
+	}
+	receipts := make([]store.Receipt, len(specs))
+	var partitions []*partition
+	for i := range specs {
+		if i == 0 || specs[i].Queue != specs[i-1].Queue {
+			if p := e.ofQueue(specs[i].Queue); !slices.Contains(partitions, p) {
+				partitions = append(partitions, p)
+			}
+		}
+	}
+	added, err := inEach(partitions, func(p *partition) (bool, error) {
+		err := p.enqueue(ctx, specs, receipts)
+		return err == nil || mayHaveRun(err), err
+	})
+	switch {
+	case err == nil:
+		return receipts, nil
+	case slices.Contains(added, true):
+		return nil, fmt.Errorf("%w: %w", store.ErrUncertain, err)
+	default:
+		return nil, err
+	}
+}
+
+// enqueue adds those of the jobs that belong in p, and fills in their receipts.
+func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []store.Receipt) error {
+	c := p.call("enqueue", nil)
+	c.args, c.replicas = slices.Grow(c.args, len(specs)), p.replicas
+	countAt := len(c.args) - 1
+
+	mine, buffer := make([]int, 0, len(specs)), make([]byte, 0, 64*len(specs))
+	var unusual []any
+	for i := range specs {
+		s := &specs[i]
+		if p.ofQueue(s.Queue) != p {
+			continue
+		}
+		body, content := appendBody(buffer[len(buffer):], &s.Body)
+		if s.Delay > 0 || !s.At.IsZero() || s.Expire > 0 || content != nil {
+			expire := max(s.Expire, min(s.Expire, 1)*time.Microsecond)
+			unusual = append(unusual, len(mine), s.Delay.Microseconds(), max(0, s.At.UnixMicro()), expire.Microseconds(), content)
+		}
+		buffer, mine, c.args = body, append(mine, i), append(c.args, body)
+	}
+	c.args[countAt] = len(mine)
+
+	r, err := p.run(ctx, c.add(unusual...))
+	first := r.int64()
+	for n, i := range mine {
+		receipts[i].ID = p.id(first + int64(n))
+	}
+	return err
+}

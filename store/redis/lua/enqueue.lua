@@ -1,0 +1,42 @@
+#!lua
+-- Adds jobs, and returns the id of the first. This is the one script that a full
+-- Redis refuses, and it does so before the script has begun.
+--
+-- The arguments are the number of jobs and their bodies. Then, for each job that
+-- needs it: its number, delay, time, expiry, and its bytes if they are large.
+
+--#include status
+--#include finish
+
+local count = number_arg()
+local first, bodies_at = last_number + 1, arg_at
+last_number, arg_at = last_number + count, arg_at + count
+
+local unusual = {}
+while arg_at < #ARGV do
+  local j = status.usual(first + number_arg(), now)
+  j.run_at = math.max(now + number_arg(), number_arg(), now)
+  local expire, large = number_arg(), text_arg()
+  if j.run_at > now then j.state, j.seq = 'scheduled', 0 end
+  if expire > 0 then j.expires_at = j.run_at + expire end
+  if j.run_at > now or expire > 0 then status.write(j) end
+  if large ~= '' then shelf.put('large', j.id, large) end
+  j.size, unusual[j.id] = #large, j
+end
+
+local created_at = pack('>I7', now)
+shelf.fill('job', first, last_number, function(id)
+  local body, j = ARGV[bodies_at + 1 + id - first], unusual[id]
+  local name, lane_name = status.address(body, 1)
+  local q = queue.open(name)
+  if j then
+    j.lane, j.size, q[j.state] = lane_name, j.size + #body, q[j.state] + 1
+    status.wait(q, j, true)
+  else
+    q.ready = q.ready + 1
+    lane.push(q, lane.open(q, lane_name), id, id, now, #body)
+  end
+  return created_at .. body
+end)
+for block = shelf.block(first), shelf.block(last_number) do call('ZADD', root .. 'blocks', block, block) end
+return finish(first)

@@ -1,0 +1,49 @@
+-- What every script begins with: its arguments, the clock and the format's check.
+--
+-- KEYS[1] is the partition's meta hash, and all its other keys have the same
+-- prefix. KEYS[2] never exists. While a Cluster is moving the partition's keys one
+-- by one, that makes both servers refuse the script before it has begun.
+--
+-- Times are Unix microseconds, and 0 is never. Numbers are packed as seven bytes,
+-- most significant first, so they sort as text and stay exact up to 2^53. None may
+-- go through tostring or "..", which keep only 14 digits.
+
+local call, pack, unpack_from = redis.call, struct.pack, struct.unpack
+local meta_key = KEYS[1]
+local root = meta_key:sub(1, -#'meta' - 1)
+
+local arg_at = 0
+
+-- Returns the next argument.
+local function text_arg()
+  arg_at = arg_at + 1
+  return ARGV[arg_at]
+end
+
+-- Returns nil for an empty argument.
+local function number_arg() return tonumber(text_arg()) end
+
+local function flag_arg() return text_arg() == '1' end
+
+local function digits(n) return string.format('%d', n) end
+
+local format, now, origin = text_arg(), number_arg(), text_arg()
+if not now then
+  local time = call('TIME')
+  now = time[1] * 1000000 + time[2]
+end
+
+local meta = call('HMGET', meta_key, 'format', 'number', 'heard_at')
+if meta[1] and tonumber(meta[1]) > tonumber(format) then
+  return redis.error_reply('WEIRFORMAT its format is version ' .. meta[1] .. ', and this program knows up to ' .. format)
+end
+local stored_number, heard_at = tonumber(meta[2]) or 0, tonumber(meta[3]) or 0
+
+-- One counter gives jobs their ids, which are also their first places in their
+-- lanes, and their later places.
+local last_number = stored_number
+
+local function next_number()
+  last_number = last_number + 1
+  return last_number
+end

@@ -1,0 +1,89 @@
+#!lua flags=allow-oom
+-- One short step of a sweep. It returns whether that step has more to do, and the
+-- jobs that stalled or expired.
+
+--#include hold
+--#include finish
+
+local BATCH = 200 -- jobs to take back, or to expire
+local steps, moved = {}, {}
+
+-- Reports whether it is time for a sweep.
+function steps.begin()
+  local since = now - (tonumber(call('HGET', meta_key, 'swept_at')) or 0)
+  if since >= 0 and since < number_arg() then return false end
+  call('HSET', meta_key, 'swept_at', now)
+  lease.hear()
+  return true
+end
+
+-- Lets the next sweep through at once.
+function steps.unfinished() call('HDEL', meta_key, 'swept_at') end
+
+function steps.leases()
+  local budget = BATCH
+  for _, l in ipairs(lease.all()) do
+    if l.lost or l.expires_at <= now then budget = budget - hold.abandon(l, budget, moved) end
+  end
+  return budget == 0
+end
+
+function steps.expire()
+  for i, id in ipairs(call('ZRANGEBYSCORE', root .. 'expiring', '-inf', now, 'LIMIT', 0, BATCH)) do
+    local j = job.load((unpack_from('>I7', id)))
+    move.run(j, move.expire)
+    moved[i] = job.export(j)
+  end
+  return #moved == BATCH
+end
+
+-- What is left of this script's work on queues, in jobs pruned. Other things count by their cost.
+local budget = 1500
+local SPAN_COST, LANE_COST = 12, 6
+
+local function prune(q, state, keep, most)
+  local key = queue.key(q, state)
+  local excess, cutoff = most < 0 and 0 or q[state] - most, keep < 0 and -1 or now - math.ceil(keep / 1000)
+  while q[state] > 0 and budget > 0 do
+    local member = call('ZRANGE', key, 0, 0)[1]
+    local first, last = span.bounds(member)
+    local n = math.min(last - first + 1, budget, unpack_from('>I7', member) <= cutoff and math.huge or excess)
+    if n <= 0 then return end
+    span.cut(key, member:sub(1, 7), first, first + n - 1)
+    job.erase(first, first + n - 1)
+    q[state], q.ended, excess, budget = q[state] - n, true, excess - n, budget - n - SPAN_COST
+  end
+end
+
+-- Saving a lane that is spent forgets it.
+local function forget_lanes(q)
+  local from = '-'
+  while budget > 0 do
+    local member = call('ZRANGEBYLEX', queue.key(q, 'empty'), from, '+', 'LIMIT', 0, 1)[1]
+    if not member then return end
+    local l = lane.open(q, lane.name_of_member(member))
+    from, budget = '(' .. (l.pass <= l.tier.level and member or l.priority .. '\255'), budget - LANE_COST
+  end
+end
+
+-- Goes through the queues a page at a time, from where the last such step left off.
+function steps.queues()
+  local keep, keep_failed, keep_count = number_arg(), number_arg(), number_arg()
+  local page = call('HSCAN', root .. 'queues', call('HGET', meta_key, 'cursor') or 0, 'COUNT', 50)
+  for i = 1, #page[2], 2 do
+    local q = queue.open(page[2][i])
+    local most = tonumber(q.keep_count) or keep_count
+    prune(q, 'succeeded', tonumber(q.keep) or keep, most)
+    for _, state in ipairs({'failed', 'cancelled', 'expired'}) do prune(q, state, tonumber(q.keep_failed) or keep_failed, most) end
+    forget_lanes(q)
+    if budget <= 0 then return true end
+  end
+  call('HSET', meta_key, 'cursor', page[1])
+  return page[1] ~= '0'
+end
+
+local reply = finish(steps[text_arg()]() and 1 or 0, moved)
+for name, q in pairs(queue.opened) do
+  if q.stored == queue.BLANK and call('EXISTS', queue.key(q, 'keys'), queue.key(q, 'lanes')) == 0 then call('HDEL', root .. 'queues', name) end
+end
+return reply

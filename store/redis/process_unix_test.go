@@ -1,0 +1,21 @@
+//go:build unix
+
+package redis_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/store/redis"
+)
+
+var backend = storetest.Backend{
+	NewAddress: func(t *testing.T) string { return newURL(server(t)) },
+	Open:       func(ctx context.Context, url string) (weir.Store, error) { return redis.Open(ctx, url) },
+}
+
+func init() { storetest.PlayChild(backend) }
+
+func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }

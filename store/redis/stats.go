@@ -1,0 +1,93 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Stats(ctx context.Context) ([]store.QueueStats, error) {
+	parts, err := inEach(e.partitions, func(p *partition) ([]store.QueueStats, error) { return p.stats(ctx) })
+	all := slices.Concat(parts...)
+	slices.SortFunc(all, func(a, b store.QueueStats) int { return cmp.Compare(a.Name, b.Name) })
+	// A scan can come upon a queue twice.
+	return slices.CompactFunc(all, func(a, b store.QueueStats) bool { return a.Name == b.Name }), err
+}
+
+func (p *partition) stats(ctx context.Context) (all []store.QueueStats, _ error) {
+	for cursor := "0"; ; {
+		r, err := p.run(ctx, p.call("stats", cursor))
+		if err != nil {
+			return nil, err
+		}
+		now := r.time()
+		cursor = r.text()
+		for queues := r.list(); len(queues) > 0; {
+			all = append(all, queueStats(queues.list(), now))
+		}
+		if cursor == "0" {
+			return all, nil
+		}
+	}
+}
+
+func queueStats(r reply, now time.Time) store.QueueStats {
+	s := store.QueueStats{Name: r.text()}
+	for _, state := range store.States {
+		*s.Of(state) = r.int()
+	}
+	s.Paused, s.Blocked = r.bool(), s.Ready
+	if runnable := r.int(); !s.Paused {
+		s.Blocked -= runnable
+	}
+	s.OldestReady = max(0, now.Sub(r.time()))
+
+	setting := func() int64 {
+		n, _ := strconv.ParseInt(r.text(), 10, 64) // it is empty for the default
+		return n
+	}
+	s.Retention = store.Retention{Keep: time.Duration(setting()), KeepFailed: time.Duration(setting()), KeepCount: int(setting())}.Or(defaultRetention)
+	return s
+}
+
+// workerRecord is what is stored of a worker beside its lease.
+type workerRecord struct {
+	Queues      []string `json:"queues"`
+	Concurrency int      `json:"concurrency"`
+}
+
+// Workers joins the leases that one worker has in several partitions.
+func (e *engine) Workers(ctx context.Context) (all []store.WorkerStats, err error) {
+	parts, err := inEach(e.partitions, func(p *partition) ([]store.WorkerStats, error) { return p.workers(ctx) })
+	at := map[int64]int{}
+	for _, w := range slices.Concat(parts...) {
+		if i, seen := at[w.Lease]; seen {
+			all[i].Held, all[i].Overdue = all[i].Held+w.Held, all[i].Overdue || w.Overdue
+		} else {
+			at[w.Lease], all = len(all), append(all, w)
+		}
+	}
+	slices.SortFunc(all, func(a, b store.WorkerStats) int {
+		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Lease, b.Lease))
+	})
+	return all, err
+}
+
+func (p *partition) workers(ctx context.Context) (all []store.WorkerStats, err error) {
+	r, err := p.run(ctx, p.call("workers"))
+	for leases := r.list(); len(leases) > 0 && err == nil; {
+		l := leases.list()
+		w := store.WorkerStats{Lease: l.int64(), Held: l.int(), StartedAt: l.time(), SeenAt: l.time(), Overdue: l.bool()}
+		var about workerRecord
+		w.Name = l.text()
+		err = json.Unmarshal([]byte(l.text()), &about)
+		w.Queues, w.Concurrency = about.Queues, about.Concurrency
+		all = append(all, w)
+	}
+	return all, err
+}

@@ -1,0 +1,45 @@
+package redis
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// sweepRounds is how many short scripts each step of a sweep can run.
+const sweepRounds = 5
+
+// Sweep returns what it did in the partitions that answered, even with an error.
+func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (all store.Swept, err error) {
+	parts, err := inEach(e.partitions, func(p *partition) (store.Swept, error) { return p.sweep(ctx, req) })
+	for _, s := range parts {
+		all.Stalled, all.Expired, all.More = append(all.Stalled, s.Stalled...), append(all.Expired, s.Expired...), all.More || s.More
+	}
+	return all, err
+}
+
+func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
+	r, err := p.run(ctx, p.call("sweep", "begin", req.Interval.Microseconds()))
+	if !r.bool() {
+		return swept, err
+	}
+	step := func(moved *[]store.Job, args ...any) {
+		more := true
+		for round := 0; more && err == nil && round < sweepRounds; round++ {
+			r, err = p.run(ctx, p.call("sweep", args...))
+			more = r.bool()
+			for jobs := r.list(); len(jobs) > 0; {
+				j := p.job(jobs.list())
+				*moved = append(*moved, j.Brief())
+			}
+		}
+		swept.More = err == nil && (swept.More || more)
+	}
+	step(&swept.Stalled, "leases")
+	step(&swept.Expired, "expire")
+	step(nil, "queues", int64(defaultRetention.Keep), int64(defaultRetention.KeepFailed), defaultRetention.KeepCount)
+	if swept.More {
+		_, err = p.run(ctx, p.call("sweep", "unfinished"))
+	}
+	return swept, err
+}
