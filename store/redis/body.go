@@ -24,6 +24,8 @@ const (
 // maxInline keeps a script that only looks at jobs from copying their payloads.
 const maxInline = 1024
 
+func isLarge(body *store.Body) bool { return len(body.Meta)+len(body.Payload) > maxInline }
+
 // appendBody appends a body without its time. It returns the content too, if that is large.
 func appendBody(b []byte, body *store.Body) (_, content []byte) {
 	b = appendPacked(append(append(b, body.Queue...), 0), int64(body.Priority)+32768, 2)
@@ -42,7 +44,7 @@ func appendBody(b []byte, body *store.Body) (_, content []byte) {
 	if len(body.Meta) > 0 {
 		b[flags] |= hasMeta
 	}
-	if len(body.Meta)+len(body.Payload) <= maxInline {
+	if !isLarge(body) {
 		return appendContent(b, body), nil
 	}
 	b[flags] |= large

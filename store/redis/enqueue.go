@@ -39,6 +39,11 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 
 // enqueue adds those of the jobs that belong in p, and fills in their receipts.
 func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []store.Receipt) error {
+	if len(specs) == 1 {
+		if added, err := p.arrive(ctx, &specs[0], &receipts[0]); added || err != nil {
+			return err
+		}
+	}
 	c := p.call("enqueue", nil)
 	c.args, c.replicas = slices.Grow(c.args, len(specs)), p.replicas
 	countAt := len(c.args) - 1
@@ -51,7 +56,7 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 			continue
 		}
 		body, content := appendBody(buffer[len(buffer):], &s.Body)
-		if s.Delay > 0 || !s.At.IsZero() || s.Expire > 0 || content != nil {
+		if hasTimes(s) || content != nil {
 			expire := max(s.Expire, min(s.Expire, 1)*time.Microsecond)
 			unusual = append(unusual, len(mine), s.Delay.Microseconds(), max(0, s.At.UnixMicro()), expire.Microseconds(), content)
 		}
@@ -66,3 +71,19 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 	}
 	return err
 }
+
+// arrive is a quicker way to add a plain job. It reports false if the job must go the other.
+func (p *partition) arrive(ctx context.Context, s *store.Spec, receipt *store.Receipt) (bool, error) {
+	if hasTimes(s) || isLarge(&s.Body) {
+		return false, nil
+	}
+	body, _ := appendBody(make([]byte, 0, 64+len(s.Payload)), &s.Body)
+	c := p.call("arrive", body)
+	c.replicas = p.replicas
+	r, err := p.run(ctx, c)
+	added := len(r) > 0
+	receipt.ID = p.id(r.int64())
+	return added, err
+}
+
+func hasTimes(s *store.Spec) bool { return s.Delay > 0 || !s.At.IsZero() || s.Expire > 0 }

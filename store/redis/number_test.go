@@ -52,6 +52,7 @@ func TestANewEraKeepsTheOrder(t *testing.T) {
 		check(q.PauseKey(t.Context(), "q", "p"))
 		check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Weight: 3}))
 		live.Add(t, q, "", weir.Key("p"))
+		l.Finish(0)
 		tier := []byte(r.Client.HGet(t.Context(), tiers, priority).Val())
 		copy(tier[4:], binary.BigEndian.AppendUint64(nil, level)[1:])
 		check(r.Do("hset", tiers, priority, tier))

@@ -3,7 +3,7 @@
 -- action, the states that it accepts as one string, and the ids.
 
 --#include move
---#include finish
+--#include change
 
 local action, states = text_arg(), text_arg()
 

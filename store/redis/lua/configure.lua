@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Changes the settings of a queue or of one of its keys. An empty one is left as it is.
 
---#include finish
+--#include change
 
 local function or_else(value, old) return value == '' and old or value end
 

@@ -1,12 +1,11 @@
 #!lua
--- Adds jobs, and returns the id of the first. This is the one script that a full
--- Redis refuses, and it does so before the script has begun.
+-- Adds jobs, and returns the id of the first. A full Redis refuses only this script
+-- and arrive.lua, and it does so before they have begun.
 --
 -- The arguments are the number of jobs and their bodies. Then, for each job that
 -- needs it: its number, delay, time, expiry, and its bytes if they are large.
 
---#include status
---#include finish
+--#include change
 
 local count = number_arg()
 local first, bodies_at = last_number + 1, arg_at

@@ -6,7 +6,7 @@
 -- too much for one script is sent ahead, in calls that do nothing else.
 
 --#include claim
---#include finish
+--#include change
 
 local id, number, heard, ahead = number_arg(), number_arg(), number_arg(), flag_arg()
 local ttl, close, worker, about = number_arg(), flag_arg(), text_arg(), text_arg()

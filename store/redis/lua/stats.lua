@@ -1,7 +1,7 @@
-#!lua flags=no-writes
+#!lua flags=allow-oom
 -- Describes a page of the queues. It returns the time, the cursor to go on from, and the queues.
 
---#include queue
+--#include change
 
 local page, all = call('HSCAN', root .. 'queues', text_arg(), 'COUNT', 200), {}
 for i = 1, #page[2], 2 do

@@ -3,7 +3,7 @@
 -- jobs that stalled or expired.
 
 --#include hold
---#include finish
+--#include change
 
 local BATCH = 200 -- jobs to take back, or to expire
 local steps, moved = {}, {}

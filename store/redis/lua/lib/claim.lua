@@ -1,3 +1,4 @@
+--#include deal
 --#include hold
 
 -- Giving jobs to a lease.
@@ -5,7 +6,8 @@
 local claim = {}
 
 -- Bounds that keep a script short. Jobs that have a slot waiting are exempt from the first two.
-local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1000, 200, 200
+local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1600, 200, 200
+local UNUSUAL_COST = 6 -- in jobs ahead
 
 local function promote(q, wanted)
   local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, math.max(MAX_PROMOTE, wanted))
@@ -33,15 +35,14 @@ local function first_lanes(q, priority, limit)
 end
 
 -- Adds jobs of one tier to ids, in their turns, and reports whether it took them all.
-local function deal(q, priority, want, ids)
-  local t, n = queue.tier(q, priority), #ids
-  local limit = math.min(want.count - n, math.max(want.slots - n, MAX_LANES)) + 1
-  local heap = first_lanes(q, priority, limit)
-  local last = heap[limit] -- a lane that was not read may come right after it
-  local served = {}
+local function take_from(q, priority, want, ids)
+  local t, n, count, slots, bytes, ahead = queue.tier(q, priority), #ids, want.count, want.slots, want.bytes, want.ahead
+  local limit = math.min(count - n, math.max(slots - n, MAX_LANES)) + 1
+  local lanes, served = first_lanes(q, priority, limit), {}
+  local last = lanes[limit] -- a lane that was not read may come right after it
 
-  while n < want.count and heap[1] and heap[1] ~= last do
-    local l = heap[1]
+  deal(t, lanes, function(l)
+    if n == count or l == last then return false end
     if not l.front then
       l.front, l.at, served[#served + 1] = lane.front(q, l), 1, l
     elseif l.at > #l.front then
@@ -49,35 +50,53 @@ local function deal(q, priority, want, ids)
       l.front, l.at = lane.front(q, l), 1
     end
     local seq, id, _, size, after = unpack_from(lane.ENTRY, l.front, l.at)
-    if n >= want.slots then
-      want.bytes, want.ahead = want.bytes - size, want.ahead - (seq == id and 1 or 4)
-      if want.bytes < 0 or want.ahead < 0 then break end
+    if n >= slots then
+      bytes, ahead = bytes - size, ahead - (seq == id and 1 or UNUSUAL_COST)
+      if bytes < 0 or ahead < 0 then return false end
     end
     n, l.at = n + 1, after
     ids[n] = id
-    fair.serve(t, heap)
-  end
+    return true
+  end)
   for _, l in ipairs(served) do lane.drop_front(q, l, l.front, l.at) end
+  want.bytes, want.ahead = bytes, ahead
   return t.ready == 0
 end
 
 -- Puts a range of jobs in the lease's hands, and adds them to the reply: the usual
--- job as its body, and any other in full.
-local function hand(l, q, first, last, has_slot, jobs)
-  local started, waiting = job.hold_record(l.id, l.number, now, now), job.hold_record(l.id, l.number, now, 0)
+-- job as its body, and any other in full. It marks those that must run alone.
+local function hand(l, q, first, last, alone, jobs)
+  local n = #jobs
   for block, from, to in shelf.parts(first, last) do
-    local fields = shelf.fields(from, to)
-    local bodies = call('HMGET', shelf.key('job', block), unpack(fields))
     local plain = call('EXISTS', shelf.key('status', block), shelf.key('large', block)) == 0
-    for i, body in ipairs(bodies) do
+    for i, body in ipairs(call('HMGET', shelf.key('job', block), unpack(shelf.fields(from, to)))) do
       local j = not plain and job.load(from + i - 1, body)
-      if j and j.expires_at > 0 then call('ZREM', root .. 'expiring', pack('>I7', j.id)) end
-      if j and j.stalls > 0 and j.stalls >= j.max_stalls then has_slot[j.id] = nil end -- it must run alone
-      jobs[#jobs + 1] = j and (j.unusual or j.large) and job.export(j, true) or body
+      if j then
+        if j.expires_at > 0 then call('ZREM', root .. 'expiring', pack('>I7', j.id)) end
+        alone[j.id] = j.stalls > 0 and j.stalls >= j.max_stalls
+        if j.unusual or j.large then body = job.export(j, true) end
+      end
+      n = n + 1
+      jobs[n] = body
     end
   end
-  shelf.fill('place', first, last, function(id) return has_slot[id] and started or waiting end)
   hold.add(l, q, first, last)
+end
+
+-- Calls each(first, last) for the ranges that a list of ids makes up, lowest first.
+local function each_range(ids, each)
+  local firsts, last_of, first = {}, {}, ids[1]
+  for i, id in ipairs(ids) do
+    if ids[i + 1] ~= id + 1 then firsts[#firsts + 1], last_of[first], first = first, id, ids[i + 1] end
+  end
+  table.sort(firsts)
+  first = firsts[1]
+  for i, from in ipairs(firsts) do
+    if firsts[i + 1] ~= last_of[from] + 1 then
+      each(first, last_of[from])
+      first = firsts[i + 1]
+    end
+  end
 end
 
 -- Answers one want. It returns the ready jobs that are left and their priority,
@@ -88,23 +107,19 @@ function claim.answer(l, want)
   if q.scheduled > 0 then promote(q, want.slots) end
   want.ahead = MAX_AHEAD
   local priority = best_priority(q)
-  while priority and #ids < want.count and deal(q, priority, want, ids) do
+  while priority and #ids < want.count and take_from(q, priority, want, ids) do
     priority = q.ready > #ids and best_priority(q) or nil
   end
   q.ready, q.running = q.ready - #ids, q.running + #ids
 
-  local sorted, has_slot = {}, {}
+  local alone, started, waiting = {}, {}, {}
+  each_range(ids, function(first, last) hand(l, q, first, last, alone, jobs) end)
   for i, id in ipairs(ids) do
-    sorted[i] = id
-    if i <= want.slots then has_slot[id] = true end
+    local list = i <= want.slots and not alone[id] and started or waiting
+    list[#list + 1] = id
   end
-  table.sort(sorted)
-  local first = sorted[1]
-  for i, id in ipairs(sorted) do
-    if sorted[i + 1] ~= id + 1 then
-      hand(l, q, first, id, has_slot, jobs)
-      first = sorted[i + 1]
-    end
+  for started_at, list in pairs({[now] = started, [0] = waiting}) do
+    each_range(list, function(first, last) job.set_place(first, last, job.hold_record(l.id, l.number, now, started_at)) end)
   end
 
   local due = q.scheduled > 0 and tonumber(call('ZRANGE', queue.key(q, 'scheduled'), 0, 0, 'WITHSCORES')[2])

@@ -39,29 +39,3 @@ function fair.configure(t, l, weight, paused)
   l.weight = weight
   fair.change(t, l, l.ready, paused)
 end
-
--- Takes one job from the first of heap, a binary heap of the tier's least runnable
--- lanes, and puts the heap in order again.
-function fair.serve(t, heap)
-  local l, size, step = heap[1], #heap, fair.stride(t.weight)
-  l.pass = l.pass + fair.stride(l.weight)
-  if l.pass > t.top then t.top = l.pass end
-  if l.ready > 1 then
-    l.ready, t.ready = l.ready - 1, t.ready - 1
-  else
-    fair.change(t, l, 0, false)
-    l, size = table.remove(heap), size - 1
-    if size == 0 then return end
-  end
-
-  local at, child = 1, 2
-  while child <= size do
-    if child < size and fair.before(heap[child + 1], heap[child]) then child = child + 1 end
-    if fair.before(l, heap[child]) then break end
-    heap[at], at, child = heap[child], child, 2 * child
-  end
-  heap[at] = l
-
-  l = heap[1]
-  t.level = math.max(t.level, l.pass, math.min(t.level + step, l.pass + fair.stride(l.weight) - 1))
-end

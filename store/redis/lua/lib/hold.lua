@@ -65,7 +65,7 @@ end
 
 function hold.start(l, h)
   local j = held_job(l, h)
-  if j and j.started_at == 0 then shelf.put('place', j.id, job.hold_record(l.id, h.token, j.claimed_at, now)) end
+  if j and j.started_at == 0 then job.set_place(j.id, j.id, job.hold_record(l.id, h.token, j.claimed_at, now)) end
 end
 
 function hold.report(l, h)
@@ -85,7 +85,7 @@ function hold.succeed(l, h)
   let_go(l, h, function(first, last)
     local q, n = queue.open(h.queue), last - first + 1
     q.running, q.succeeded, q.ended = q.running - n, q.succeeded + n, true
-    shelf.fill('place', first, last, function() return record end)
+    job.set_place(first, last, record)
     span.add(queue.key(q, 'succeeded'), pack('>I7', now), first, last)
     if h.data ~= '' then shelf.put('result', first, h.data) end
   end)

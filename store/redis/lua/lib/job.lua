@@ -16,6 +16,25 @@ function job.events_key(id) return root .. 'events:' .. digits(id) end
 
 function job.stops_key(lease_id) return root .. 'stops:' .. digits(lease_id) end
 
+-- Jobs mostly move together. So the field "*" is for all of a block's jobs that have
+-- none of their own, and an empty record is no place.
+function job.set_place(first, last, record)
+  for block, from, to in shelf.parts(first, last) do
+    if to - from + 1 == shelf.BLOCK then
+      call('DEL', shelf.key('place', block))
+      call('HSET', shelf.key('place', block), '*', record)
+    else
+      shelf.fill('place', from, to, function() return record end)
+    end
+  end
+end
+
+local function get_place(id)
+  local key, field = shelf.slot('place', id)
+  local found = call('HMGET', key, field, '*')
+  return found[1] or found[2] or ''
+end
+
 local function read_place(j, place)
   local _
   if place:sub(1, 1) == 's' then
@@ -40,9 +59,9 @@ function job.load(id, body)
   if flags % 2 == status.OWN_POLICY then j.max_stalls, at = unpack_from('>I4', body, at), at + 24 end
   if j.large then j.size = unpack_from('>I4', body, at) end
 
-  local stored, place = shelf.get('status', id), shelf.get('place', id)
+  local stored, place = shelf.get('status', id), get_place(id)
   if stored then status.read(j, stored) end
-  if place then read_place(j, place) end
+  if place ~= '' then read_place(j, place) end
   return j
 end
 
@@ -72,6 +91,9 @@ function job.erase(first, last)
     end
     for _, name in ipairs(unusual and {'status', 'progress', 'checkpoint'} or {}) do drop(name) end
     for _, name in ipairs({'job', 'large', 'place', 'result'}) do drop(name) end
-    if call('EXISTS', shelf.key('job', block)) == 0 then call('ZREM', root .. 'blocks', block) end
+    if call('EXISTS', shelf.key('job', block)) == 0 then
+      call('DEL', shelf.key('place', block))
+      call('ZREM', root .. 'blocks', block)
+    end
   end
 end

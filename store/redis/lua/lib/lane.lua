@@ -20,31 +20,33 @@ local LANE = '>I4I7I7I7I7BI7I7'
 lane.ENTRY, lane.SIZE = '>I7I7I7I4', 25
 lane.RUN = 32
 
-local function order_member(l) return l.priority .. pack('>I4I7I7', l.era, l.offset, l.ticket) .. l.key end
+-- A record begins with the lane's pass and ticket.
+local function order_member(l, record) return l.priority .. record:sub(1, 18) .. l.key end
 
 function lane.name_of_member(member) return member:sub(1, 2) .. member:sub(21) end
 
-local function set_of(l) return fair.runnable(l) and 'order' or l.ready == 0 and 'empty' or nil end
+local function set_of(l) return fair.runnable(l) and 'order' or l.ready == 0 and 'empty' end
 
 -- stored is the lane's record, if the caller has read it.
 function lane.open(q, name, stored)
   local l = q.lanes[name]
   if l then return l end
   stored = stored or call('HGET', queue.key(q, 'lanes'), name)
-  l = {
-    name = name, priority = name:sub(1, 2), key = name:sub(3), tier = false, stored = stored, filed = false, filed_in = false,
-    era = 0, offset = 0, pass = 0, ticket = 0, weight = 0, ready = 0, paused = false, runs = 0, since = 0,
-  }
-  l.tier, q.lanes[name] = queue.tier(q, l.priority), l
+  local priority, key = name:sub(1, 2), name:sub(3)
+  local t = queue.tier(q, priority)
+  local era, offset, ticket, weight, ready, paused, runs, since, tail_at = t.era, 0, 0, 0, 0, false, 0, 0, 1
   if stored then
-    local tail_at
-    l.era, l.offset, l.ticket, l.weight, l.ready, l.paused, l.runs, l.since, tail_at = unpack_from(LANE, stored)
-    l.pass, l.paused = math.max(0, (l.era - l.tier.era) * queue.ERA + l.offset), l.paused == 1
-    l.tail, l.filed_in, l.filed = stored:sub(tail_at), set_of(l), order_member(l)
+    era, offset, ticket, weight, ready, paused, runs, since, tail_at = unpack_from(LANE, stored)
   else
-    l.tail, l.tier.lanes = '', l.tier.lanes + 1
-    l.weight, l.paused = queue.key_settings(q, l.key)
+    t.lanes, weight, paused = t.lanes + 1, queue.key_settings(q, key)
   end
+  l = {
+    name = name, priority = priority, key = key, tier = t, stored = stored, tail = stored and stored:sub(tail_at) or '',
+    pass = math.max(0, (era - t.era) * queue.ERA + offset), ticket = ticket, weight = weight, ready = ready,
+    paused = paused == 1 or paused == true, runs = runs, since = since,
+    filed_in = false, head = nil, front = nil, at = nil, stride = nil, -- room for these is made at once
+  }
+  l.filed_in, q.lanes[name] = stored and set_of(l), l
   return l
 end
 
@@ -123,47 +125,50 @@ local function save_since(q, l, write)
     since = unpack_from('>I7', l.head or lane.front(q, l), 15)
   end
   if since == l.since then return end
-  if since == 0 then write('ZREM', 'since', l.name) else write('ZADD', 'since', since, l.name) end
+  if since == 0 then write('ZREM', 'since', l.name) else write('ZADD', 'since', digits(since), l.name) end
   l.since = since
 end
 
 local function save(q, l, write)
   save_since(q, l, write)
   local t = l.tier
-  local spent = l.ready == 0 and l.pass <= t.level
-  l.era, l.offset = t.era + math.floor(l.pass / queue.ERA), l.pass % queue.ERA
-  local set, member = not spent and set_of(l), order_member(l)
-  if set ~= l.filed_in or member ~= l.filed then
-    if l.filed_in then write('ZREM', l.filed_in, l.filed) end
-    if set then write('ZADD', set, '0', member) end
-  end
+  local record = (l.ready > 0 or l.pass > t.level) and pack(LANE, t.era + math.floor(l.pass / queue.ERA), l.pass % queue.ERA,
+    l.ticket, l.weight, l.ready, l.paused and 1 or 0, l.runs, l.since) .. l.tail
+  if record == l.stored and record then return end
 
-  if spent then
+  local set = record and set_of(l)
+  local old, new = l.filed_in and order_member(l, l.stored), set and order_member(l, record)
+  if set ~= l.filed_in or old ~= new then
+    if old then write('ZREM', l.filed_in, old) end
+    if new then write('ZADD', set, '0', new) end
+  end
+  if record then
+    write('HSET', 'lanes', l.name, record)
+  else
     t.lanes = t.lanes - 1
     if l.stored then write('HDEL', 'lanes', l.name) end
-  else
-    local record = pack(LANE, l.era, l.offset, l.ticket, l.weight, l.ready, l.paused and 1 or 0, l.runs, l.since) .. l.tail
-    if record ~= l.stored then write('HSET', 'lanes', l.name, record) end
   end
 end
 
 -- Writes the queue's open lanes, with few commands, and forgets those that are spent.
 function lane.save_all(q)
-  local batches = {}
+  local batches = {ZADD = {}, ZREM = {}, HSET = {}, HDEL = {}}
   local function write(command, set, a, b)
-    local batch = batches[command .. set]
+    local batch = batches[command][set]
     if not batch then
       batch = {command, queue.key(q, set)}
-      batches[command .. set] = batch
+      batches[command][set] = batch
     end
     local n = #batch
     batch[n + 1], batch[n + 2] = a, b
     if n > 4000 then -- unpack takes no more than 8,000 values
       call(unpack(batch))
-      batches[command .. set] = nil
+      batches[command][set] = nil
     end
   end
   for _, l in pairs(q.lanes) do save(q, l, write) end
-  for _, batch in pairs(batches) do call(unpack(batch)) end
+  for _, sets in pairs(batches) do
+    for _, batch in pairs(sets) do call(unpack(batch)) end
+  end
   q.lanes = {}
 end

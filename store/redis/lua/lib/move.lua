@@ -23,7 +23,7 @@ function move.lift(j)
   elseif j.state ~= 'running' then
     span.cut(queue.key(q, j.state), pack('>I7', j.finished_at), j.id, j.id)
   end
-  if j.state == 'running' or j.state == 'succeeded' then shelf.drop('place', j.id) end
+  if j.state == 'running' or j.state == 'succeeded' then job.set_place(j.id, j.id, '') end
   return q
 end
 

@@ -5,7 +5,7 @@
 --
 --   job         its body, which never changes
 --   large       its metadata and payload, if they are too large for the body
---   place       its hold or its success, if it has one
+--   place       its hold or its success, if it has one: see job.set_place
 --   status      all else that can change; the usual job has none
 --   result, progress, checkpoint
 
@@ -16,14 +16,14 @@ function shelf.key(name, block) return root .. name .. ':' .. digits(block) end
 
 function shelf.block(id) return math.floor(id / shelf.BLOCK) end
 
-local function slot(name, id) return shelf.key(name, shelf.block(id)), string.char(FIELD + id % shelf.BLOCK) end
+function shelf.slot(name, id) return shelf.key(name, shelf.block(id)), string.char(FIELD + id % shelf.BLOCK) end
 
-function shelf.get(name, id) return call('HGET', slot(name, id)) end
+function shelf.get(name, id) return call('HGET', shelf.slot(name, id)) end
 
-function shelf.drop(name, id) return call('HDEL', slot(name, id)) end
+function shelf.drop(name, id) return call('HDEL', shelf.slot(name, id)) end
 
 function shelf.put(name, id, value)
-  local key, field = slot(name, id)
+  local key, field = shelf.slot(name, id)
   call('HSET', key, field, value)
 end
 
@@ -38,9 +38,14 @@ function shelf.parts(first, last)
   end
 end
 
+local whole_block
+
 function shelf.fields(from, to)
+  local whole = to - from + 1 == shelf.BLOCK
+  if whole and whole_block then return whole_block end
   local fields = {}
   for id = from, to do fields[id - from + 1] = string.char(FIELD + id % shelf.BLOCK) end
+  if whole then whole_block = fields end
   return fields
 end
 

@@ -1,0 +1,56 @@
+--#include fair
+
+-- Serves a tier's lanes in their turns. A lane that has been served mostly goes to
+-- the back of the line. One that is due again sooner waits in a binary heap.
+
+local function push(heap, l)
+  local at = #heap + 1
+  while at > 1 do
+    local parent = (at - at % 2) / 2
+    if fair.before(heap[parent], l) then break end
+    heap[at], at = heap[parent], parent
+  end
+  heap[at] = l
+end
+
+local function pop(heap)
+  local l, size, at, child = table.remove(heap), #heap, 1, 2
+  while child <= size do
+    if child < size and fair.before(heap[child + 1], heap[child]) then child = child + 1 end
+    if fair.before(l, heap[child]) then break end
+    heap[at], at, child = heap[child], child, 2 * child
+  end
+  if size > 0 then heap[at] = l end
+end
+
+-- Serves jobs for as long as take(lane) reports that it has taken one. line has
+-- the tier's least runnable lanes, in order.
+local function deal(t, line, take)
+  local heap, first, last, l, step = {}, 1, #line, line[1], fair.stride(t.weight)
+  for _, each in ipairs(line) do each.stride = fair.stride(each.weight) end
+
+  while take(l) do
+    if l == heap[1] then pop(heap) else first = first + 1 end
+    local level, pass = t.level + step, l.pass + l.stride
+    l.pass = pass
+    if pass > t.top then t.top = pass end
+    if l.ready == 1 then
+      fair.change(t, l, 0, false)
+      step = fair.stride(t.weight)
+    else
+      l.ready, t.ready = l.ready - 1, t.ready - 1
+      if first > last or pass > line[last].pass or fair.before(line[last], l) then
+        last = last + 1
+        line[last] = l
+      else
+        push(heap, l)
+      end
+    end
+
+    l = line[first]
+    if heap[1] and (not l or fair.before(heap[1], l)) then l = heap[1] end
+    if not l then return end
+    if level >= l.pass + l.stride then level = l.pass + l.stride - 1 elseif level < l.pass then level = l.pass end
+    if level > t.level then t.level = level end
+  end
+end
