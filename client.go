@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/weir/weir/internal/store"
 )
@@ -37,9 +38,9 @@ type Config struct {
 // Client adds, inspects and manages jobs. It is safe for concurrent use, and
 // needs no closing.
 type Client struct {
-	store  store.Store
-	config Config
-	merger merger
+	store   store.Store
+	config  Config
+	mergers sync.Map // by partition
 }
 
 // New returns a client of s. A nil config means the defaults.
@@ -51,6 +52,5 @@ func New(s Store, config *Config) *Client {
 	c.config.Logger = cmp.Or(c.config.Logger, slog.Default())
 	c.config.MaxPayload = cmp.Or(max(0, c.config.MaxPayload), DefaultMaxPayload)
 	c.config.Middleware = slices.Clone(c.config.Middleware)
-	c.merger.store = c.store
 	return c
 }

@@ -66,7 +66,7 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 
 	var added []store.Receipt
 	if len(jobs) == 1 && tx == (Tx{}) {
-		added, err = c.merger.enqueue(ctx, jobs)
+		added, err = c.mergerFor(jobs[0].Queue).enqueue(ctx, jobs)
 	} else {
 		added, err = c.store.Enqueue(ctx, tx, jobs)
 	}

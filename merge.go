@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/internal/store"
 )
 
 // maxMerged bounds the enqueues that share one call of the store.
 const maxMerged = 1000
+
+// maxParting is how long a store may take to say what became of a call that is cancelled.
+const maxParting = 100 * time.Millisecond
 
 // merger lets concurrent enqueues of single jobs share a call of the store. One
 // call is in flight at a time, and those who come meanwhile form the next. So
@@ -21,6 +25,19 @@ type merger struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*rider
+}
+
+// mergerFor keeps jobs for different partitions of a store from sharing a fate.
+func (c *Client) mergerFor(queue string) *merger {
+	partition := 0
+	if s, ok := c.store.(store.Partitioned); ok {
+		partition = s.PartitionOf(queue)
+	}
+	m, ok := c.mergers.Load(partition)
+	if !ok {
+		m, _ = c.mergers.LoadOrStore(partition, &merger{store: c.store})
+	}
+	return m.(*merger)
 }
 
 // rider is an enqueue that waits for a batch.
@@ -84,7 +101,11 @@ func (m *merger) leave(r *rider, cause error) error {
 		return fmt.Errorf("%w: %w", ErrUncertain, cause)
 	}
 	r.batch.cancel()
-	<-r.done
+	select {
+	case <-r.done:
+	case <-time.After(maxParting):
+		return fmt.Errorf("%w: %w", ErrUncertain, cause)
+	}
 	if r.batch.err != nil {
 		return fmt.Errorf("%w: %w", cause, r.batch.err)
 	}

@@ -19,7 +19,7 @@ var asynqRedis = &system{
 	name:    "Asynq",
 	modules: []string{"github.com/hibiken/asynq", "github.com/redis/go-redis/v9"},
 	settings: "a pool of 64; TaskCheckInterval and DelayedTaskCheckInterval 10ms. It has no bulk call, so 64 callers add a batch. " +
-		"It deletes finished jobs",
+		"It deletes finished jobs, and starts a delayed one up to a second early",
 	slots:    []int{50, 100, 200},
 	newStore: newRedisServer,
 	open:     openAsynq,

@@ -14,7 +14,10 @@ type pauser interface {
 	SetPaused(ctx context.Context, paused bool) error
 }
 
-// fleet times a drain by worker processes that are up before it begins.
+const lateRate metric = "late jobs/s"
+
+// fleet times a drain by worker processes that are up before it begins. It also
+// times the second half alone, when the workers and their connections have warmed up.
 func fleet(workers int) measure {
 	return func(ctx context.Context, r *rig) (f figures, err error) {
 		gate := r.queue.(pauser)
@@ -23,10 +26,18 @@ func fleet(workers int) measure {
 		}
 		err = r.withFleet(ctx, workers, nil, func(all []worker) error {
 			began := time.Now()
-			if err := errors.Join(gate.SetPaused(ctx, false), r.awaitEmpty(ctx)); err != nil {
+			if err := gate.SetPaused(ctx, false); err != nil {
 				return err
 			}
-			f = figures{rate: bench.Rate(r.size, time.Since(began))}
+			half, err := r.awaitLeft(ctx, r.size/2)
+			halfway := time.Now()
+			if err == nil {
+				_, err = r.awaitLeft(ctx, 0)
+			}
+			if err != nil {
+				return err
+			}
+			f = figures{rate: bench.Rate(r.size, time.Since(began)), lateRate: bench.Rate(max(1, half), time.Since(halfway))}
 			return r.checkRuns(all)
 		})
 		return f, err
@@ -41,10 +52,11 @@ func (r *rig) withFleet(ctx context.Context, n int, up []worker, f func([]worker
 	return ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error { return r.withFleet(ctx, n, append(up, w), f) })
 }
 
-func (r *rig) awaitEmpty(ctx context.Context) error {
+// awaitLeft returns the number of unfinished jobs once it is at most n.
+func (r *rig) awaitLeft(ctx context.Context, n int) (int, error) {
 	for ; ; time.Sleep(5 * pollEvery) {
-		if counts, err := r.Count(ctx); err != nil || counts.Unfinished == 0 {
-			return err
+		if counts, err := r.Count(ctx); err != nil || counts.Unfinished <= n {
+			return counts.Unfinished, err
 		}
 	}
 }

@@ -156,7 +156,9 @@ func fleetRows(l lineup) []row {
 	}
 	r := rateRow(of(50), []*trial{of(1)})
 	r.versus = "one worker"
-	return []row{r}
+	late := r
+	late.title, late.ours.metric, late.theirs = r.title+", second half", lateRate, []series{{r.theirs[0].trial, lateRate}}
+	return []row{r, late}
 }
 
 // A rate counts as kept within the 20% by which runs differ. Over the whole

@@ -165,6 +165,25 @@ func TestSlowJobsOpenNoWindow(t *testing.T) {
 	s.equal("wants", s.plan(), []string{"q 4/4"})
 }
 
+func TestASlowStoreIsAskedForMoreAndNotLess(t *testing.T) {
+	s := newScript(t, 4, "q")
+	var running []*Job
+	var counts []int
+	for range 12 {
+		s.plan()
+		for len(running) > 0 { // while the exchange is on its way
+			running = s.finish(running...)
+		}
+		s.now = s.now.Add(200 * time.Millisecond)
+		if len(s.req.Wants) == 0 {
+			t.Fatalf("after claims of %v, an exchange asks for nothing", counts)
+		}
+		counts = append(counts, s.req.Wants[0].Count)
+		running = s.finish(s.reply(s.grant(nil))...)
+	}
+	s.equal(fmt.Sprint("the last of the claims ", counts, " is half the window"), counts[11] >= 40, true)
+}
+
 func TestStaleWindowGoesBack(t *testing.T) {
 	s := newScript(t, 4, "q")
 	s.warm(nil)
@@ -305,13 +324,15 @@ func TestCancelReachesRunningAndWaitingJobs(t *testing.T) {
 func TestAGapIsReconciled(t *testing.T) {
 	s := newScript(t, 2, "q")
 	s.plan()
-	s.reply(store.Status{Claims: []store.Claim{{ID: 1, Started: true}, {ID: 2, Started: true}}})
+	running := s.reply(store.Status{Claims: []store.Claim{{ID: 1, Started: true}, {ID: 2, Started: true}}})
 
-	s.now = s.now.Add(pollEvery)
+	saved := make(chan error, 1)
+	s.Checkpoint(running[1], []byte("1"), saved, s.now)
 	s.plan()
 	stray := store.Hold{ID: 3, Queue: "q", Token: 1}
 	s.Receive(s.req, &store.Reply{Gap: true, Held: []store.Hold{{ID: 1, Queue: "q", Token: 1}, stray}}, s.now)
 	s.equal("stopped", s.stops, map[int64]error{2: ErrLeaseLost})
+	s.equal("its checkpoint", <-saved, ErrLeaseLost)
 	s.plan()
 	s.equal("outcomes", s.req.Outcomes, []store.Outcome{{Hold: stray, Verdict: store.Release}})
 }

@@ -19,6 +19,9 @@ func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []
 		return d.loseLease()
 	}
 	d.lease.succeed(now)
+	if reply.Gap {
+		d.reconcile(reply.Held)
+	}
 	recorded := d.confirm()
 
 	d.announcing = slices.DeleteFunc(d.announcing, func(j *Job) bool {
@@ -27,9 +30,6 @@ func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []
 		}
 		return j.Started
 	})
-	if reply.Gap {
-		d.reconcile(reply.Held)
-	}
 	for i := range reply.Queues {
 		d.accept(req.Wants[i], &reply.Queues[i], now)
 	}
@@ -89,6 +89,9 @@ func (d *Desk) reconcile(held []store.Hold) {
 		if !j.Lost && !isHeld(j.ID, j.token) {
 			j.Lost = true
 			j.Stop(ErrLeaseLost)
+			if j.report != nil {
+				j.report.answer(len(j.report.saved), ErrLeaseLost)
+			}
 		}
 	}
 	d.releaseUnstarted(every)
@@ -111,6 +114,8 @@ func (d *Desk) accept(want store.Want, status *store.Status, now time.Time) {
 	}
 	if want.Count > want.Slots && len(status.Claims) <= want.Slots && q.ready > 0 {
 		q.pace = 0 // the next job is too large for the window: do not keep asking
+	} else if want.Count > want.Slots {
+		d.noteRefill(q, now)
 	}
 
 	q.jobs = slices.Grow(q.jobs, len(status.Claims))

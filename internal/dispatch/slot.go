@@ -53,6 +53,7 @@ func (d *Desk) Finish(j *Job, o store.Outcome, now time.Time) bool {
 
 	if o.Ran = now.Sub(j.began); o.Ran < d.horizon() {
 		j.queue.quick++
+		j.queue.ran += (o.Ran - j.queue.ran) / 16
 	}
 	d.vacate(j, o)
 	return true

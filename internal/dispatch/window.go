@@ -43,6 +43,10 @@ type window struct {
 	pace    float64
 	quick   int // finished since pacedAt
 	pacedAt time.Time
+	ran     time.Duration // how long a quick job takes, smoothed
+
+	// starved says that the window ran dry during the last refill, and would again.
+	starved bool
 }
 
 func (d *Desk) horizon() time.Duration { return min(max(minHorizon, 3*d.lease.roundTrip), maxHorizon) }
@@ -53,11 +57,25 @@ func (d *Desk) shortfall(q *queue, now time.Time) int {
 	q.pace = q.pace*math.Exp(-float64(now.Sub(q.pacedAt))/float64(d.horizon())) + float64(q.quick)
 	q.quick, q.pacedAt = 0, now
 
-	target := min(int(q.pace), d.config.Window)
-	if 2*len(q.jobs) > target || 2*d.windowJobs > d.config.Window || 2*d.windowBytes > maxWindowBytes {
+	target, left := min(int(q.pace), d.config.Window), len(q.jobs)
+	if q.starved {
+		left = 0 // by the time of the reply
+	}
+	if 2*left > target || 2*d.windowJobs > d.config.Window || 2*d.windowBytes > maxWindowBytes {
 		return 0
 	}
-	return min(target-len(q.jobs), (d.config.Window+1)/2)
+	return min(target-left, (d.config.Window+1)/2)
+}
+
+// noteRefill looks at how q fared while a refill was on its way. Time that its slots
+// spent waiting must not lower its pace. Otherwise many workers that queue for one
+// store would ask for less the longer they wait, and so make it slower still.
+func (d *Desk) noteRefill(q *queue, now time.Time) {
+	toRun := time.Duration(q.pace) * q.ran / time.Duration(d.config.Worker.Concurrency)
+	q.starved = q.ready > 0 && len(q.jobs) == 0 && d.free() > 0 && toRun < min(d.horizon()/2, now.Sub(d.lease.sentAt))
+	if q.starved && int(q.pace) < d.config.Window {
+		q.pacedAt = now
+	}
 }
 
 // admit adds a job behind those that are at least as urgent.

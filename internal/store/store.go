@@ -77,8 +77,11 @@ type Store interface {
 	Close() error
 }
 
-// Partitioned is a [Store] whose ids rise in several series, and not in one.
+// Partitioned is a [Store] in parts that can fail apart, each with its own series of ids.
 type Partitioned interface {
+	// PartitionOf returns the number of the part that has a queue.
+	PartitionOf(queue string) int
+
 	// LastIDs returns the greatest id so far in each series. An id is in the
 	// series of its remainder, when it is divided by their number.
 	LastIDs(ctx context.Context) ([]int64, error)

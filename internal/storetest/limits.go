@@ -177,6 +177,20 @@ func nothingStaysBehind(r *rig) {
 	r.equal("records", r.Records(), empty)
 }
 
+func sweepGetsPastDebts(r *rig) {
+	const tiers = 200
+	l := r.lease()
+	for i := range tiers {
+		priority := weir.Priority(-i)
+		r.add("", weir.Key("in debt"), priority)
+		r.backlog("behind", 2, priority)
+		l.start(1)
+	}
+	swept, err := r.seam.Sweep(r.ctx, store.SweepRequest{})
+	r.ok(err)
+	r.equal("the sweep has more to do", swept.More, false)
+}
+
 func historyIsCut(r *rig) {
 	id, l := r.add("a", weir.Attempts(100)), r.lease()
 	for range store.MaxHistory + 10 {

@@ -106,6 +106,7 @@ var cases = []struct {
 	{"bounded/a worker holds no more than its window", windowIsBounded},
 	{"bounded/finished jobs are pruned by age and count", pruning},
 	{"bounded/nothing stays behind", nothingStaysBehind},
+	{"bounded/lanes in debt hold up no sweep", sweepGetsPastDebts},
 	{"bounded/a history is cut", historyIsCut},
 	{"bounded/one sweep goes through an interval", oneSweepAnInterval},
 

@@ -9,7 +9,7 @@ import (
 )
 
 // maxApplied keeps a script short. Apply is atomic for each job, not for all.
-const maxApplied = 150
+const maxApplied = 50
 
 func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) ([]int64, error) {
 	partitions, groups := byPartition(ids, e.ofJob)

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,8 +27,9 @@ const (
 // call is a run of a script.
 type call struct {
 	script   script
-	args     []any // the whole command
-	replicas int   // to wait for
+	args     []any   // the whole command
+	ahead    []*call // of the same script, to run first on the same connection
+	replicas int     // to wait for
 }
 
 // call begins a call, to which the script's own arguments can then be added.
@@ -51,9 +53,9 @@ func (p *partition) run(ctx context.Context, c *call) (reply, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, unsentError{err}
 		}
-		r, err := p.send(ctx, c, c.args)
+		r, err := p.send(ctx, c, false)
 		if goredis.HasErrorPrefix(err, "NOSCRIPT") {
-			r, err = p.send(ctx, c, append([]any{"eval", c.script.text}, c.args[2:]...))
+			r, err = p.send(ctx, c, true)
 		}
 		if err == nil {
 			for notices := r.list(); len(notices) > 0; {
@@ -82,21 +84,31 @@ type once struct{ *goredis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-func (p *partition) send(ctx context.Context, c *call, args []any) (reply, error) {
+func (c *call) command(ctx context.Context, withText bool) once {
+	args := c.args
+	if withText {
+		args = append([]any{"eval", c.script.text}, args[2:]...)
+	}
 	cmd := once{goredis.NewCmd(ctx, args...)}
 	cmd.SetFirstKeyPos(3)
+	return cmd
+}
+
+func (p *partition) send(ctx context.Context, c *call, withText bool) (reply, error) {
+	cmd := c.command(ctx, withText)
 	var err error
-	if c.replicas == 0 {
+	if len(c.ahead) == 0 && c.replicas == 0 {
 		err = p.client.Process(ctx, cmd)
 	} else {
-		err = p.replicate(ctx, cmd, c.replicas)
+		err = p.pipeline(ctx, c, cmd, withText)
 	}
 	r, _ := cmd.Val().([]any)
 	return r, err
 }
 
-// replicate runs cmd and then WAIT, which covers only the writes of its own connection.
-func (p *partition) replicate(ctx context.Context, cmd once, replicas int) error {
+// pipeline keeps a call's commands to one round trip and one connection. WAIT covers
+// only the writes of its own, and a failover must not come between the others.
+func (p *partition) pipeline(ctx context.Context, c *call, cmd once, withText bool) error {
 	server := p.client
 	if cluster, isCluster := server.(*goredis.ClusterClient); isCluster {
 		primary, err := cluster.MasterForKey(ctx, p.root)
@@ -106,16 +118,24 @@ func (p *partition) replicate(ctx context.Context, cmd once, replicas int) error
 		server = primary
 	}
 	pipe := server.Pipeline()
-	_ = pipe.Process(ctx, cmd) // it only queues
-	wait := pipe.Do(ctx, "wait", replicas, replicaTimeout.Milliseconds())
-	_, _ = pipe.Exec(ctx) // each command has its own error
-	if err := cmd.Err(); err != nil {
-		return err
+	for _, earlier := range c.ahead {
+		_ = pipe.Process(ctx, earlier.command(ctx, withText)) // it only queues
 	}
-	if n, err := wait.Int(); err != nil {
+	_ = pipe.Process(ctx, cmd)
+	if c.replicas == 0 {
+		_, err := pipe.Exec(ctx)
+		return cmp.Or(cmd.Err(), err)
+	}
+
+	wait := pipe.Do(ctx, "wait", c.replicas, replicaTimeout.Milliseconds())
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	switch n, err := wait.Int(); {
+	case cmd.Err() != nil:
+		return cmd.Err()
+	case err != nil:
 		return errors.New("cannot wait for replicas: " + err.Error()) // which must not pass for a refusal of the script
-	} else if n < replicas {
-		return fmt.Errorf("only %d of %d replicas had them after %v", n, replicas, replicaTimeout)
+	case n < c.replicas:
+		return fmt.Errorf("only %d of %d replicas had them after %v", n, c.replicas, replicaTimeout)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -99,6 +100,29 @@ func TestABulkActionLeavesNewJobsOfEveryPartition(t *testing.T) {
 		late += 200
 	}}))
 	live.Equal(t, "deleted and left", []int{deleted, totals(t, q).Ready}, []int{3000, late})
+}
+
+func TestAFullPartitionFailsOnlyItsOwnEnqueues(t *testing.T) {
+	t.Parallel()
+	cluster := ownCluster(t, false)
+	q, _ := client(t, cluster[0].URL())
+	check(cluster[1].Do("config", "set", "maxmemory", 1))
+
+	var added, uncertain atomic.Int64
+	var all sync.WaitGroup
+	for i := range 600 {
+		all.Go(func() {
+			_, err := live.Kind.Enqueue(t.Context(), q, "", weir.Queue(queues[i%len(queues)]))
+			if err == nil {
+				added.Add(1)
+			} else if errors.Is(err, weir.ErrUncertain) {
+				uncertain.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	live.Equal(t, "stored, and uncertain", []int64{int64(totals(t, q).Ready), uncertain.Load()}, []int64{added.Load(), 0})
+	live.Equal(t, "some are added and some refused", added.Load() > 0 && added.Load() < 600, true)
 }
 
 // load adds and runs jobs in every queue until stop is called, which checks that all have run.

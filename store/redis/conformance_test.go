@@ -16,7 +16,7 @@ import (
 )
 
 func fixture(s weir.Store) storetest.Fixture {
-	return storetest.Fixture{Store: s, MaxPromote: 200, KeepCount: 100_000}
+	return storetest.Fixture{Store: s, MaxPromote: 100, KeepCount: 100_000}
 }
 
 func TestConformance(t *testing.T) {

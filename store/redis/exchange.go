@@ -70,11 +70,12 @@ func giveUp(ctx context.Context, partitions []*partition, req *store.Request) {
 // A script takes in news up to this cost, in jobs that succeed together.
 const (
 	maxNews  = 3000
-	stepCost = 20
+	stepCost = 30
 )
 
 // exchange makes p's part of a request, and answers p's wants in statuses.
 func (p *partition) exchange(ctx context.Context, req *store.Request, steps []store.Step, statuses []store.Status) (store.Reply, error) {
+	var ahead []*call
 	var news []store.Step
 	cost := 0
 	for _, s := range steps {
@@ -82,10 +83,7 @@ func (p *partition) exchange(ctx context.Context, req *store.Request, steps []st
 			continue
 		}
 		if cost >= maxNews {
-			if _, err := p.run(ctx, p.exchangeCall(req, news, true).add(0)); err != nil {
-				return store.Reply{}, err
-			}
-			news, cost = news[:0], 0
+			ahead, news, cost = append(ahead, p.exchangeCall(req, news, true).add(0)), news[:0], 0
 		}
 		news, cost = append(news, s), cost+stepCost+int(p.number(s.LastID)-p.number(s.ID))
 	}
@@ -99,7 +97,7 @@ func (p *partition) exchange(ctx context.Context, req *store.Request, steps []st
 			c.add(w.Queue, w.Count, w.Slots, w.Bytes)
 		}
 	}
-	c.args[countAt] = len(mine)
+	c.args[countAt], c.ahead = len(mine), ahead
 	r, err := p.run(ctx, c)
 	if err != nil || len(r) == 0 {
 		return store.Reply{LeaseLost: err == nil}, err

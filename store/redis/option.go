@@ -46,7 +46,7 @@ func settingsOf(options []Option) (settings, error) {
 	}
 	switch {
 	case !namespaceName.MatchString(s.namespace):
-		return s, fmt.Errorf("the namespace %.70q is not 1 to 64 letters, digits and any of _ - . and :", s.namespace)
+		return s, fmt.Errorf("the namespace %.70q is not 1 to 64 letters, digits, underscores, hyphens, dots and colons", s.namespace)
 	case s.wantedPartitions < 0 || s.wantedPartitions > maxPartitions:
 		return s, fmt.Errorf("the number of partitions, %d, is not between 1 and %d", s.wantedPartitions, maxPartitions)
 	case s.replicas < 0:

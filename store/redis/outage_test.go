@@ -19,13 +19,13 @@ import (
 )
 
 // runsJobs checks that an immediate and a delayed job get through. A call that an outage cuts off is made again.
-func runsJobs(t *testing.T, q *weir.Client, options ...weir.Option) {
+func runsJobs(t *testing.T, q *weir.Client) {
 	t.Helper()
 	for _, delay := range []time.Duration{0, 100 * time.Millisecond} {
 		var receipt weir.Receipt
 		live.Await(t, "a job is added", func() bool {
 			var err error
-			receipt, err = live.Kind.Enqueue(t.Context(), q, "a", append(options, weir.Delay(delay))...)
+			receipt, err = live.Kind.Enqueue(t.Context(), q, "a", weir.Delay(delay))
 			return err == nil
 		})
 		live.AwaitState(t, q, receipt.ID, weir.Succeeded)

@@ -10,7 +10,11 @@ import (
 	"sync"
 
 	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/store"
 )
+
+var _ store.Partitioned = (*engine)(nil)
 
 const (
 	clusterPartitions = 16
@@ -83,6 +87,9 @@ func (e *engine) ofQueue(name string) *partition {
 	_, _ = h.Write([]byte(name)) // it cannot fail
 	return e.partitions[h.Sum32()%uint32(len(e.partitions))]
 }
+
+// PartitionOf implements [store.Partitioned].
+func (e *engine) PartitionOf(queue string) int { return e.ofQueue(queue).index }
 
 func (e *engine) ofJob(id int64) *partition {
 	return e.partitions[max(0, id)%int64(len(e.partitions))]

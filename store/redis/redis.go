@@ -123,6 +123,6 @@ func (e *engine) Close() error {
 	if e.closed.Swap(true) {
 		return nil
 	}
-	e.stopListening()
+	defer e.stopListening() // closing the client first ends a connection that is being made
 	return e.closeClient()
 }

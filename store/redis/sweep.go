@@ -7,7 +7,7 @@ import (
 )
 
 // sweepRounds is how many short scripts each step of a sweep can run.
-const sweepRounds = 5
+const sweepRounds = 10
 
 // Sweep returns what it did in the partitions that answered, even with an error.
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (all store.Swept, err error) {

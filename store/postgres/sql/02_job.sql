@@ -55,11 +55,18 @@ LANGUAGE sql STABLE AS $$
     SELECT j.* FROM unnest(_ids) AS wanted, LATERAL (SELECT * FROM weir.job_brief WHERE id = wanted OFFSET 0) AS j
 $$;
 
+-- The ids must be distinct.
 CREATE OR REPLACE FUNCTION weir.ranges(_ids bigint[]) RETURNS int8multirange
 LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _low bigint := _ids[1];
+    _high bigint := _ids[1];
 BEGIN
-    IF cardinality(_ids) = 1 THEN
-        RETURN int8multirange(int8range(_ids[1], _ids[1] + 1));
+    IF cardinality(_ids) > 1 THEN
+        SELECT min(id), max(id) INTO _low, _high FROM (SELECT unnest(_ids) AS id) AS given;
+    END IF;
+    IF _high - _low + 1 = cardinality(_ids) THEN
+        RETURN int8multirange(int8range(_low, _high + 1));
     END IF;
     -- Consecutive ids are all as far from their ranks. This is quicker than a range for each.
     RETURN (

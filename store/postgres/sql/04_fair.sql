@@ -46,6 +46,9 @@ BEGIN
     lane.weight := _weight;
 END $$;
 
+CREATE OR REPLACE FUNCTION weir.before(_pass bigint[], _ticket bigint[], _a integer, _b integer) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT (_pass[_a], _ticket[_a]) < (_pass[_b], _ticket[_b]) $$;
+
 -- Serves _n jobs from _lanes, which are the tier's first _n + 1 runnable lanes, or
 -- all of them, in order. The lanes that it serves are the first few of those.
 -- taken has the number of jobs for each, and turns the lane of each job.
@@ -59,51 +62,72 @@ DECLARE
     _ticket bigint[];
     _stride bigint[];
     _left bigint[];
-    _heap integer[];
+    _line integer[]; -- a lane that has been served mostly goes to the back of this,
+    _first integer := 1;
+    _last integer := 0;
+    _heap integer[]; -- and waits in this if it is due again sooner
     _size integer := 0;
     _level bigint := tier.level;
     _step bigint := weir.stride(tier.weight);
-    _l integer;
+    _l integer := 1;
+    _moved integer;
     _at integer;
     _child integer;
 BEGIN
     FOREACH _lane IN ARRAY _lanes LOOP
-        _size := _size + 1;
-        _heap[_size] := _size; -- sorted, and so a heap
-        _pass[_size] := _lane.pass;
-        _ticket[_size] := _lane.ticket;
-        _stride[_size] := weir.stride(_lane.weight);
-        _left[_size] := _lane.ready;
+        _last := _last + 1;
+        _line[_last] := _last;
+        _pass[_last] := _lane.pass;
+        _ticket[_last] := _lane.ticket;
+        _stride[_last] := weir.stride(_lane.weight);
+        _left[_last] := _lane.ready;
     END LOOP;
 
     FOR _turn IN 1.._n LOOP
-        _l := _heap[1];
         turns[_turn] := _l;
+        IF _l = _line[_first] THEN
+            _first := _first + 1;
+        ELSE
+            _moved := _heap[_size];
+            _size := _size - 1;
+            _at := 1;
+            LOOP
+                _child := 2 * _at;
+                EXIT WHEN _child > _size;
+                IF _child < _size AND weir.before(_pass, _ticket, _heap[_child + 1], _heap[_child]) THEN
+                    _child := _child + 1;
+                END IF;
+                EXIT WHEN weir.before(_pass, _ticket, _moved, _heap[_child]);
+                _heap[_at] := _heap[_child];
+                _at := _child;
+            END LOOP;
+            _heap[_at] := _moved;
+        END IF;
+
         _pass[_l] := _pass[_l] + _stride[_l];
         _left[_l] := _left[_l] - 1;
         IF _left[_l] = 0 THEN
             tier.weight := tier.weight - _lanes[_l].weight;
-            _l := _heap[_size];
-            _size := _size - 1;
-            EXIT WHEN _size = 0;
+            EXIT WHEN _first > _last AND _size = 0;
+        ELSIF _first > _last OR weir.before(_pass, _ticket, _line[_last], _l) THEN
+            _last := _last + 1;
+            _line[_last] := _l;
+        ELSE
+            _size := _size + 1;
+            _at := _size;
+            WHILE _at > 1 AND weir.before(_pass, _ticket, _l, _heap[_at / 2]) LOOP
+                _heap[_at] := _heap[_at / 2];
+                _at := _at / 2;
+            END LOOP;
+            _heap[_at] := _l;
         END IF;
 
-        _at := 1;
-        LOOP
-            _child := 2 * _at;
-            EXIT WHEN _child > _size;
-            IF _child < _size AND (_pass[_heap[_child + 1]], _ticket[_heap[_child + 1]]) < (_pass[_heap[_child]], _ticket[_heap[_child]]) THEN
-                _child := _child + 1;
-            END IF;
-            EXIT WHEN (_pass[_l], _ticket[_l]) < (_pass[_heap[_child]], _ticket[_heap[_child]]);
-            _heap[_at] := _heap[_child];
-            _at := _child;
-        END LOOP;
-        _heap[_at] := _l;
-
-        _l := _heap[1];
+        _moved := _l;
+        _l := CASE WHEN _size = 0 OR _first <= _last AND weir.before(_pass, _ticket, _line[_first], _heap[1]) THEN _line[_first] ELSE _heap[1] END;
         _level := greatest(_level, _pass[_l], least(_level + _step, _pass[_l] + _stride[_l] - 1));
-        _step := weir.stride(tier.weight);
+        IF _left[_moved] = 0 THEN
+            _step := weir.stride(tier.weight);
+        END IF;
     END LOOP;
 
     FOR _i IN 1..cardinality(_lanes) LOOP

@@ -41,12 +41,12 @@ for _ = 1, number_arg() do
   act(l, h)
 end
 
-local answers = {}
-for i = 1, number_arg() do
-  answers[i] = claim.answer(l, {queue = text_arg(), count = number_arg(), slots = number_arg(), bytes = number_arg()})
+local answers, wants = {}, number_arg()
+for i = 1, wants do
+  answers[i] = claim.answer(l, {queue = text_arg(), count = number_arg(), slots = number_arg(), bytes = number_arg()}, wants)
 end
 
-if close then hold.abandon(l, 1000, {}) else lease.save(l) end -- a sweep takes back any more
+if close then hold.abandon(l, 100, {}) else lease.save(l) end -- a sweep takes back any more
 local stops = {}
 for stopped in pairs(hold.stops(l)) do stops[#stops + 1] = stopped end
 return finish(now, previous, stops, answers)

@@ -1,12 +1,12 @@
 #!lua flags=no-writes
--- Looks at a few hundred jobs, and returns those that match and the id to go on
+-- Looks at a hundred or so jobs, and returns those that match and the id to go on
 -- after, or 0 at the end. Asked for a history, it also returns that of the first.
 
 --#include job
 --#include lease
 
 -- What is left of this script's work, in jobs looked at.
-local budget = 1500
+local budget = 750
 local LOAD_COST, BLOCK_COST = 5, 3
 
 -- Returns nil for an empty set, which matches anything.

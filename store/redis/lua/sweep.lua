@@ -5,7 +5,7 @@
 --#include hold
 --#include change
 
-local BATCH = 200 -- jobs to take back, or to expire
+local BATCH = 100 -- jobs to take back, or to expire
 local steps, moved = {}, {}
 
 -- Reports whether it is time for a sweep.
@@ -38,7 +38,7 @@ function steps.expire()
 end
 
 -- What is left of this script's work on queues, in jobs pruned. Other things count by their cost.
-local budget = 1500
+local budget = 800
 local SPAN_COST, LANE_COST = 12, 6
 
 local function prune(q, state, keep, most)
@@ -62,7 +62,11 @@ local function forget_lanes(q)
     local member = call('ZRANGEBYLEX', queue.key(q, 'empty'), from, '+', 'LIMIT', 0, 1)[1]
     if not member then return end
     local l = lane.open(q, lane.name_of_member(member))
-    from, budget = '(' .. (l.pass <= l.tier.level and member or l.priority .. '\255'), budget - LANE_COST
+    if l.pass <= l.tier.level then
+      from, budget = '(' .. member, budget - LANE_COST
+    else -- on to the next tier, at no cost, or debts that stand would keep the sweep from ever getting past them
+      from = '(' .. l.priority .. '\255'
+    end
   end
 end
 

@@ -5,12 +5,12 @@
 
 local claim = {}
 
--- Bounds that keep a script short. Jobs that have a slot waiting are exempt from the first two.
-local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1600, 200, 200
+-- Bounds that keep a script short, and that its wants share. Jobs that have a slot waiting are exempt.
+local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1200, 200, 100
 local UNUSUAL_COST = 6 -- in jobs ahead
 
-local function promote(q, wanted)
-  local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, math.max(MAX_PROMOTE, wanted))
+local function promote(q, limit)
+  local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, limit)
   for _, id in ipairs(due) do move.run(job.load((unpack_from('>I7', id))), move.promote) end
 end
 
@@ -37,7 +37,7 @@ end
 -- Adds jobs of one tier to ids, in their turns, and reports whether it took them all.
 local function take_from(q, priority, want, ids)
   local t, n, count, slots, bytes, ahead = queue.tier(q, priority), #ids, want.count, want.slots, want.bytes, want.ahead
-  local limit = math.min(count - n, math.max(slots - n, MAX_LANES)) + 1
+  local limit = math.min(count - n, math.max(slots - n, want.lanes)) + 1
   local lanes, served = first_lanes(q, priority, limit), {}
   local last = lanes[limit] -- a lane that was not read may come right after it
 
@@ -99,13 +99,13 @@ local function each_range(ids, each)
   end
 end
 
--- Answers one want. It returns the ready jobs that are left and their priority,
--- the jobs running, when the next is due, the ids claimed in their turns, and
--- those jobs in order of id.
-function claim.answer(l, want)
+-- Answers one of a number of wants. It returns the ready jobs that are left and their
+-- priority, the jobs running, when the next is due, the ids claimed in their turns,
+-- and those jobs in order of id.
+function claim.answer(l, want, wants)
   local q, ids, jobs = queue.open(want.queue), {}, {}
-  if q.scheduled > 0 then promote(q, want.slots) end
-  want.ahead = MAX_AHEAD
+  if q.scheduled > 0 then promote(q, math.max(want.slots, math.ceil(MAX_PROMOTE / wants))) end
+  want.ahead, want.lanes = math.max(UNUSUAL_COST, MAX_AHEAD / wants), math.ceil(MAX_LANES / wants)
   local priority = best_priority(q)
   while priority and #ids < want.count and take_from(q, priority, want, ids) do
     priority = q.ready > #ids and best_priority(q) or nil
