@@ -25,7 +25,7 @@ from_debian() (
 	umask 022
 	mkdir -p "$servers/apt/lists/partial" "$servers/apt/archives/partial" "$servers/debian"
 	cd "$servers/apt"
-	apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD -o APT::Sandbox::User=$(id -un) -o Debug::NoLocking=1"
+	apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD -o APT::Sandbox::User=root -o Debug::NoLocking=1"
 	$apt update >/dev/null
 	package=$1
 	if [ "$package" = postgresql ]; then # which only names the version
