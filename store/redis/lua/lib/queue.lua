@@ -9,9 +9,7 @@
 local queue = {opened = {}}
 local QUEUE, TIER = '>I7I7I7I7I7I7I7I7Bsss', '>I4I7I7I7I7I7'
 
--- A priority, as two bytes that sort in its order.
-function queue.pack_priority(priority) return pack('>I2', priority + 32768) end
-
+-- A packed priority is two bytes that sort in its order.
 function queue.priority_of(packed) return unpack_from('>I2', packed) - 32768 end
 
 -- The settings of retention are nanoseconds and a count, as text, or empty for the default.
