@@ -33,11 +33,13 @@ func (f *fleet) start(ctx context.Context, o orders) (pid int, kill func(), err 
 		return 0, nil, fmt.Errorf("start %s: %w", o.Name, err)
 	}
 
+	// The orders go before start returns. A worker that the demo dies on needs them to clear up.
+	o.Dir = f.dir
+	_ = json.NewEncoder(stdin).Encode(o) // a worker that cannot be told has ended
+
 	gone := make(chan struct{})
 	f.running.Go(func() {
 		defer close(gone)
-		o.Dir = f.dir
-		_ = json.NewEncoder(stdin).Encode(o) // a worker that cannot be told has ended
 		if _ = cmd.Wait(); ctx.Err() == nil {
 			f.fail(fmt.Errorf("%s ended by itself (%v): %s", o.Name, cmd.ProcessState, bytes.TrimSpace(stderr.Bytes())))
 		}
