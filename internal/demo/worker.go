@@ -65,8 +65,11 @@ func Work(stdin io.Reader) error {
 		_, _ = io.Copy(io.Discard, stdin)
 	}()
 	err := o.carryOut(ctx)
-	if ctx.Err() != nil {
+	// It may have failed because another orphan is removing the store, before stdin was read.
+	select {
+	case <-ctx.Done():
 		removeStore(o.Dir)
+	case <-time.After(time.Second):
 	}
 	return err
 }

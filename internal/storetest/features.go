@@ -164,14 +164,13 @@ func progressAndCheckpoint(r *rig) {
 }
 
 func drain(r *rig) {
-	elsewhere := r.add("elsewhere")
+	began, elsewhere := time.Now(), r.add("elsewhere")
 	r.worker(1, func(ctx context.Context, _ *job) error { return work(ctx, 40*time.Second) }).start()
 	soon, far, paused := r.add("soon", weir.Delay(30*time.Second)), r.add("far", weir.Delay(time.Hour)), r.add("paused", weir.Key("p"))
 	r.ok(r.client.PauseKey(r.ctx, queue, "p"))
 	stranger, err := weir.Define[int]("stranger", weir.Queue(queue)).Enqueue(r.ctx, r.client, 1)
 	r.ok(err)
 
-	began := time.Now()
 	r.worker(1, nothing).drain()
 	r.equal("seconds taken", int(time.Since(began).Seconds()), 40)
 	r.equal("succeeded", r.list(weir.Filter{States: []weir.State{weir.Succeeded}}), []int64{elsewhere, soon})
