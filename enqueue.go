@@ -71,7 +71,7 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 		added, err = c.store.Enqueue(ctx, tx, jobs)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("enqueue: %w", err)
+		return nil, fmt.Errorf("enqueue: %w", explainRefusal(err))
 	}
 
 	receipts := make([]Receipt, len(added))

@@ -15,6 +15,9 @@ var (
 	// ErrUncertain means that an enqueue was cut off after it had been sent.
 	// After any other error, no job was added.
 	ErrUncertain = store.ErrUncertain
+	// ErrBacklogFull means that an enqueue would have passed a MaxBacklog. The error
+	// is a [*BacklogError].
+	ErrBacklogFull = store.ErrFull
 	// ErrNotHeld means that [Run.CompleteIn] came too late: the worker has lost
 	// its lease, or the job has been deleted or has ended.
 	ErrNotHeld = store.ErrNotHeld
@@ -45,4 +48,52 @@ func (e *InvalidError) Error() string { return "invalid " + e.Field + ": " + e.R
 
 func invalid(field, format string, args ...any) error {
 	return &InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// BacklogError reports an enqueue that was refused because a backlog has no room
+// for it. It is [ErrBacklogFull].
+type BacklogError struct {
+	Queue string
+	Key   string
+	OfKey bool // the limit is the key's, not the queue's
+
+	Limit   int
+	Waiting int // jobs in the backlog
+	Adding  int // jobs that the enqueue had for it
+}
+
+func (e *BacklogError) Error() string {
+	whose := fmt.Sprintf("queue %q", e.Queue)
+	if e.OfKey {
+		whose = fmt.Sprintf("key %q of %s", e.Key, whose)
+	}
+	text := fmt.Sprintf("%v: %s has %d waiting, and its limit is %d", ErrBacklogFull, whose, e.Waiting, e.Limit)
+	switch {
+	case e.Adding > e.Limit:
+		return fmt.Sprintf("%s, so %d at once will never fit; split them", text, e.Adding)
+	case e.Adding > 1:
+		return fmt.Sprintf("%s, so %d more do not fit", text, e.Adding)
+	default:
+		return text
+	}
+}
+
+// Unwrap returns [ErrBacklogFull].
+func (e *BacklogError) Unwrap() error { return ErrBacklogFull }
+
+// explainRefusal turns a store's refusal into a [*BacklogError], and leaves any other error.
+func explainRefusal(err error) error {
+	full, refused := errors.AsType[store.FullError](err)
+	if !refused {
+		return err
+	}
+	o := full[0]
+	e := &BacklogError{Queue: o.Queue, OfKey: o.Key != nil, Limit: o.Limit, Waiting: o.Waiting, Adding: o.Adding}
+	if e.OfKey {
+		e.Key = *o.Key
+	}
+	if errors.Is(err, ErrUncertain) {
+		return fmt.Errorf("%w: %w", ErrUncertain, e)
+	}
+	return e
 }

@@ -70,8 +70,12 @@ type JobInfo struct {
 	FinishedAt time.Time `json:"finished_at"`
 	ExpiresAt  time.Time `json:"expires_at,omitzero"`
 
+	// Waiting says why a scheduled or ready job has not started, the weightiest
+	// reason first. Only [Client.Explain] fills it.
+	Waiting []Reason `json:"waiting,omitempty"`
+
 	// History tells how the job came to its state, oldest entry first. Of a
-	// long one the middle is left out. Only [Client.Get] and [Client.Wait] fill it.
+	// long one the middle is left out. [Client.List] does not fill it.
 	History []HistoryEntry `json:"history,omitempty"`
 }
 

@@ -53,8 +53,8 @@ func (k Kind[T]) Enqueue(ctx context.Context, to Enqueuer, args T, options ...Op
 // payload is not a T fails for good.
 //
 // f returns nil for a success. An error spends an attempt, and the job is tried
-// again after its [Backoff]; so does a panic. [Snooze], [RetryAfter] and
-// [Permanent] ask for something else. f should return soon after ctx ends, and
+// again after its [Backoff]; so does a panic. [Snooze], [SnoozeKey], [RetryAfter]
+// and [Permanent] ask for something else. f should return soon after ctx ends, and
 // [context.Cause] then says why: [ErrCancelled], [ErrTimeout], [ErrShutdown] or
 // [ErrLeaseLost].
 func (k Kind[T]) Handle(f func(ctx context.Context, job *Job[T]) error) Handler {

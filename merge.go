@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -44,15 +45,15 @@ func (c *Client) mergerFor(queue string) *merger {
 type rider struct {
 	job   *store.Spec
 	batch *batch // nil until it is sent
-	index int
-	done  chan struct{}
+
+	done     chan struct{}
+	receipts []store.Receipt
+	err      error
 }
 
 type batch struct {
-	riders   int // who still wait for it
-	cancel   context.CancelFunc
-	receipts []store.Receipt
-	err      error
+	riders int // who still wait for it
+	cancel context.CancelFunc
 }
 
 // enqueue adds the one job in jobs.
@@ -78,14 +79,12 @@ func (m *merger) enqueue(ctx context.Context, jobs []store.Spec) ([]store.Receip
 			return nil, err
 		}
 	}
-	if r.batch.err != nil {
-		return nil, r.batch.err
-	}
-	return r.batch.receipts[r.index : r.index+1], nil
+	return r.receipts, r.err
 }
 
 // leave gives up waiting, and says what is known of the job's fate. The last
-// rider of a batch cancels it; leave then waits for its result, and returns nil.
+// rider of a batch cancels it; leave then waits briefly for its result, and
+// returns nil if that is a success.
 func (m *merger) leave(r *rider, cause error) error {
 	m.mu.Lock()
 	if r.batch == nil {
@@ -106,8 +105,8 @@ func (m *merger) leave(r *rider, cause error) error {
 	case <-time.After(maxParting):
 		return fmt.Errorf("%w: %w", ErrUncertain, cause)
 	}
-	if r.batch.err != nil {
-		return fmt.Errorf("%w: %w", cause, r.batch.err)
+	if r.err != nil {
+		return fmt.Errorf("%w: %w", cause, r.err)
 	}
 	return nil
 }
@@ -125,16 +124,56 @@ func (m *merger) handOver() {
 
 	// The batch belongs to no one caller, so no one caller's context may end it.
 	ctx, cancel := context.WithCancel(context.Background())
-	b, jobs := &batch{riders: n, cancel: cancel}, make([]store.Spec, n)
-	for i, r := range riders {
-		r.batch, r.index, jobs[i] = b, i, *r.job
+	b := &batch{riders: n, cancel: cancel}
+	for _, r := range riders {
+		r.batch = b
 	}
 	go func() {
 		defer m.handOver()
 		defer cancel()
-		b.receipts, b.err = m.store.Enqueue(ctx, store.Tx{}, jobs)
-		for _, r := range riders {
-			close(r.done)
+		for len(riders) > 0 {
+			riders = m.send(ctx, riders)
 		}
 	}()
+}
+
+// send makes one call for the riders. If a backlog is full, only those for whom it has
+// no room are refused, and send returns the others.
+func (m *merger) send(ctx context.Context, riders []*rider) (rest []*rider) {
+	jobs := make([]store.Spec, len(riders))
+	for i, r := range riders {
+		jobs[i] = *r.job
+	}
+	receipts, err := m.store.Enqueue(ctx, store.Tx{}, jobs)
+	if full, refused := errors.AsType[store.FullError](err); refused {
+		return turnAway(riders, full)
+	}
+	for i, r := range riders {
+		if r.err = err; err == nil {
+			r.receipts = receipts[i : i+1]
+		}
+		close(r.done)
+	}
+	return nil
+}
+
+// turnAway lets riders fill the backlogs in the order that they came, and refuses the rest.
+func turnAway(riders []*rider, full store.FullError) (rest []*rider) {
+	for _, r := range riders {
+		covers := func(o store.Overflow) bool { return o.Covers(&r.job.Body) }
+		if i := slices.IndexFunc(full, func(o store.Overflow) bool { return o.Waiting >= o.Limit && covers(o) }); i >= 0 {
+			o := full[i]
+			o.Adding = 1
+			r.err = store.FullError{o}
+			close(r.done)
+			continue
+		}
+		for i := range full {
+			if covers(full[i]) {
+				full[i].Waiting++
+			}
+		}
+		rest = append(rest, r)
+	}
+	return rest
 }

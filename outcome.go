@@ -14,6 +14,13 @@ func Snooze(d time.Duration) error {
 	return &directive{store.Snooze, d, fmt.Errorf("snoozed for %v", d)}
 }
 
+// SnoozeKey is for a handler to return when an outside service has told the job's
+// tenant to slow down. None of the key's jobs in this queue is claimed for d, by any
+// worker. The job then goes first, with no attempt spent. [Client.ResumeKey] ends it early.
+func SnoozeKey(d time.Duration) error {
+	return &directive{store.SnoozeKey, d, fmt.Errorf("snoozed its key for %v", d)}
+}
+
 // RetryAfter is for a handler to return. The attempt fails with err, and the
 // wait for the next one is d, in place of the job's [Backoff].
 func RetryAfter(d time.Duration, err error) error {
@@ -71,8 +78,8 @@ func judge(job *store.Claim, err, cause error) ending {
 	}
 	delay := min(max(0, d.delay), maxDuration)
 	switch {
-	case d.verdict == store.Snooze:
-		return ending{outcome: store.Outcome{Verdict: store.Snooze, Delay: delay}, event: EventSnoozed}
+	case d.verdict == store.Snooze, d.verdict == store.SnoozeKey:
+		return ending{outcome: store.Outcome{Verdict: d.verdict, Delay: delay}, event: EventSnoozed}
 	case d.verdict == store.Fail || job.Spent+1 >= job.Policy.Attempts:
 		return failure(err)
 	default:

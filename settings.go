@@ -10,12 +10,49 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// NoLimit lifts a limit in [QueueSettings], whether that is a duration or a count.
-const NoLimit = store.NoLimit
+// Values for the fields of [QueueSettings] and [KeySettings].
+const (
+	// NoLimit lifts a limit, whether that is a duration or a count. A key that has it
+	// is free of its queue's default too.
+	NoLimit = store.NoLimit
+	// Inherit clears a key's own limit, so that its queue's default applies.
+	Inherit = -2
+)
+
+// Share says what the weights of a queue's keys divide.
+type Share string
+
+// The things to share.
+const (
+	ShareJobs Share = "jobs" // the starts
+	ShareTime Share = "time" // the time that jobs hold workers' slots
+)
 
 // QueueSettings are the settings of a queue. In [Client.SetQueue], a field that
-// is zero is left as it is.
+// is zero is left as it is. At first a queue has no limits.
+//
+// Limits hold across all workers. A job that one holds back spends no attempt.
 type QueueSettings struct {
+	// Concurrency is the most jobs that run at once.
+	Concurrency int
+	// Rate is how often jobs start.
+	Rate Rate
+	// MaxBacklog is the most jobs that are scheduled or ready. An enqueue that
+	// would pass it fails with [ErrBacklogFull]; a retry is never refused.
+	MaxBacklog int
+
+	// These are the same for each key, unless it has a limit of its own.
+	KeyConcurrency int
+	KeyRate        Rate
+	KeyMaxBacklog  int
+
+	// Share is [ShareJobs] at first.
+	Share Share
+	// Ordered makes each key's jobs run one at a time, by priority and then in the
+	// order that they became ready. A job that is to be retried or has snoozed keeps
+	// its place, and its key waits for it. When a job fails for good, the next goes on.
+	Ordered *bool
+
 	// Keep is how long succeeded jobs are kept. The default is 24 hours.
 	Keep time.Duration
 	// KeepFailed is how long failed, cancelled and expired jobs are kept. The
@@ -29,16 +66,47 @@ type QueueSettings struct {
 // KeySettings are the settings of one key in a queue. In [Client.SetKey], a
 // field that is zero is left as it is.
 type KeySettings struct {
-	// Weight is the key's share of the starts, from 0.001 to 1000. The default is 1.
+	// Weight is the key's share of the queue, from 0.001 to 1000. The default is 1.
 	Weight float64
+
+	// These take the place of the queue's KeyConcurrency, KeyRate and KeyMaxBacklog.
+	// At first they are [Inherit].
+	Concurrency int
+	Rate        Rate
+	MaxBacklog  int
 }
 
-// SetQueue changes a queue's settings. The queue need not have any jobs yet.
+// SetQueue changes a queue's settings, for the jobs that it has too. It need not have any yet.
 func (c *Client) SetQueue(ctx context.Context, queue string, s QueueSettings) error {
-	if err := cmp.Or(checkLimit("keep", s.Keep), checkLimit("keep-failed", s.KeepFailed), checkLimit("keep-count", s.KeepCount)); err != nil {
+	change := store.QueueChange{Ordered: s.Ordered, Retention: store.Retention{Keep: s.Keep, KeepFailed: s.KeepFailed, KeepCount: s.KeepCount}}
+	switch s.Share {
+	case ShareJobs, ShareTime:
+		change.ShareTime = new(s.Share == ShareTime)
+	case "":
+	default:
+		return invalid("share", "%.40q is not %q or %q", s.Share, ShareJobs, ShareTime)
+	}
+	var queueErr, keyErr error
+	change.Limits, queueErr = limits{s.Concurrency, s.Rate, s.MaxBacklog}.change("", NoLimit)
+	change.KeyLimits, keyErr = limits{s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog}.change("key-", NoLimit)
+	err := cmp.Or(queueErr, keyErr, checkLimit("keep", s.Keep), checkLimit("keep-failed", s.KeepFailed), checkLimit("keep-count", s.KeepCount))
+	if err != nil {
 		return err
 	}
-	return c.configureQueue(ctx, queue, store.QueueChange{Retention: store.Retention(s)})
+	return c.configureQueue(ctx, queue, change)
+}
+
+func queueSettingsOf(s *store.QueueSettings) QueueSettings {
+	own, eachKey, share := limitsOf(s.Limits, NoLimit), limitsOf(s.KeyLimits, NoLimit), ShareJobs
+	if s.ShareTime {
+		share = ShareTime
+	}
+	return QueueSettings{
+		Concurrency: own.concurrency, Rate: own.rate, MaxBacklog: own.backlog,
+		KeyConcurrency: eachKey.concurrency, KeyRate: eachKey.rate, KeyMaxBacklog: eachKey.backlog,
+		Share: share, Ordered: new(s.Ordered),
+		Keep: s.Retention.Keep, KeepFailed: s.Retention.KeepFailed, KeepCount: s.Retention.KeepCount,
+	}
 }
 
 func checkLimit[T int | time.Duration](field string, v T) error {
@@ -48,12 +116,20 @@ func checkLimit[T int | time.Duration](field string, v T) error {
 	return nil
 }
 
-// SetKey changes the settings of a key in a queue, for its waiting jobs too.
+// SetKey changes the settings of a key in a queue, for the jobs that it has too.
 func (c *Client) SetKey(ctx context.Context, queue, key string, s KeySettings) error {
 	if inRange := s.Weight >= 0.001 && s.Weight <= 1000; !inRange && s.Weight != 0 {
 		return invalid("weight", "%v is not between 0.001 and 1000", s.Weight)
 	}
-	return c.configureKey(ctx, queue, key, store.KeyChange{Weight: fair.WeightOf(s.Weight)})
+	change, err := limits{s.Concurrency, s.Rate, s.MaxBacklog}.change("", Inherit)
+	if err != nil {
+		return err
+	}
+	return c.configureKey(ctx, queue, key, store.KeyChange{Weight: fair.WeightOf(s.Weight), Limits: change})
+}
+
+func keySettingsOf(weight fair.Weight, l limits) KeySettings {
+	return KeySettings{Weight: float64(weight) / float64(fair.One), Concurrency: l.concurrency, Rate: l.rate, MaxBacklog: l.backlog}
 }
 
 // Pause stops workers from claiming a queue's jobs. Jobs can still be added.
@@ -72,7 +148,8 @@ func (c *Client) PauseKey(ctx context.Context, queue, key string) error {
 	return c.configureKey(ctx, queue, key, store.KeyChange{Paused: new(true)})
 }
 
-// ResumeKey undoes [Client.PauseKey]. The key has no credit for the time that it lost.
+// ResumeKey undoes [Client.PauseKey] and [SnoozeKey]. The key has no credit for the
+// time that it lost.
 func (c *Client) ResumeKey(ctx context.Context, queue, key string) error {
 	return c.configureKey(ctx, queue, key, store.KeyChange{Paused: new(false)})
 }

@@ -61,6 +61,7 @@ func (w *Worker) Run(ctx context.Context) error { return w.work(ctx, false) }
 
 // Drain is [Worker.Run], but returns nil once the worker's queues hold nothing
 // that is ready and not paused, running in any worker, or due within a minute.
+// In an ordered queue, a job behind a retry is due when that is.
 // If ctx ends first, it stops gracefully and returns ctx's error.
 func (w *Worker) Drain(ctx context.Context) error { return w.work(ctx, true) }
 

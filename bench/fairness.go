@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/bench"
 )
 
@@ -47,7 +48,7 @@ func shares(weights ...float64) measure {
 	return func(ctx context.Context, r *rig) (figures, error) {
 		total := 0.0
 		for i, weight := range weights {
-			if err := r.queue.(weirQueue).Weigh(ctx, bench.Key(i), weight); err != nil {
+			if err := r.queue.(weirQueue).SetKey(ctx, bench.Key(i), weir.KeySettings{Weight: weight}); err != nil {
 				return nil, err
 			}
 			total += weight

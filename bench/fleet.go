@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/bench"
@@ -24,7 +25,7 @@ func fleet(workers int) measure {
 		if err := errors.Join(gate.SetPaused(ctx, true), r.backlog(ctx, bench.Plain(), 1)); err != nil {
 			return nil, err
 		}
-		err = r.withFleet(ctx, workers, nil, func(all []worker) error {
+		err = r.withFleet(ctx, slices.Repeat([]int{r.slots}, workers), nil, func(all []worker) error {
 			began := time.Now()
 			if err := gate.SetPaused(ctx, false); err != nil {
 				return err
@@ -44,12 +45,12 @@ func fleet(workers int) measure {
 	}
 }
 
-// withFleet adds processes to those that are up until there are n, and then calls f.
-func (r *rig) withFleet(ctx context.Context, n int, up []worker, f func([]worker) error) error {
-	if len(up) == n {
+// withFleet adds a process to those that are up for each number of slots, and then calls f.
+func (r *rig) withFleet(ctx context.Context, slots []int, up []worker, f func([]worker) error) error {
+	if len(slots) == 0 {
 		return f(up)
 	}
-	return ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error { return r.withFleet(ctx, n, append(up, w), f) })
+	return ownProcess(ctx, r, crew{Slots: slots[0]}, func(w worker) error { return r.withFleet(ctx, slots[1:], append(up, w), f) })
 }
 
 // awaitLeft returns the number of unfinished jobs once it is at most n.

@@ -41,11 +41,14 @@ type row struct {
 type target struct {
 	under        float64
 	timesAtLeast float64
+	from, to     float64
 }
 
 func under(limit float64) target { return target{under: limit} }
 
 func timesAtLeast(advantage float64) target { return target{timesAtLeast: advantage} }
+
+func between(from, to float64) target { return target{from: from, to: to} }
 
 // rival returns the best of the rivals that have been measured.
 func (r row) rival() (best series, ok bool) {
@@ -65,6 +68,8 @@ func (r row) met() (met, known bool) {
 		return false, false
 	case r.target.under > 0:
 		return r.ours.median() < r.target.under, true
+	case r.target.to > 0:
+		return r.target.from <= r.ours.median() && r.ours.median() <= r.target.to, true
 	case r.target.timesAtLeast > 0 && rivalled:
 		return r.unit.advantage(r.ours.median(), rival.median()) >= r.target.timesAtLeast, true
 	}

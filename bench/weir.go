@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
-	"io"
 	"path/filepath"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/bench"
 	"github.com/weir/weir/store/postgres"
 	"github.com/weir/weir/store/redis"
@@ -22,7 +22,7 @@ var weirSQLite = &system{
 		if err != nil {
 			return nil, err
 		}
-		return weirQueue{bench.NewQueue(db, "bench"), db}, nil
+		return weirQueue{bench.NewQueue(db, queueName), db}, nil
 	},
 }
 
@@ -37,7 +37,7 @@ var weirPostgres = &system{
 		if err != nil {
 			return nil, err
 		}
-		return weirQueue{bench.NewQueue(db, "bench"), db}, nil
+		return weirQueue{bench.NewQueue(db, queueName), db}, nil
 	},
 }
 
@@ -52,11 +52,13 @@ var weirRedis = &system{
 		if err != nil {
 			return nil, err
 		}
-		return weirQueue{bench.NewQueue(db, "bench"), db}, nil
+		return weirQueue{bench.NewQueue(db, queueName), db}, nil
 	},
 }
 
+const queueName = "bench"
+
 type weirQueue struct {
 	*bench.Queue
-	io.Closer
+	weir.Store
 }

@@ -29,7 +29,14 @@ type status struct {
 	Runs       int
 	ToStart    []time.Duration
 	ToRecorded []time.Duration
-	Usage      usage // only of a worker with a process of its own
+	Spans      []span // of traced jobs
+	Usage      usage  // only of a worker with a process of its own
+}
+
+// span is one run of a handler. End is zero while it lasts.
+type span struct {
+	Key        string
+	Start, End time.Time
 }
 
 // worker is a running worker. It fails to give its status once it has stopped.
@@ -85,14 +92,31 @@ type probe struct {
 	mu                  sync.Mutex
 	since               map[int64]time.Time
 	toStart, toRecorded []time.Duration
+	spans               []span
 }
 
 func (p *probe) run(job bench.Job) {
 	if !job.Since.IsZero() {
 		p.started(job, time.Since(job.Since))
 	}
+	if job.Trace {
+		defer p.trace(job.Key)()
+	}
 	time.Sleep(job.Sleep)
 	p.runs.Add(1)
+}
+
+func (p *probe) trace(key string) (end func()) {
+	start := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := len(p.spans)
+	p.spans = append(p.spans, span{Key: key, Start: start})
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.spans[i].End = time.Now()
+	}
 }
 
 func (p *probe) started(job bench.Job, wait time.Duration) {
@@ -118,5 +142,5 @@ func (p *probe) succeeded(id int64) {
 func (p *probe) status() status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return status{Runs: int(p.runs.Load()), ToStart: slices.Clone(p.toStart), ToRecorded: slices.Clone(p.toRecorded)}
+	return status{Runs: int(p.runs.Load()), ToStart: slices.Clone(p.toStart), ToRecorded: slices.Clone(p.toRecorded), Spans: slices.Clone(p.spans)}
 }

@@ -13,6 +13,7 @@ type Job struct {
 	N     int           `json:"n"`
 	Sleep time.Duration `json:"sleep,omitempty"` // how long it is to run
 	Since time.Time     `json:"since,omitzero"`  // if set, its wait is timed from then
+	Trace bool          `json:"trace,omitempty"` // its start and end are recorded
 
 	ID  int64     `json:"-"` // set for a handler
 	Key string    `json:"-"`

@@ -48,9 +48,19 @@ func (q *Queue) Add(ctx context.Context, jobs ...Job) error {
 	return err
 }
 
-// Weigh sets a key's share of the starts.
-func (q *Queue) Weigh(ctx context.Context, key string, weight float64) error {
-	return q.client.SetKey(ctx, q.kind.Name(), key, weir.KeySettings{Weight: weight})
+// Set changes the queue's settings.
+func (q *Queue) Set(ctx context.Context, s weir.QueueSettings) error {
+	return q.client.SetQueue(ctx, q.kind.Name(), s)
+}
+
+// SetKey changes a key's settings.
+func (q *Queue) SetKey(ctx context.Context, key string, s weir.KeySettings) error {
+	return q.client.SetKey(ctx, q.kind.Name(), key, s)
+}
+
+// PauseKey pauses a key.
+func (q *Queue) PauseKey(ctx context.Context, key string) error {
+	return q.client.PauseKey(ctx, q.kind.Name(), key)
 }
 
 // SetPaused pauses or resumes the queue.

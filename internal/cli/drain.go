@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -14,16 +15,37 @@ import (
 const lookEvery = 250 * time.Millisecond
 
 // A backlog is the unfinished jobs of a worker's queues.
-type backlog struct{ ready, paused, running, scheduled int }
+type backlog struct {
+	ready, paused, blocked, running, scheduled int
+	blockedIn                                  []string // the queues that have blocked jobs
+}
 
 func (s *shift) backlog(ctx context.Context) (b backlog, _ error) {
 	queues, err := s.worker.Client.Stats(ctx)
 	for _, q := range queues {
-		if slices.Contains(s.worker.Queues, q.Name) {
-			b.ready += q.Ready - q.Blocked
+		if !slices.Contains(s.worker.Queues, q.Name) {
+			continue
+		}
+		b.ready, b.running, b.scheduled = b.ready+q.Ready-q.Blocked, b.running+q.Running, b.scheduled+q.Scheduled
+		if q.Paused {
 			b.paused += q.Blocked
-			b.running += q.Running
-			b.scheduled += q.Scheduled
+		} else if q.Blocked > 0 {
+			b.blocked, b.blockedIn = b.blocked+q.Blocked, append(b.blockedIn, q.Name)
+		}
+	}
+	return b, err
+}
+
+// leftovers is the backlog with the jobs of paused keys counted as paused, which takes longer.
+func (s *shift) leftovers(ctx context.Context) (backlog, error) {
+	b, err := s.backlog(ctx)
+	for _, queue := range b.blockedIn {
+		keys, keysErr := s.worker.Client.Keys(ctx, queue)
+		err = cmp.Or(err, keysErr)
+		for _, k := range keys {
+			if k.Paused {
+				b.paused, b.blocked = b.paused+k.Ready, max(0, b.blocked-k.Ready)
+			}
 		}
 	}
 	return b, err
@@ -36,6 +58,7 @@ type lookout struct {
 	starts      int // as of the last look
 	toldOfLease bool
 	toldOfDelay bool
+	toldOfLimit bool
 }
 
 // look is silent about faults of the store, which the worker reports.
@@ -45,7 +68,7 @@ func (l *lookout) look(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	l.goal.Store(int64(finished + b.ready + b.running + b.scheduled))
+	l.goal.Store(int64(finished + b.ready + b.blocked + b.running + b.scheduled))
 
 	starts := l.tally.count(weir.EventStarted)
 	idle := b.ready == 0 && (b.running == 0 || l.holdsNothing(ctx))
@@ -70,18 +93,21 @@ func (l *lookout) explain(b backlog) {
 	case b.running == 0 && b.scheduled > 0 && !l.toldOfDelay:
 		l.toldOfDelay = true
 		l.console.say("waiting for a retry or a delayed job that is due within a minute")
+	case b.running == 0 && b.scheduled == 0 && b.blocked > 0 && !l.toldOfLimit:
+		l.toldOfLimit = true
+		l.console.say("waiting for a key's rate, or the end of its snooze; see 'weir stats --keys QUEUE'")
 	}
 }
 
 // reportDrain says what is left. It fails if a job that this worker ran has
 // failed for good, or still waits to retry. The worker must have returned.
 func (s *shift) reportDrain(ctx context.Context) error {
-	b, err := s.backlog(ctx)
+	b, err := s.leftovers(ctx)
 	if err != nil {
 		return err
 	}
 	left := listCounts(count{b.ready, "ready"}, count{b.running, "running elsewhere"},
-		count{b.paused, "paused"}, count{b.scheduled, "scheduled for later"})
+		count{b.paused, "paused"}, count{b.blocked, "blocked by key"}, count{b.scheduled, "scheduled for later"})
 	if left != "" {
 		s.console.say("left: %s", left)
 	}
@@ -94,8 +120,8 @@ func (s *shift) reportDrain(ctx context.Context) error {
 		s.console.complain(fmt.Errorf("%s failed for good; see 'weir ls --state failed,expired'", plural(failed, "job")))
 	}
 	switch {
-	case s.tally.forgotten && b.scheduled+b.paused > 0:
-		waiting = b.scheduled + b.paused
+	case s.tally.forgotten && b.scheduled+b.paused+b.blocked > 0:
+		waiting = b.scheduled + b.paused + b.blocked
 		s.console.complain(fmt.Errorf("up to %s failed and will be retried; see 'weir ls --state scheduled'", plural(waiting, "job")))
 	case waiting > 0:
 		s.console.complain(fmt.Errorf("%s failed and will be retried; see 'weir ls --state scheduled'", plural(waiting, "job")))

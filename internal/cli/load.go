@@ -83,6 +83,12 @@ func (l *load) commit(ctx context.Context, batch []record) error {
 	}
 	receipts, err := l.to.Enqueue(ctx, specs...)
 	if err != nil && !errors.Is(err, weir.ErrUncertain) {
+		// The input goes in up to the first record that has no room, whatever its batches.
+		if half := len(batch) / 2; half > 0 && errors.Is(err, weir.ErrBacklogFull) {
+			if err = l.commit(ctx, batch[:half]); err == nil {
+				err = l.commit(ctx, batch[half:])
+			}
+		}
 		return err
 	}
 	for i := range batch {

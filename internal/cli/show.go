@@ -17,7 +17,7 @@ func (a *app) showCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "show ID",
-		Short: "Show a job and its history",
+		Short: "Show a job, its history, and why it is waiting",
 		Example: `  weir show 42
   weir show 42 --json | jq -j .result`,
 		SuggestFor: []string{"get", "info"},
@@ -28,7 +28,7 @@ func (a *app) showCommand() *cobra.Command {
 				return err
 			}
 			return a.inspect(cmd.Context(), func(c *weir.Client) error {
-				job, err := c.Get(cmd.Context(), id)
+				job, err := c.Explain(cmd.Context(), id)
 				switch {
 				case err != nil:
 					return err
@@ -58,6 +58,7 @@ func (a *app) printJob(job *weir.JobInfo) {
 	for _, field := range []struct{ name, value string }{
 		{"id", strconv.FormatInt(job.ID, 10)},
 		{"state", state},
+		{"waiting", reasonsText(job.Waiting)},
 		{"kind", job.Kind},
 		{"queue", job.Queue},
 		{"key", job.Key},
@@ -108,6 +109,14 @@ func timestamp(t time.Time) string {
 		return ""
 	}
 	return t.Local().Format("2006-01-02 15:04:05.000 MST")
+}
+
+func reasonsText(reasons []weir.Reason) string {
+	var text strings.Builder
+	for _, reason := range reasons {
+		fmt.Fprintln(&text, reason.Text)
+	}
+	return text.String()
 }
 
 func metaText(meta map[string]string) string {

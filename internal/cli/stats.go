@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,17 +14,29 @@ import (
 
 func (a *app) statsCommand() *cobra.Command {
 	var asJSON bool
+	var keysOf string
+	most := 20
 	cmd := &cobra.Command{
 		Use:   "stats",
 		Short: "Count each queue's jobs by state",
 		Long: `Count each queue's jobs by state. Finished jobs count for as long as they are
-kept. OLDEST is how long the longest-waiting ready job has been due.`,
+kept. OLDEST is how long the longest-waiting ready job has been due.
+
+With --keys, list a queue's busiest keys, each with its jobs, its weight, the
+limits that it is under, and what blocks it.`,
 		Example: `  weir stats
+  weir stats --keys mail
   weir stats --json | jq '.queues[] | {name, ready}'`,
 		SuggestFor: []string{"queues"},
 		Args:       takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if keysOf == "" && cmd.Flags().Changed("limit") {
+				return usagef("--limit is for the keys of one queue; name it with --keys")
+			}
 			return a.inspect(cmd.Context(), func(c *weir.Client) error {
+				if keysOf != "" {
+					return a.listKeys(cmd.Context(), c, keysOf, most, asJSON)
+				}
 				queues, err := c.Stats(cmd.Context())
 				switch {
 				case err != nil:
@@ -37,6 +50,9 @@ kept. OLDEST is how long the longest-waiting ready job has been due.`,
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON object, with each queue's settings too")
+	cmd.Flags().Var(into(&keysOf, parseText), "keys", "list the busiest keys of `QUEUE`")
+	cmd.Flags().Var(into(&most, parseCount), "limit", "with --keys, list at most `N` keys; 0 is all (default 20)")
+	completeFlag(cmd, "keys", a.completeOneQueue)
 	return cmd
 }
 
@@ -51,16 +67,34 @@ func (a *app) printStats(queues []weir.QueueStats) {
 		for _, n := range countsByState(q) {
 			row = append(row, strconv.Itoa(n))
 		}
-		oldest, note := "-", listCounts(count{q.Blocked, "paused by key"})
-		if q.Ready > 0 {
-			oldest = age(q.OldestReady)
-		}
-		if q.Paused {
-			note = "paused"
-		}
-		t.add(append(row, oldest, note)...)
+		t.add(append(row, oldest(q.Ready, q.OldestReady), strings.Join(notesOn(q), ", "))...)
 	}
 	t.flush()
+}
+
+// oldest is "-" if no job is ready.
+func oldest(ready int, waited time.Duration) string {
+	if ready == 0 {
+		return "-"
+	}
+	return age(waited)
+}
+
+// notesOn lists what may keep a queue's jobs waiting.
+func notesOn(q weir.QueueStats) (notes []string) {
+	if q.Paused {
+		notes = append(notes, "paused")
+	} else if q.Blocked > 0 {
+		notes = append(notes, listCounts(count{q.Blocked, "blocked by key"}))
+	}
+	s := q.Settings
+	if *s.Ordered {
+		notes = append(notes, "ordered")
+	}
+	if s.Share == weir.ShareTime {
+		notes = append(notes, "share time")
+	}
+	return slices.Concat(notes, describeLimits("", s.Concurrency, s.Rate, s.MaxBacklog), describeLimits("key-", s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog))
 }
 
 // countsByState is in the order of [weir.States].

@@ -52,6 +52,7 @@ type Job struct {
 	token    int64
 	began    time.Time
 	index    int  // in Desk.running
+	seated   bool // it may count against a limit
 	finished bool // it has an outcome
 	report   *report
 }

@@ -34,9 +34,13 @@ func (l *lease) request(config *Config, now time.Time) *store.Request {
 	return req
 }
 
-func (l *lease) succeed(now time.Time) {
+// succeed returns how much longer the exchange took than a slow one does.
+func (l *lease) succeed(now time.Time) (delay time.Duration) {
+	took := now.Sub(l.sentAt)
+	delay = took - 2*l.roundTrip
 	l.heard, l.failures = l.number, 0
-	l.roundTrip += (now.Sub(l.sentAt) - l.roundTrip) / 4
+	l.roundTrip += (took - l.roundTrip) / 4
+	return delay
 }
 
 func (l *lease) fail(ttl time.Duration, now time.Time) {

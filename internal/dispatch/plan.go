@@ -41,7 +41,7 @@ func (d *Desk) Plan(now time.Time) (*store.Request, time.Time) {
 	}
 	for _, w := range wants {
 		q := d.byName[w.Queue]
-		q.unsure, q.returning = false, false
+		q.unsure, q.returning, q.vacated = false, false, nil
 	}
 	return req, time.Time{}
 }
@@ -110,7 +110,7 @@ func (d *Desk) wants(now time.Time) (wants []store.Want) {
 	room, refills := d.config.Window-d.windowJobs, 0
 	for _, q := range d.queues {
 		ahead := 0
-		if d.open() && (q.ready > 0 || q.reserved > 0) {
+		if d.open() && (q.ready > 0 && !q.needsSlot || q.reserved > 0) {
 			ahead = min(d.shortfall(q, now), room)
 		}
 		if ahead > 0 {

@@ -17,11 +17,15 @@ type queue struct {
 	// As of the last exchange that asked.
 	ready    int
 	priority int16
-	dueAt    time.Time // zero if nothing is scheduled
+	dueAt    time.Time // zero if nothing is scheduled or throttled
+	// needsSlot says that its next job is under a limit, and cannot enter the window.
+	needsSlot bool
 	// unsure says that there may have been a change since.
 	unsure bool
 	// returning says that jobs are on their way back to the store.
 	returning bool
+	// vacated is a job whose seat the store has yet to free. Another may be waiting for that.
+	vacated *Job
 }
 
 // offer is what a queue would do with a free slot.
@@ -31,12 +35,21 @@ type offer struct {
 	inStore  bool // the job has yet to be claimed
 }
 
+// offer prefers the window to the store, except for one job that needs a slot.
+// That would otherwise wait for as long as other keys keep the window full.
 func (q *queue) offer() (o offer, ok bool) {
-	inStore := q.ready > q.reserved
-	if len(q.jobs) > 0 && (!inStore || q.jobs[0].Priority <= q.priority) {
-		return offer{q, q.jobs[0].Priority, false}, true
+	ready, priority := q.ready, q.priority
+	if q.vacated != nil && ready == 0 {
+		ready, priority = 1, q.vacated.Priority
 	}
-	return offer{q, q.priority, true}, inStore
+	inStore := ready > q.reserved
+	if len(q.jobs) > 0 {
+		next, yields := q.jobs[0].Priority, (q.needsSlot || q.vacated != nil) && q.reserved == 0
+		if !inStore || next < priority || next == priority && !yields {
+			return offer{q, next, false}, true
+		}
+	}
+	return offer{q, priority, true}, inStore
 }
 
 // bestOffer gives a slot to the best priority, then to the queue with the

@@ -18,7 +18,7 @@ func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []
 	if reply.LeaseLost {
 		return d.loseLease()
 	}
-	d.lease.succeed(now)
+	delay := d.lease.succeed(now)
 	if reply.Gap {
 		d.reconcile(reply.Held)
 	}
@@ -31,7 +31,7 @@ func (d *Desk) Receive(req *store.Request, reply *store.Reply, now time.Time) []
 		return j.Started
 	})
 	for i := range reply.Queues {
-		d.accept(req.Wants[i], &reply.Queues[i], now)
+		d.accept(req.Wants[i], &reply.Queues[i], delay, now)
 	}
 	d.obey(reply.Stops)
 	if d.stopping || d.config.Drain && d.drained(reply) {
@@ -105,16 +105,28 @@ func (d *Desk) reconcile(held []store.Hold) {
 	}
 }
 
-// accept takes in one queue's claims and status.
-func (d *Desk) accept(want store.Want, status *store.Status, now time.Time) {
+// A job under a rate goes back if its reply is held up for longer than this, and a
+// tenth of its spacing. It would start too close to the next, on another worker.
+const maxDelay = 50 * time.Millisecond
+
+// accept takes in one queue's claims and status, which came with a delay.
+func (d *Desk) accept(want store.Want, status *store.Status, delay time.Duration, now time.Time) {
 	q := d.byName[want.Queue]
 	q.ready, q.priority, q.dueAt = status.Ready, status.Priority, time.Time{}
 	if status.Scheduled {
 		q.dueAt = now.Add(status.DueIn)
 	}
-	if want.Count > want.Slots && len(status.Claims) <= want.Slots && q.ready > 0 {
+	if status.Throttled {
+		q.dueAt = earliest(q.dueAt, now.Add(status.OpensIn))
+	}
+	if status.Spacing > 0 && delay > max(maxDelay, status.Spacing/10) {
+		q.returning = true
+	}
+	switch q.needsSlot = status.NeedsSlot || q.needsSlot && want.Count == 0; {
+	case q.needsSlot || want.Count == want.Slots:
+	case len(status.Claims) <= want.Slots && q.ready > 0:
 		q.pace = 0 // the next job is too large for the window: do not keep asking
-	} else if want.Count > want.Slots {
+	default:
 		d.noteRefill(q, now)
 	}
 
@@ -122,11 +134,12 @@ func (d *Desk) accept(want store.Want, status *store.Status, now time.Time) {
 	for i := range status.Claims {
 		c := claim{&status.Claims[i], d.lease.number, now}
 		switch {
-		case q.returning: // older jobs went back meanwhile, and must go first
+		case q.returning: // they are late, or older jobs went back meanwhile and must go first
 			d.settle(c.job(q), store.Outcome{Verdict: store.Release})
 		case c.Started:
 			d.occupy(q, 1)
-			d.cleared = append(d.cleared, c.job(q))
+			j := c.job(q)
+			j.seated, d.cleared = status.Seated, append(d.cleared, j)
 		default:
 			d.admit(q, c)
 		}
@@ -138,13 +151,13 @@ func (d *Desk) obey(stops []int64) {
 	if len(stops) == 0 {
 		return
 	}
-	stopped := func(id int64) bool {
-		_, found := slices.BinarySearch(stops, id)
+	stopped := func(c *store.Claim) bool {
+		_, found := slices.BinarySearch(stops, c.ID)
 		return found
 	}
 	d.releaseUnstarted(stopped)
 	for _, j := range d.running {
-		if stopped(j.ID) {
+		if stopped(&j.Claim) {
 			j.Stop(ErrCancelled)
 		}
 	}
@@ -153,6 +166,6 @@ func (d *Desk) obey(stops []int64) {
 // drained reports whether one reply shows every queue to be out of work.
 func (d *Desk) drained(reply *store.Reply) bool {
 	return len(reply.Queues) == len(d.queues) && !slices.ContainsFunc(reply.Queues, func(s store.Status) bool {
-		return s.Ready > 0 || s.Running > 0 || s.Scheduled && s.DueIn <= DrainHorizon
+		return s.Ready > 0 || s.Running > 0 || s.Throttled || s.Scheduled && s.DueIn <= DrainHorizon
 	})
 }

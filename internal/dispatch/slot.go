@@ -51,9 +51,14 @@ func (d *Desk) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	d.running[j.index], last.index = last, j.index
 	d.running[len(d.running)-1], d.running = nil, d.running[:len(d.running)-1]
 
-	if o.Ran = now.Sub(j.began); o.Ran < d.horizon() {
+	if o.Ran = now.Sub(j.began); j.seated {
+		j.queue.vacated = j
+	} else if o.Ran < d.horizon() {
 		j.queue.quick++
 		j.queue.ran += (o.Ran - j.queue.ran) / 16
+	}
+	if o.Verdict == store.SnoozeKey {
+		d.evict(j.queue, func(c *store.Claim) bool { return c.Key == j.Key })
 	}
 	d.vacate(j, o)
 	return true
@@ -121,9 +126,9 @@ func (d *Desk) vacate(j *Job, o store.Outcome) {
 }
 
 // releaseUnstarted hands back the jobs that match and have not begun.
-func (d *Desk) releaseUnstarted(match func(id int64) bool) {
+func (d *Desk) releaseUnstarted(match func(*store.Claim) bool) {
 	release := func(j *Job) bool {
-		if !match(j.ID) {
+		if !match(&j.Claim) {
 			return false
 		}
 		d.vacate(j, store.Outcome{Verdict: store.Release})

@@ -120,9 +120,9 @@ func (d *Desk) evictStale(q *queue, now time.Time) bool {
 }
 
 // evict hands back the jobs in q's window that match.
-func (d *Desk) evict(q *queue, match func(id int64) bool) {
+func (d *Desk) evict(q *queue, match func(*store.Claim) bool) {
 	q.jobs = slices.DeleteFunc(q.jobs, func(c claim) bool {
-		if !match(c.ID) {
+		if !match(c.Claim) {
 			return false
 		}
 		d.count(c, -1)
@@ -131,4 +131,4 @@ func (d *Desk) evict(q *queue, match func(id int64) bool) {
 	})
 }
 
-func every(int64) bool { return true }
+func every(*store.Claim) bool { return true }

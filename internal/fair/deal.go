@@ -1,33 +1,60 @@
 package fair
 
-// Deal serves up to n jobs, exactly as n calls of [Tier.Serve] would, and
-// returns for each the index of its lane.
+import "slices"
+
+// Unlimited is the room of a lane that is under no limit.
+const Unlimited = -1
+
+// Terms say what a deal may take.
+type Terms struct {
+	Jobs int
+	// Room is how many jobs each lane's limits allow, which is at least one, or
+	// [Unlimited]. A lane that uses it up is blocked as [Full]. nil is no limits.
+	Room []int
+	// Slots is how many of the first turns a lane under a limit may have.
+	Slots int
+	// LendAt, unless it is 0, is the time at which the jobs are lent.
+	LendAt int64
+}
+
+// Deal serves or lends jobs, exactly as it would go one job at a time, and returns
+// for each the index of its lane. It stops short if a lane needs a slot for its turn.
 //
-// lanes are the least n+1 runnable lanes of the tier, or all of them, in the
+// lanes are the least Jobs+1 runnable lanes of the tier, or all of them, in the
 // order of [Compare]. No other lane can matter, which is why a claim costs the
 // same however many keys are waiting.
-func (t *Tier) Deal(lanes []*Lane, n int) []int {
+func (t *Tier) Deal(lanes []*Lane, terms Terms) (turns []int, needsSlot bool) {
 	h := laneHeap{lanes: lanes, order: make([]int, len(lanes))}
 	for i := range lanes {
 		h.order[i] = i // sorted, and so a heap
 	}
-	turns := make([]int, 0, min(n, t.Ready))
-	for len(turns) < n && len(h.order) > 0 {
+	room := slices.Clone(terms.Room)
+	turns = make([]int, 0, min(terms.Jobs, t.Ready))
+	for len(turns) < terms.Jobs && len(h.order) > 0 {
 		first := h.order[0]
-		var rival *Lane
-		if child := h.leastChild(0); child > 0 {
-			rival = h.at(child)
+		limited := room != nil && room[first] != Unlimited
+		if limited && len(turns) >= terms.Slots {
+			return turns, true
 		}
-		t.Serve(lanes[first], rival)
+		if terms.LendAt != 0 {
+			t.Lend(lanes[first], terms.LendAt)
+		} else {
+			t.Serve(lanes[first], h.second())
+		}
 		turns = append(turns, first)
 
+		if limited {
+			if room[first]--; room[first] == 0 {
+				t.Block(lanes[first], Full)
+			}
+		}
 		if !lanes[first].Runnable() {
 			last := len(h.order) - 1
 			h.order[0], h.order = h.order[last], h.order[:last]
 		}
 		h.sinkRoot()
 	}
-	return turns
+	return turns, false
 }
 
 // laneHeap is a binary heap of indexes. Unlike container/heap it can show its
@@ -38,6 +65,14 @@ type laneHeap struct {
 }
 
 func (h *laneHeap) at(i int) *Lane { return h.lanes[h.order[i]] }
+
+// second returns nil if there is only one lane.
+func (h *laneHeap) second() *Lane {
+	if child := h.leastChild(0); child > 0 {
+		return h.at(child)
+	}
+	return nil
+}
 
 // leastChild returns 0 for a leaf.
 func (h *laneHeap) leastChild(i int) int {

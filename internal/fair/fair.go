@@ -9,7 +9,10 @@
 // up starts. So an idle key banks no credit, and a new one does not wait for
 // the backlogs of others.
 //
-// All arithmetic is on integers, so that every store gets the same order.
+// A tier can divide worker time in place of starts: see [Tier.Lend].
+//
+// Virtual times are integers, so that every store gets the same order. Real
+// times are Unix microseconds.
 package fair
 
 import (
@@ -33,18 +36,30 @@ const unit = 27_720_000
 // stride is the virtual time that one job takes.
 func (w Weight) stride() int64 { return max(1, unit*int64(One)/int64(w)) }
 
+// The values of a lane's Until that no time reaches.
+const (
+	Paused = 1<<53 - 1
+	Full   = Paused - 1 // it waits for one of its key's jobs to end
+)
+
 // Lane is the bookkeeping for one key's ready jobs at one priority. Make one
-// with its weight and pause, and then change it only through its tier.
+// with its Weight and Until, and then change it only through its tier.
 type Lane struct {
 	Weight Weight
-	Paused bool
+	Until  int64 // 0, or the lane is blocked, and this is when to look at it again
 	Ready  int
 	Pass   int64
 	Ticket int64 // the sequence number of the job that woke it, to break ties
+
+	Lent    int   // running jobs that it pays for by the time
+	Charged int64 // up to when it has paid for them, on average
 }
 
 // Runnable reports whether the lane takes part in the order.
-func (l *Lane) Runnable() bool { return l.Ready > 0 && !l.Paused }
+func (l *Lane) Runnable() bool { return l.Ready > 0 && l.Until == 0 }
+
+// Timed reports whether the lane has jobs, and is blocked until a time.
+func (l *Lane) Timed() bool { return l.Ready > 0 && l.Until > 0 && l.Until < Full }
 
 // Compare orders runnable lanes: the least goes next.
 func Compare(a, b *Lane) int {
@@ -61,6 +76,7 @@ type Tier struct {
 	Top    int64  // no lane's pass is higher
 	Weight Weight // of the runnable lanes, summed
 	Ready  int    // jobs in the runnable lanes
+	Used   int64  // worker time that its last few dozen jobs took, if it divides that
 }
 
 // Add counts a job that joins the back of l with sequence number seq.
@@ -68,37 +84,46 @@ func (t *Tier) Add(l *Lane, seq int64) {
 	if l.Ready == 0 {
 		l.Ticket = seq
 	}
-	t.change(l, l.Ready+1, l.Paused)
+	t.change(l, l.Ready+1, l.Until)
 }
 
 // Return counts a job that was taken from l and comes back unfinished, and
 // refunds its step. The refund stops at the level: otherwise a large hand-back
-// would put the lane so far behind that newcomers waited for all of it.
+// would put the lane so far behind that newcomers waited for all of it. A job
+// that was lent gets its refund from [Tier.Charge].
 func (t *Tier) Return(l *Lane, seq int64) {
 	t.Add(l, seq)
-	if l.Pass > t.Level {
+	if l.Pass > t.Level && l.Lent == 0 {
 		l.Pass = max(l.Pass-l.Weight.stride(), t.Level)
 	}
 }
 
 // Remove counts a job that leaves l without being served.
 func (t *Tier) Remove(l *Lane) {
-	t.change(l, l.Ready-1, l.Paused)
+	t.change(l, l.Ready-1, l.Until)
 }
 
-// Configure gives l a weight and a pause. Its distance from the level is scaled
-// to the new weight, so the change holds from the next job on. But a lane that
-// is behind never falls further behind, which would be a credit.
-func (t *Tier) Configure(l *Lane, w Weight, paused bool) {
+// Block takes l out of the order until a time or, with 0, lets it back in.
+func (t *Tier) Block(l *Lane, until int64) { t.change(l, l.Ready, until) }
+
+// Weigh gives l a weight. Its distance from the level is scaled to it, so the
+// change holds from the next job on. But a lane that is behind never falls
+// further behind, which would be a credit.
+func (t *Tier) Weigh(l *Lane, w Weight) {
+	if w == l.Weight {
+		return
+	}
 	if l.Runnable() {
 		t.Weight += w - l.Weight
 	}
-	if l.Pass > t.Level || l.Runnable() && w > l.Weight {
-		l.Pass = t.Level + int64(float64(l.Pass-t.Level)*float64(l.Weight)/float64(w))
-		t.Top = max(t.Top, l.Pass)
+	base := l.base()
+	if base > t.Level || l.Runnable() && w > l.Weight {
+		base = t.Level + int64(min(float64(base-t.Level)*float64(l.Weight)/float64(w), maxDebt))
 	}
 	l.Weight = w
-	t.change(l, l.Ready, paused)
+	l.Pass = base + l.deposits()
+	t.Top = max(t.Top, l.Pass)
+	t.change(l, l.Ready, l.Until)
 }
 
 // Serve takes one job from l, which is the least runnable lane. rival is the
@@ -107,7 +132,7 @@ func (t *Tier) Serve(l, rival *Lane) {
 	step := t.Weight.stride()
 	l.Pass += l.Weight.stride()
 	t.Top = max(t.Top, l.Pass)
-	t.change(l, l.Ready-1, l.Paused)
+	t.change(l, l.Ready-1, l.Until)
 
 	next := rival
 	if l.Runnable() && (rival == nil || Compare(l, rival) < 0) {
@@ -125,25 +150,30 @@ func (t *Tier) Serve(l, rival *Lane) {
 // Spent reports whether l can be forgotten: it is empty, and a new lane in its
 // place would start at the same pass. Until then it remembers its debt, so that
 // a key gains nothing by emptying its lane and coming back.
-func (t *Tier) Spent(l *Lane) bool { return l.Ready == 0 && l.Pass <= t.Level }
+func (t *Tier) Spent(l *Lane) bool { return l.Ready == 0 && l.Lent == 0 && l.Pass <= t.Level }
 
 // change keeps the tier's sums as l enters or leaves the order.
-func (t *Tier) change(l *Lane, ready int, paused bool) {
-	was := l.Runnable()
-	if was {
+func (t *Tier) change(l *Lane, ready int, until int64) {
+	if l.Runnable() {
 		t.Weight -= l.Weight
 		t.Ready -= l.Ready
 	}
-	l.Ready, l.Paused = ready, paused
+	switch start := t.Level + l.deposits(); {
+	case ready == 0:
+	case l.Ready == 0, l.Until == Paused && until != Paused:
+		l.Pass = max(l.Pass, start)
+	case l.Until != 0 && until == 0:
+		// It has had jobs all along, so it keeps its arrears, up to a round. Otherwise
+		// a key that meets its limit with every job would lose most of its weight.
+		l.Pass = max(l.Pass, start-max(unit, l.Weight.stride()))
+	}
+	l.Ready, l.Until, t.Top = ready, until, max(t.Top, l.Pass)
 	if l.Runnable() {
 		t.Weight += l.Weight
 		t.Ready += l.Ready
-		if !was {
-			l.Pass = max(l.Pass, t.Level)
-		}
 	}
 	if t.Ready == 0 {
-		t.Level = max(t.Level, t.Top) // nobody is waiting, so all debts are forgiven
+		t.Level, t.Used = max(t.Level, t.Top), 0 // nobody is waiting, so all debts are forgiven
 	}
 }
 

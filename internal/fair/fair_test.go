@@ -73,7 +73,8 @@ func someWorld(t *rapid.T, someWeight *rapid.Generator[float64]) *world {
 				w.serve()
 			}
 		case 3:
-			w.Configure(l, WeightOf(someWeight.Draw(t, "weight")), n%5 == 0)
+			w.Weigh(l, WeightOf(someWeight.Draw(t, "weight")))
+			w.Block(l, rapid.SampledFrom([]int64{0, 0, 0, 0, Paused}).Draw(t, "until"))
 		case 4:
 			for range n {
 				w.Seq++
@@ -105,7 +106,8 @@ func TestDealIsServeRepeated(t *testing.T) {
 		}
 		least := all.order()
 		least = least[:min(len(least), n+1)]
-		for _, i := range all.Deal(least, n) {
+		turns, _ := all.Deal(least, Terms{Jobs: n})
+		for _, i := range turns {
 			got = append(got, slices.Index(all.Lanes, least[i]))
 		}
 		if diff := cmp.Diff(want, got) + cmp.Diff(one, all); diff != "" {
@@ -164,7 +166,8 @@ func TestSharesFollowWeights(t *testing.T) {
 	}
 	const jobs = 2_000_000
 	served := make([]float64, len(weights))
-	for _, i := range w.Deal(w.Lanes, jobs) {
+	turns, _ := w.Deal(w.Lanes, Terms{Jobs: jobs})
+	for _, i := range turns {
 		served[i]++
 	}
 	for i, weight := range weights {

@@ -7,9 +7,13 @@ import "time"
 //
 //  1. It renews the lease, or opens it.
 //  2. It hands back, as never started, the jobs claimed by exchanges after Heard.
-//  3. It records Starts, Reports and Outcomes.
-//  4. For each of Wants it moves due jobs into their lanes, then claims.
-//  5. It closes the lease, if asked.
+//  3. It records Starts and Reports, and the successes among Outcomes.
+//  4. It records the other Outcomes.
+//  5. For each of Wants it moves due jobs into their lanes, opens the keys whose
+//     time has come, and then claims.
+//  6. It closes the lease, if asked.
+//
+// Each of these that frees or takes a seat ends with a [Key.Review].
 //
 // Starts, reports and outcomes for a job that the lease does not hold with that
 // token change nothing, so a worker resends them freely.
@@ -64,7 +68,7 @@ type Outcome struct {
 	Hold
 	Verdict Verdict
 	Ran     time.Duration // how long the handler took
-	Delay   time.Duration // for Retry and Snooze
+	Delay   time.Duration // for Retry, Snooze and SnoozeKey
 	Error   string        // valid UTF-8 with no NUL
 	Result  []byte        // for Succeed; nil or not empty
 }
@@ -82,6 +86,7 @@ const (
 	Fail                         // spends an attempt, and ends the job
 	Retry                        // spends an attempt; due again after Delay
 	Snooze                       // due again after Delay
+	SnoozeKey                    // back to its old place, and its key is blocked for Delay
 	Interrupt                    // started, then stopped by a shutdown: back to its old place
 	Release                      // never started: back to its old place
 	Expire                       // too late to start
@@ -95,7 +100,8 @@ type Want struct {
 	// that package fair defines.
 	Count int
 	// Slots is how many of those have a free slot waiting. The claim starts
-	// the first Slots jobs, except any that must run alone.
+	// the first Slots jobs, except any that must run alone. A job under a limit is
+	// claimed only among those.
 	Slots int
 	// Bytes bounds the total size of the jobs after the first Slots. Of those a
 	// store may claim fewer than would fit, to keep its call short.
@@ -103,8 +109,8 @@ type Want struct {
 }
 
 // MaxPromote is how many due jobs one [Want] moves into their lanes, earliest
-// first, and lowest id among equals. A store may keep to a lower number, if that is
-// no lower than the want's Slots.
+// first, and lowest id among equals. It opens as many lanes. A store may keep to
+// a lower number, if that is no lower than the want's Slots.
 const MaxPromote = 1000
 
 // Reply answers a [Request].
@@ -136,6 +142,13 @@ type Status struct {
 
 	Scheduled bool          // whether any job is
 	DueIn     time.Duration // until the first of them; 0 if it is overdue
+
+	Throttled bool          // whether ready jobs wait for a rate, or for a snoozed key
+	OpensIn   time.Duration // until the first of them may go
+
+	Seated    bool          // some of the claims took seats
+	NeedsSlot bool          // the claim stopped at a job that would take one
+	Spacing   time.Duration // the shortest of the rates that the claims are under, or 0
 }
 
 // Claim is a job as its worker sees it.

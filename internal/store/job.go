@@ -88,7 +88,8 @@ type Job struct {
 	Checkpoint []byte
 
 	// Seq is the job's place in its lane. A transition zeroes it to send the
-	// job to the back, and the store then draws the next number.
+	// job to the back, and the store then draws the next number. A scheduled job
+	// that has one holds back its key, if its queue is ordered.
 	Seq int64
 
 	// While the job is running: who holds it, and whether to stop.

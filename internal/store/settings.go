@@ -48,36 +48,65 @@ func (r Retention) Bounds(s State, kept int, now time.Time) (excess int, cutoff 
 // QueueSettings are what has been set for a queue. The zero value is the default.
 type QueueSettings struct {
 	Paused    bool
+	Ordered   bool
+	ShareTime bool
+	Limits    Limits
+	KeyLimits Limits // for each key, where it has none of its own
 	Retention Retention
 }
 
 // QueueChange changes [QueueSettings]. A zero field changes nothing.
 type QueueChange struct {
-	Paused    *bool
-	Retention Retention
+	Paused, Ordered, ShareTime *bool
+	Limits, KeyLimits          LimitsChange
+	Retention                  Retention
 }
 
 // With returns the settings after the change.
 func (s QueueSettings) With(c QueueChange) QueueSettings {
-	return QueueSettings{Paused: *cmp.Or(c.Paused, &s.Paused), Retention: c.Retention.Or(s.Retention)}
+	return QueueSettings{
+		Paused: *cmp.Or(c.Paused, &s.Paused), Ordered: *cmp.Or(c.Ordered, &s.Ordered), ShareTime: *cmp.Or(c.ShareTime, &s.ShareTime),
+		Limits: s.Limits.With(c.Limits), KeyLimits: s.KeyLimits.With(c.KeyLimits), Retention: c.Retention.Or(s.Retention),
+	}
 }
 
-// KeySettings are what applies to the lanes of a key.
+// ReachesKeys reports whether the change can block or open a key.
+func (c *QueueChange) ReachesKeys() bool {
+	return c.Ordered != nil || c.KeyLimits.Concurrency != nil || c.KeyLimits.Rate != nil
+}
+
+// LimitsOf returns the limits that a key is under. None is [NoLimit].
+func (s *QueueSettings) LimitsOf(key *KeySettings) Limits {
+	own, usual := &key.Limits, &s.KeyLimits
+	l := Limits{
+		Concurrency: max(0, cmp.Or(own.Concurrency, usual.Concurrency)),
+		Backlog:     max(0, cmp.Or(own.Backlog, usual.Backlog)),
+		Rate:        cmp.Or(own.Rate, usual.Rate),
+	}
+	if l.Rate.Count == NoLimit {
+		l.Rate = Rate{}
+	}
+	if s.Ordered {
+		l.Concurrency = 1
+	}
+	return l
+}
+
+// TakesSeats reports whether the key's jobs take seats.
+func (s *QueueSettings) TakesSeats(key *KeySettings) bool {
+	return s.ShareTime || s.Limits.Slows() || s.LimitsOf(key).Slows()
+}
+
+// KeySettings are what has been set for a key.
 type KeySettings struct {
 	Paused bool
 	Weight fair.Weight
+	Limits Limits // zero takes the queue's default, and [NoLimit] lifts that
 }
-
-// DefaultKeySettings are not stored, so that nothing stays behind for a key.
-var DefaultKeySettings = KeySettings{Weight: fair.One}
 
 // KeyChange changes [KeySettings]. A zero field changes nothing.
 type KeyChange struct {
-	Paused *bool
+	Paused *bool // false also ends a snooze
 	Weight fair.Weight
-}
-
-// With returns the settings after the change.
-func (s KeySettings) With(c KeyChange) KeySettings {
-	return KeySettings{Paused: *cmp.Or(c.Paused, &s.Paused), Weight: cmp.Or(c.Weight, s.Weight)}
+	Limits LimitsChange
 }

@@ -1,18 +1,96 @@
 package store
 
-import "time"
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/fair"
+)
 
 // QueueStats describes a queue.
 type QueueStats struct {
 	Name string
 	Counts
-	// Blocked is how many of the ready jobs cannot be claimed, because their
-	// queue or key is paused.
+	// Blocked is how many of the ready jobs cannot be claimed, because their queue
+	// is paused or their key is blocked.
 	Blocked int
 	// OldestReady is the longest that the first job of any lane has been due.
 	OldestReady time.Duration
-	Paused      bool
-	Retention   Retention // with the defaults filled in
+
+	QueueSettings // with the defaults of retention filled in
+	Meter
+}
+
+// Keys describes keys of a queue, in order of name.
+type Keys struct {
+	Now  time.Time
+	Keys []KeyStats
+}
+
+// KeyStats describes a key.
+type KeyStats struct {
+	Name string
+	Key
+	Ready, Running int
+	OldestReady    time.Duration
+	RunningID      int64 // the lowest, or 0
+}
+
+// Census gathers [Keys] from a queue's records, lanes and holds, in any order.
+type Census map[string]*KeyStats
+
+// Of returns the entry for a key, making it if need be.
+func (c Census) Of(key string) *KeyStats {
+	if c[key] == nil {
+		c[key] = &KeyStats{Name: key, Key: BlankKey}
+	}
+	return c[key]
+}
+
+// AddLane counts a lane that has jobs, the first of them due for a time.
+func (c Census) AddLane(key string, ready int, waited time.Duration) {
+	k := c.Of(key)
+	k.Ready, k.OldestReady = k.Ready+ready, max(k.OldestReady, waited)
+}
+
+// AddRunning counts running jobs, whose lowest id is given.
+func (c Census) AddRunning(key string, jobs int, id int64) {
+	k := c.Of(key)
+	k.Running, k.RunningID = k.Running+jobs, min(cmp.Or(k.RunningID, id), id)
+}
+
+// Keys returns the result.
+func (c Census) Keys(now time.Time) Keys {
+	all := Keys{Now: now, Keys: make([]KeyStats, 0, len(c))}
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		all.Keys = append(all.Keys, *c[name])
+	}
+	return all
+}
+
+// Place is where a ready job stands in its queue.
+type Place struct {
+	Before int // jobs ahead of it in its lane; a store may estimate a large number
+	Urgent int // runnable jobs of better priorities
+	Lane   Share
+	Rivals Share // the other runnable lanes of its priority
+}
+
+// Share is some lanes' ready jobs and weights, summed.
+type Share struct {
+	Ready  int
+	Weight fair.Weight
+}
+
+// PlaceOf returns the place of a job in l, but for the jobs that come first.
+func PlaceOf(t *fair.Tier, l *fair.Lane) Place {
+	p := Place{Lane: Share{l.Ready, l.Weight}, Rivals: Share{t.Ready, t.Weight}}
+	if l.Runnable() {
+		p.Rivals = Share{t.Ready - l.Ready, t.Weight - l.Weight}
+	}
+	return p
 }
 
 // Counts are the jobs that a queue has in each state.

@@ -18,12 +18,13 @@ type Step struct {
 }
 
 var verbs = map[Verdict]string{
-	Succeed: "succeed", Fail: "fail", Retry: "retry", Snooze: "snooze", Interrupt: "interrupt", Release: "release", Expire: "expire",
+	Succeed: "succeed", Fail: "fail", Retry: "retry", Snooze: "snooze", SnoozeKey: "snooze key",
+	Interrupt: "interrupt", Release: "release", Expire: "expire",
 }
 
-// Steps returns the request's starts, reports and outcomes. Consecutive jobs, whose
-// ids are stride apart, share a step if they came from one claim, succeeded in as
-// long a time and have no result.
+// Steps returns the request's starts, reports, successes and other outcomes. Consecutive
+// jobs, whose ids are stride apart, share a step if they came from one claim,
+// succeeded in as long a time and have no result.
 func (r *Request) Steps(stride int64) (steps []Step) {
 	for _, h := range r.Starts {
 		steps = append(steps, Step{Verb: "start", Hold: h, LastID: h.ID})
@@ -32,11 +33,12 @@ func (r *Request) Steps(stride int64) (steps []Step) {
 		steps = append(steps, Step{Verb: "report", Hold: report.Hold, LastID: report.ID, Data: report.Progress, Checkpoint: report.Checkpoint})
 	}
 	successes := make([]*Outcome, 0, len(r.Outcomes))
+	var others []Step
 	for i := range r.Outcomes {
 		if o := &r.Outcomes[i]; o.Verdict == Succeed {
 			successes = append(successes, o)
 		} else {
-			steps = append(steps, o.step([]byte(o.Error)))
+			others = append(others, o.step([]byte(o.Error)))
 		}
 	}
 
@@ -56,7 +58,7 @@ func (r *Request) Steps(stride int64) (steps []Step) {
 		}
 		last = o
 	}
-	return steps
+	return append(steps, others...)
 }
 
 func (o *Outcome) step(data []byte) Step {

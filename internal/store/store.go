@@ -25,6 +25,7 @@ type Store interface {
 	// order. A queue's ids rise, and none is reused. With a non-zero tx the jobs become
 	// part of that transaction; otherwise they are durable on return.
 	//
+	// If they would take a backlog past its cap, it returns a [FullError].
 	// An error that wraps [ErrUncertain] means that the jobs may have been
 	// added. After any other error they have not.
 	Enqueue(ctx context.Context, tx Tx, jobs []Spec) ([]Receipt, error)
@@ -59,12 +60,21 @@ type Store interface {
 	Apply(ctx context.Context, action Action, ids []int64, states []State) ([]int64, error)
 
 	// ConfigureQueue and ConfigureKey change settings, for waiting jobs too.
-	// The queue and the key need not exist.
+	// The queue and the key need not exist. Held jobs that come under a limit
+	// get seats. A change to the keys' defaults holds at once where it is stricter,
+	// and otherwise reaches the keys in batches, before the call returns.
 	ConfigureQueue(ctx context.Context, queue string, change QueueChange) error
 	ConfigureKey(ctx context.Context, queue, key string, change KeyChange) error
 
 	// Stats describes each queue, in order of name, without scanning its jobs.
 	Stats(ctx context.Context) ([]QueueStats, error)
+
+	// Keys describes a queue's keys that have unfinished jobs or settings, or only
+	// the one named. It reads every lane and hold of the queue, but holds nobody up.
+	Keys(ctx context.Context, queue string, only *string) (Keys, error)
+
+	// Place says where a ready job stands. For any other it returns the zero Place.
+	Place(ctx context.Context, id int64) (Place, error)
 
 	// Workers lists the leases that no sweep has ended, oldest first.
 	Workers(ctx context.Context) ([]WorkerStats, error)
@@ -91,6 +101,7 @@ type Partitioned interface {
 var (
 	ErrNotFound    = errors.New("no such job")
 	ErrUncertain   = errors.New("the jobs may or may not have been added")
+	ErrFull        = errors.New("too many pending jobs, try again later")
 	ErrStale       = errors.New("a later exchange has overtaken this one")
 	ErrNotHeld     = errors.New("the worker no longer holds the job")
 	ErrClosed      = errors.New("the store is closed")

@@ -13,8 +13,9 @@ type SweepRequest struct {
 //
 //  1. ends overdue leases, and takes back their jobs ([Job.Abandon]) in order of id;
 //  2. expires waiting jobs whose time is up;
-//  3. prunes finished jobs past their queue's [Retention], oldest first;
-//  4. forgets lanes that are empty and out of debt, and queues that have
+//  3. reviews the keys whose [Key.ReviewAt] has come;
+//  4. prunes finished jobs past their queue's [Retention], oldest first;
+//  5. forgets lanes that are empty and out of debt, and queues that have
 //     neither jobs nor settings.
 //
 // A lease is not blamed for a silence from everyone, which means that the store

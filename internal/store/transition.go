@@ -12,7 +12,7 @@ import (
 // NewJob returns the job that s describes, as added at now.
 func NewJob(id int64, s *Spec, now time.Time) Job {
 	j := Job{ID: id, Body: s.Body, CreatedAt: now, UpdatedAt: now}
-	j.schedule(now, max(s.Delay, s.At.Sub(now)))
+	j.schedule(now, max(s.Delay, s.At.Sub(now)), false)
 	if s.Expire > 0 {
 		j.ExpiresAt = after(j.RunAt, s.Expire)
 	}
@@ -33,7 +33,8 @@ func (j *Job) Claim(now time.Time) Claim {
 
 // Settle applies a worker's outcome to a running job. A job that was asked to
 // stop is cancelled by any outcome but a success: work that was done stays done.
-func (j *Job) Settle(o *Outcome, now time.Time) []Event {
+// In an ordered queue a job keeps its place while it waits to run again.
+func (j *Job) Settle(o *Outcome, ordered bool, now time.Time) []Event {
 	e := Event{At: now, Error: o.Error, Worker: j.Worker}
 	cancelled := j.letGo(now)
 	if o.Verdict != Release && o.Verdict != Expire {
@@ -58,10 +59,13 @@ func (j *Job) Settle(o *Outcome, now time.Time) []Event {
 		e.Type = j.finish(Expired, now)
 	case o.Verdict == Retry:
 		j.Spent++
-		j.schedule(now, o.Delay)
+		j.schedule(now, o.Delay, ordered)
 		e.Type = Retrying
 	case o.Verdict == Snooze:
-		j.schedule(now, o.Delay)
+		j.schedule(now, o.Delay, ordered)
+		e.Type = Snoozed
+	case o.Verdict == SnoozeKey:
+		j.putBack()
 		e.Type = Snoozed
 	case o.Verdict == Interrupt:
 		j.putBack()
@@ -124,7 +128,7 @@ func (j *Job) Retry(now time.Time) []Event {
 		j.FinishedAt, j.ExpiresAt = time.Time{}, time.Time{}
 	}
 	j.UpdatedAt = now
-	j.schedule(now, 0)
+	j.schedule(now, 0, j.State == Scheduled)
 	return append(events, Event{At: now, Type: Retried})
 }
 
@@ -147,9 +151,12 @@ func (j *Job) letGo(now time.Time) (cancelled bool) {
 	return cancelled
 }
 
-// schedule sends the job to the back of its lane, now or after a delay.
-func (j *Job) schedule(now time.Time, delay time.Duration) {
-	j.State, j.Seq, j.StartedAt = Ready, 0, time.Time{}
+// schedule sends the job to its lane, now or after a delay.
+func (j *Job) schedule(now time.Time, delay time.Duration, keepPlace bool) {
+	j.State, j.StartedAt = Ready, time.Time{}
+	if !keepPlace {
+		j.Seq = 0
+	}
 	if j.RunAt = after(now, max(0, delay)); j.RunAt.After(now) {
 		j.State = Scheduled
 	}

@@ -11,7 +11,7 @@ type Topic string
 // The topics.
 const (
 	// Work says that workers should look: a job became ready or was scheduled,
-	// a pause ended, or a running job is to stop.
+	// a pause ended, a seat was freed, or a running job is to stop.
 	Work Topic = "work"
 	// Ended says that a job has finished or been deleted.
 	Ended Topic = "ended"

@@ -33,13 +33,19 @@ func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 		}
 
 		actions := map[string]func(*rapid.T){
-			"": p.check, "wait": p.wait, "sweep": p.sweep, "apply": p.apply, "configure": p.configure, "list": p.list,
+			"": p.check, "wait": p.wait, "sweep": p.sweep, "apply": p.apply, "configure": p.configure, "list": p.list, "place": p.place,
 		}
 		for i := range 3 { // these make up most of a real store's life
 			actions[fmt.Sprint("exchange", i)] = p.exchange
 		}
 		for i := range 2 {
 			actions[fmt.Sprint("enqueue", i)] = p.enqueue
+		}
+		if rapid.IntRange(0, 3).Draw(rt, "with limits") < 3 {
+			actions["limit"] = p.limit
+			for range 3 {
+				p.limit(rt)
+			}
 		}
 		rt.Repeat(actions)
 		for id := range p.lastID {
@@ -78,6 +84,9 @@ func both[T any](t *rapid.T, p *pair, call func(store.Store) (T, error)) (T, err
 	t.Helper()
 	want, wantErr := call(p.model)
 	got, err := call(p.subject)
+	if full, _ := errors.AsType[store.FullError](err); full != nil && cmp.Equal(error(full), wantErr) {
+		return want, wantErr
+	}
 	if !errors.Is(err, wantErr) {
 		t.Fatalf("got error %v, want %v", err, wantErr)
 	}
@@ -112,16 +121,43 @@ func (p *pair) check(t *rapid.T) {
 	agree(t, p, func(s store.Store) ([]store.WorkerStats, error) { return s.Workers(p.ctx) })
 	page := agree(t, p, func(s store.Store) (store.Page, error) { return s.List(p.ctx, store.Filter{Limit: store.MaxPage}) })
 	for _, q := range stats {
-		var recount store.Counts
-		for _, j := range page.Jobs {
-			if j.Queue == q.Name {
-				*recount.Of(j.State)++
-			}
-		}
-		if page.Next == 0 && recount != q.Counts {
-			t.Fatalf("queue %s counts %+v, and has %+v", q.Name, q.Counts, recount)
+		keys := agree(t, p, func(s store.Store) (store.Keys, error) { return s.Keys(p.ctx, q.Name, nil) })
+		if page.Next == 0 {
+			recount(t, &q, keys.Keys, page.Jobs)
 		}
 	}
+}
+
+// recount checks the counters of a queue and its keys against all jobs.
+func recount(t *rapid.T, q *store.QueueStats, keys []store.KeyStats, jobs []store.Job) {
+	var all store.Counts
+	byKey := map[string]store.Counts{}
+	for _, j := range jobs {
+		if counts := byKey[j.Key]; j.Queue == q.Name {
+			*all.Of(j.State)++
+			*counts.Of(j.State)++
+			byKey[j.Key] = counts
+		}
+	}
+	seats := 0
+	for _, k := range keys {
+		has := byKey[k.Name]
+		if k.Scheduled != has.Scheduled || k.Ready != has.Ready || k.Running != has.Running || q.TakesSeats(&k.KeySettings) && k.Seats < has.Running {
+			t.Fatalf("queue %s counts %+v, and that key has %+v", q.Name, k, has)
+		}
+		seats += k.Seats
+	}
+	if all != q.Counts || seats != q.Seats {
+		t.Fatalf("queue %s counts %+v and %d seats, and has %+v and %d", q.Name, q.Counts, q.Seats, all, seats)
+	}
+}
+
+func (p *pair) place(t *rapid.T) {
+	for _, id := range p.someIDs(t) {
+		agree(t, p, func(s store.Store) (store.Place, error) { return s.Place(p.ctx, id) })
+	}
+	queue, key := someQueue.Draw(t, "queue"), someKey.Draw(t, "key")
+	agree(t, p, func(s store.Store) (store.Keys, error) { return s.Keys(p.ctx, queue, &key) })
 }
 
 func (p *pair) get(t *rapid.T, id int64) {
@@ -161,14 +197,18 @@ func (p *pair) enqueue(t *rapid.T) {
 	}
 	// A store may leave gaps between the ids of two calls.
 	receipts, err := p.subject.Enqueue(p.ctx, store.Tx{}, specs)
-	agree(t, p, func(s store.Store) ([]store.Receipt, error) {
-		if s == p.subject || err != nil {
+	_, err = both(t, p, func(s store.Store) ([]store.Receipt, error) {
+		if s == p.subject {
 			return receipts, err
 		}
-		s.(interface{ SkipTo(id int64) }).SkipTo(receipts[0].ID)
+		if err == nil {
+			s.(interface{ SkipTo(id int64) }).SkipTo(receipts[0].ID)
+		}
 		return s.Enqueue(p.ctx, store.Tx{}, specs)
 	})
-	p.lastID = receipts[len(specs)-1].ID
+	if err == nil {
+		p.lastID = receipts[len(specs)-1].ID
+	}
 }
 
 func (p *pair) exchange(t *rapid.T) {
@@ -227,7 +267,7 @@ func someOutcome(t *rapid.T, h store.Hold) store.Outcome {
 	switch o.Verdict {
 	case store.Succeed:
 		o.Result = someBytes.Draw(t, "result")
-	case store.Fail, store.Retry, store.Snooze:
+	case store.Fail, store.Retry, store.Snooze, store.SnoozeKey:
 		o.Delay, o.Error = someDuration.Draw(t, "delay"), rapid.SampledFrom([]string{"", "boom", "bang"}).Draw(t, "error")
 	}
 	return o
@@ -261,6 +301,44 @@ func (p *pair) configure(t *rapid.T) {
 	key := someKey.Draw(t, "key")
 	change := store.KeyChange{Paused: paused, Weight: fair.WeightOf(rapid.SampledFrom([]float64{0, 1, 3, 0.7, 0.001, 1000}).Draw(t, "weight"))}
 	agree(t, p, func(s store.Store) (any, error) { return nil, s.ConfigureKey(p.ctx, queue, key, change) })
+}
+
+// limit changes what the features of tenant isolation are set to.
+func (p *pair) limit(t *rapid.T) {
+	queue, onOrOff := someQueue.Draw(t, "queue"), rapid.SampledFrom([]*bool{new(true), new(true), new(false)})
+	var change store.QueueChange
+	switch rapid.IntRange(0, 5).Draw(t, "what") {
+	case 0:
+		change.Ordered = onOrOff.Draw(t, "ordered")
+	case 1:
+		change.ShareTime = onOrOff.Draw(t, "share time")
+	case 2:
+		change.Limits = someLimits(t, 4, 0)
+	case 3:
+		change.KeyLimits = someLimits(t, 2, 0)
+	default:
+		key, change := someKey.Draw(t, "key"), store.KeyChange{Limits: someLimits(t, 2, store.NoLimit)}
+		agree(t, p, func(s store.Store) (any, error) { return nil, s.ConfigureKey(p.ctx, queue, key, change) })
+		return
+	}
+	agree(t, p, func(s store.Store) (any, error) { return nil, s.ConfigureQueue(p.ctx, queue, change) })
+}
+
+// someLimits sets or clears one limit, of about a size.
+func someLimits(t *rapid.T, size, none int) (c store.LimitsChange) {
+	n := rapid.SampledFrom([]int{size, size / 2, size + 1, 0, none}).Draw(t, "limit")
+	switch rapid.IntRange(0, 4).Draw(t, "which") {
+	case 0, 1:
+		c.Concurrency = &n
+	case 2, 3:
+		if c.Rate = (&store.Rate{Count: n}); n > 0 {
+			c.Rate.Per = rapid.SampledFrom([]time.Duration{time.Second, 10 * time.Millisecond, time.Hour}).Draw(t, "per")
+			c.Rate.Burst = rapid.SampledFrom([]int{1, 3}).Draw(t, "burst")
+		}
+	default:
+		c.Backlog = new(max(n, 4*n))
+	}
+	return c
 }
 
 func (p *pair) list(t *rapid.T) {

@@ -93,7 +93,11 @@ func statsAndWorkers(r *rig) {
 	l.settle(held[1:2], store.Outcome{Verdict: store.Fail})
 	r.equal("stats", r.stats(), weir.QueueStats{
 		Name: queue, Scheduled: 1, Ready: 1, Running: 2, Succeeded: 1, Failed: 1, OldestReady: time.Second,
-		Settings: weir.QueueSettings{Keep: time.Hour, KeepFailed: 30 * 24 * time.Hour, KeepCount: r.KeepCount},
+		Settings: weir.QueueSettings{
+			Concurrency: weir.NoLimit, Rate: weir.Rate{Count: weir.NoLimit}, MaxBacklog: weir.NoLimit,
+			KeyConcurrency: weir.NoLimit, KeyRate: weir.Rate{Count: weir.NoLimit}, KeyMaxBacklog: weir.NoLimit,
+			Share: weir.ShareJobs, Ordered: new(false), Keep: time.Hour, KeepFailed: 30 * 24 * time.Hour, KeepCount: r.KeepCount,
+		},
 	})
 
 	r.jump(ttl)

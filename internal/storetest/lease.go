@@ -45,10 +45,16 @@ func (l *lease) exchange(req store.Request) *store.Reply {
 }
 
 // ask makes one Want of the queue.
-func (l *lease) ask(want store.Want) (got claims, status store.Status) {
+func (l *lease) ask(want store.Want) (claims, store.Status) {
+	l.Helper()
+	return l.trade(nil, want)
+}
+
+// trade is ask, in an exchange that has outcomes too.
+func (l *lease) trade(outcomes []store.Outcome, want store.Want) (got claims, status store.Status) {
 	l.Helper()
 	want.Queue = queue
-	status = l.exchange(store.Request{Wants: []store.Want{want}}).Queues[0]
+	status = l.exchange(store.Request{Outcomes: outcomes, Wants: []store.Want{want}}).Queues[0]
 	for _, c := range status.Claims {
 		got = append(got, claim{c, store.Hold{ID: c.ID, Queue: queue, Token: l.number}})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,28 @@ func flatCost(r *rig) {
 
 	// Trees get a level or two deeper. A scan of any crowd costs far more.
 	r.between("steps among 100,000 jobs", cost(), 1, 2*small)
+}
+
+func flatCostUnderLimits(r *rig) {
+	r.set(weir.QueueSettings{KeyConcurrency: 1, KeyMaxBacklog: 100, KeyRate: weir.Rate{Count: 1, Per: time.Hour}})
+	r.setKey("probe", weir.KeySettings{Concurrency: 10, Rate: weir.Rate{Count: weir.NoLimit}})
+	l := r.lease()
+	cost := func(crowd int, prefix string) int {
+		r.fill(2*crowd, func(i int) []weir.Option { return []weir.Option{weir.Key(prefix + strconv.Itoa(i/2))} })
+		l.settle(l.start(crowd)[crowd/2:], succeed) // half are left at their concurrency, and half at their rate
+		r.sweep()
+
+		var steps int64
+		for range 2 { // the first time clears away what the crowd has left
+			steps = r.Steps()
+			r.backlog("probe", 10)
+			l.settle(l.start(10), succeed)
+			r.sweep()
+		}
+		return int(r.Steps() - steps)
+	}
+	small := cost(400, "few")
+	r.between("steps among 8,000 blocked keys", cost(8000, "many"), 1, 2*small)
 }
 
 func pausedKey(r *rig) {
@@ -173,6 +196,34 @@ func nothingStaysBehind(r *rig) {
 	}).drain()
 
 	r.jump(31 * 24 * time.Hour)
+	r.sweep()
+	r.equal("records", r.Records(), empty)
+}
+
+func limitsLeaveNothingBehind(r *rig) {
+	empty, rate := r.Records(), weir.Rate{Count: 100}
+	r.set(weir.QueueSettings{Concurrency: 8, Rate: rate, MaxBacklog: 100, KeyRate: rate, Share: weir.ShareTime, Ordered: new(true)})
+	r.setKey("1", weir.KeySettings{Concurrency: 2, Rate: rate, MaxBacklog: 50})
+	r.fill(30, func(i int) []weir.Option { return []weir.Option{weir.Key(strconv.Itoa(i % 10)), weir.Priority(i % 3)} })
+	var seen sync.Map
+	r.worker(10, func(_ context.Context, j *job) error {
+		if _, again := seen.LoadOrStore(j.ID, true); again {
+			return nil
+		}
+		return []error{weir.Snooze(time.Second), weir.SnoozeKey(time.Second)}[j.ID%2]
+	}).drain()
+
+	none := weir.Rate{Count: weir.NoLimit}
+	r.set(weir.QueueSettings{Concurrency: weir.NoLimit, Rate: none, MaxBacklog: weir.NoLimit, Share: weir.ShareJobs, Ordered: new(false)})
+	r.setKey("1", weir.KeySettings{Concurrency: weir.Inherit, Rate: weir.Rate{Count: weir.Inherit}, MaxBacklog: weir.Inherit})
+	r.jump(31 * 24 * time.Hour)
+	r.sweep()
+	keys, err := r.client.Keys(r.ctx, queue)
+	r.ok(err)
+	r.equal("keys", keys, []weir.KeyStats(nil))
+
+	r.set(weir.QueueSettings{KeyRate: none})
+	r.jump(time.Minute) // a store may keep an empty lane for that long
 	r.sweep()
 	r.equal("records", r.Records(), empty)
 }

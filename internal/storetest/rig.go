@@ -132,9 +132,19 @@ func (r *rig) backlog(key string, n int, options ...weir.Option) {
 	r.fill(n, func(int) []weir.Option { return options })
 }
 
+func (r *rig) set(s weir.QueueSettings) {
+	r.Helper()
+	r.ok(r.client.SetQueue(r.ctx, queue, s))
+}
+
+func (r *rig) setKey(key string, s weir.KeySettings) {
+	r.Helper()
+	r.ok(r.client.SetKey(r.ctx, queue, key, s))
+}
+
 func (r *rig) weigh(key string, weight float64) {
 	r.Helper()
-	r.ok(r.client.SetKey(r.ctx, queue, key, weir.KeySettings{Weight: weight}))
+	r.setKey(key, weir.KeySettings{Weight: weight})
 }
 
 func (r *rig) get(id int64) *weir.JobInfo {

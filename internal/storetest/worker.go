@@ -25,6 +25,7 @@ type wire struct {
 	store.Store
 	cut       atomic.Bool
 	forget    atomic.Int64 // make up the replies to this many exchanges, as a server that then loses its writes would
+	lag       atomic.Int64 // hold up the next reply for this long
 	loseEvery int64        // lose the reply to one exchange in this many
 	deaf      bool         // drop every notice
 }
@@ -37,6 +38,7 @@ func (w *wire) Exchange(ctx context.Context, req *store.Request) (*store.Reply, 
 		return &store.Reply{Queues: make([]store.Status, len(req.Wants))}, nil
 	}
 	reply, err := w.Store.Exchange(ctx, req)
+	time.Sleep(time.Duration(w.lag.Swap(0)))
 	if w.loseEvery > 0 && req.Number%w.loseEvery == 0 {
 		return nil, errCut
 	}

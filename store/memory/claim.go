@@ -6,38 +6,65 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// claim answers one Want, a job at a time.
-func (e *engine) claim(l *lease, want store.Want) store.Status {
-	var status store.Status
+// claim answers one Want.
+func (e *engine) claim(l *lease, want store.Want) (status store.Status) {
 	q := e.queues[want.Queue]
 	if q == nil {
 		return status
 	}
 	e.promote(q)
-
-	for len(status.Claims) < want.Count && q.next() != nil {
-		from := first(q.next().order)
-		j := first(from.jobs)
-		snapshot := j.snapshot()
-		c := snapshot.Claim(e.now)
-		if len(status.Claims) < want.Slots {
-			c.Started = !c.Alone()
-		} else if want.Bytes -= c.Size(); want.Bytes < 0 {
-			break
-		}
-		q.serve(from)
-		e.hand(q, j, l, c.Started)
-		status.Claims = append(status.Claims, c)
+	e.review()
+	e.open(q)
+	if t := q.next(); t != nil && q.settings.ShareTime {
+		t.Follow(&first(t.order).Lane)
 	}
 
-	if t := q.next(); t != nil {
-		status.Ready, status.Priority = t.Ready, t.priority
+	want.Count = min(want.Count, q.Room(q.settings.Limits, e.micros()))
+	for t := q.next(); t != nil && len(status.Claims) < want.Count; t = q.next() {
+		for t.Ready > 0 && len(status.Claims) < want.Count {
+			e.claimOne(q, first(t.order), l, &want, &status)
+		}
+		e.review()
+	}
+	e.describe(q, &status)
+	return status
+}
+
+// claimOne gives l the first job of a lane, or else ends the want.
+func (e *engine) claimOne(q *queue, from *lane, l *lease, want *store.Want, status *store.Status) {
+	j, k := first(from.jobs), q.key(from.key)
+	snapshot := j.snapshot()
+	c, seated := snapshot.Claim(e.now), q.settings.TakesSeats(&k.KeySettings)
+	if len(status.Claims) < want.Slots {
+		c.Started = !c.Alone()
+	} else if want.Bytes -= c.Size(); seated || want.Bytes < 0 {
+		want.Count, status.NeedsSlot = 0, seated
+		return
+	}
+	e.serve(q, from)
+	e.hand(q, j, l, c.Started)
+	status.Claims = append(status.Claims, c)
+	if seated {
+		e.seat(k, from, j.hold)
+		status.Seat(&q.settings, &k.KeySettings)
+	}
+}
+
+// describe fills in what a claim has left.
+func (e *engine) describe(q *queue, status *store.Status) {
+	now, t := e.micros(), q.next()
+	if room := q.Room(q.settings.Limits, now); t != nil && room > 0 {
+		status.Ready, status.Priority = min(t.Ready, room), t.priority
 	}
 	if j := first(q.scheduled); j != nil {
 		status.Scheduled, status.DueIn = true, max(0, j.RunAt.Sub(e.now))
 	}
-	status.Running = q.counts.Running
-	return status
+	if opens := q.Opens(q.settings.Limits.Rate, now); t != nil && opens != 0 {
+		status.Throttle(opens, now)
+	} else if l := first(q.timed); l != nil && !q.settings.Paused {
+		status.Throttle(l.Until, now)
+	}
+	status.Running = max(q.counts.Running, q.Seats)
 }
 
 // promote moves due jobs into their lanes.

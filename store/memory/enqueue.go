@@ -12,6 +12,9 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 		return nil, errNoTx
 	}
 	err = e.atomically(ctx, func() error {
+		if err := store.CheckBacklogs(specs, e); err != nil {
+			return err
+		}
 		for _, s := range specs {
 			s.Payload, s.Meta = bytes.Clone(s.Payload), bytes.Clone(s.Meta)
 			e.lastID++
@@ -24,4 +27,21 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 		return nil
 	})
 	return receipts, err
+}
+
+func (e *engine) QueueBacklog(name string) (waiting, limit int, keysCapped bool) {
+	q := e.queues[name]
+	if q == nil {
+		return 0, 0, false
+	}
+	return q.counts.Scheduled + q.counts.Ready, q.settings.Limits.Backlog, true
+}
+
+func (e *engine) KeyBacklog(queue, key string) (waiting, limit int) {
+	q := e.queues[queue]
+	k := q.key(key)
+	for _, l := range q.lanes[key] {
+		waiting += l.Ready
+	}
+	return waiting + k.Scheduled, q.settings.LimitsOf(&k.KeySettings).Backlog
 }

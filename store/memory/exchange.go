@@ -20,6 +20,7 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 		for _, h := range l.sorted(func(h *hold) bool { return h.Token > req.Heard }) {
 			e.settle(h, store.Outcome{Verdict: store.Release})
 		}
+		e.review()
 		e.record(l, req)
 		for _, want := range req.Wants {
 			reply.Queues = append(reply.Queues, e.claim(l, want))
@@ -63,17 +64,26 @@ func (e *engine) record(l *lease, req *store.Request) {
 			h.job.Checkpoint = slices.Clone(r.Checkpoint)
 		}
 	}
-	for _, o := range req.Outcomes {
-		if h := l.find(o.Hold); h != nil {
-			e.settle(h, o)
+	for _, successes := range []bool{true, false} {
+		for _, o := range req.Outcomes {
+			if h := l.find(o.Hold); h != nil && (o.Verdict == store.Succeed) == successes {
+				e.settle(h, o)
+			}
 		}
+		e.review()
 	}
 }
 
 func (e *engine) settle(h *hold, o store.Outcome) {
-	delete(h.lease.holds, h.ID)
-	if j := h.job; j != nil {
-		o.Result = bytes.Clone(o.Result)
-		e.change(j, func(now time.Time) []store.Event { return j.Settle(&o, now) })
+	e.letGo(h)
+	j := h.job
+	if j == nil {
+		return
+	}
+	q := e.queue(j.Queue)
+	o.Result = bytes.Clone(o.Result)
+	e.change(j, func(now time.Time) []store.Event { return j.Settle(&o, q.settings.Ordered, now) })
+	if o.Verdict == store.SnoozeKey {
+		e.stir(q.key(j.Key)).Snooze(&o, e.micros())
 	}
 }

@@ -15,7 +15,7 @@ func (s *Store) Records() int {
 	e := store.Of(s).(*engine)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + len(e.leases) + len(e.queues)
+	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + e.reviews.Len() + len(e.leases) + len(e.queues)
 	for _, q := range e.queues {
 		n += len(q.keys) + len(q.lanes) + len(q.tiers)
 	}

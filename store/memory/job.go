@@ -31,6 +31,7 @@ func (e *engine) lift(j *job) {
 	switch j.State {
 	case store.Scheduled:
 		q.scheduled.Delete(j)
+		e.countScheduled(q, j, -1)
 	case store.Ready:
 		e.leaveLane(q, j)
 	case store.Running:
@@ -50,6 +51,7 @@ func (e *engine) place(j *job) {
 	switch j.State {
 	case store.Scheduled:
 		q.scheduled.ReplaceOrInsert(j)
+		e.countScheduled(q, j, +1)
 	case store.Ready:
 		e.joinLane(q, j)
 	case store.Running:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/weir/weir/internal/fair"
-	"github.com/weir/weir/internal/store"
 )
 
 type tier struct {
@@ -12,7 +11,7 @@ type tier struct {
 	priority int16
 	lanes    int
 	order    *set[*lane] // the runnable lanes
-	empty    *set[*lane] // the empty ones, least in debt first
+	empty    *set[*lane] // those with no job ready or lent, least in debt first
 }
 
 type lane struct {
@@ -38,9 +37,9 @@ func (e *engine) lane(q *queue, j *job) *lane {
 		}
 		q.tiers[j.Priority] = t
 	}
-	settings := q.key(j.Key)
+	k := q.key(j.Key)
 	l := &lane{
-		Lane: fair.Lane{Weight: settings.Weight, Paused: settings.Paused},
+		Lane: fair.Lane{Weight: k.Weight, Until: k.Until},
 		key:  j.Key,
 		tier: t,
 		jobs: newSet(e, func(a, b *job) bool { return a.Seq < b.Seq }),
@@ -56,29 +55,39 @@ func (e *engine) lane(q *queue, j *job) *lane {
 // alter takes l out of every ordered set, lets f change it, and puts it back.
 func (q *queue) alter(l *lane, f func()) {
 	t := l.tier
-	if l.Runnable() {
-		t.order.Delete(l)
+	if set := q.setOf(l); set != nil {
+		set.Delete(l)
 	}
 	if head := first(l.jobs); head != nil {
 		q.heads.Delete(head)
-	} else {
-		t.empty.Delete(l)
 	}
 
 	f()
 
-	if l.Runnable() {
-		t.order.ReplaceOrInsert(l)
+	if set := q.setOf(l); set != nil {
+		set.ReplaceOrInsert(l)
 	}
 	if head := first(l.jobs); head != nil {
 		q.heads.ReplaceOrInsert(head)
-	} else {
-		t.empty.ReplaceOrInsert(l)
 	}
 	if t.Ready > 0 {
 		q.runnable.ReplaceOrInsert(t)
 	} else {
 		q.runnable.Delete(t)
+	}
+}
+
+// setOf returns the set that l belongs in, if any.
+func (q *queue) setOf(l *lane) *set[*lane] {
+	switch {
+	case l.Runnable():
+		return l.tier.order
+	case l.Timed():
+		return q.timed
+	case l.Ready == 0 && l.Lent == 0:
+		return l.tier.empty
+	default:
+		return nil
 	}
 }
 
@@ -107,14 +116,17 @@ func (e *engine) leaveLane(q *queue, j *job) {
 }
 
 // serve takes the first job out of l, which is next in its tier.
-func (q *queue) serve(l *lane) {
+func (e *engine) serve(q *queue, l *lane) {
 	t := l.tier
 	q.alter(l, func() {
-		var rival *fair.Lane
-		if r := first(t.order); r != nil {
-			rival = &r.Lane
+		switch rival := first(t.order); {
+		case q.settings.ShareTime:
+			t.Lend(&l.Lane, e.micros())
+		case rival != nil:
+			t.Serve(&l.Lane, &rival.Lane)
+		default:
+			t.Serve(&l.Lane, nil)
 		}
-		t.Serve(&l.Lane, rival)
 		l.jobs.DeleteMin()
 	})
 }
@@ -138,12 +150,5 @@ func (q *queue) tidy(t *tier) {
 				l.Pass = max(0, l.Pass-by) // keeps the order of every set
 			}
 		}
-	}
-}
-
-// configure applies a key's settings to its lanes.
-func (q *queue) configure(key string, s store.KeySettings) {
-	for _, l := range q.lanes[key] {
-		q.alter(l, func() { l.tier.Configure(&l.Lane, s.Weight, s.Paused) })
 	}
 }

@@ -24,7 +24,8 @@ type lease struct {
 type hold struct {
 	store.Hold
 	lease *lease
-	job   *job // nil once the job is deleted
+	job   *job        // nil once the job is deleted
+	seat  *store.Seat // nil if it has none
 }
 
 // find returns the hold that h names, or nil if it is stale.
@@ -90,7 +91,7 @@ func (e *engine) abandon(l *lease, limit int) (taken int, stalled []store.Job) {
 	holds := l.sorted(func(*hold) bool { return true })
 	holds = holds[:min(len(holds), limit)]
 	for _, h := range holds {
-		delete(l.holds, h.ID)
+		e.letGo(h)
 		if j := h.job; j != nil {
 			stalls := j.Stalls
 			e.change(j, j.Abandon)
@@ -99,6 +100,7 @@ func (e *engine) abandon(l *lease, limit int) (taken int, stalled []store.Job) {
 			}
 		}
 	}
+	e.review()
 	if len(l.holds) == 0 {
 		delete(e.leases, l.id)
 	}

@@ -7,6 +7,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -30,6 +31,7 @@ func New() *Store {
 	}
 	e.ids = newSet(e, func(a, b int64) bool { return a < b })
 	e.expiring = byTime(e, func(j *job) time.Time { return j.ExpiresAt })
+	e.reviews = newSet(e, func(a, b *key) bool { return cmp.Or(cmp.Compare(a.ReviewAt, b.ReviewAt), compareKeys(a, b)) < 0 })
 	return &Store{store.NewHandle(e)}
 }
 
@@ -42,6 +44,7 @@ type engine struct {
 	closed  bool
 	now     time.Time      // of the call in progress
 	notices []store.Notice // of the call in progress
+	stirred []*key         // keys that the call in progress has yet to review
 	steps   int64          // comparisons made, by which tests see what a call costs
 
 	lastID  int64
@@ -52,6 +55,7 @@ type engine struct {
 	jobs     map[int64]*job
 	ids      *set[int64]
 	expiring *set[*job] // waiting jobs that can expire
+	reviews  *set[*key] // keys that a sweep is to review, the soonest first
 	queues   map[string]*queue
 	leases   map[int64]*lease
 }
@@ -68,9 +72,12 @@ func (e *engine) atomically(ctx context.Context, f func() error) error {
 	}
 	e.now, e.notices = e.clock().UTC().Truncate(time.Microsecond), e.notices[:0]
 	err := f()
+	e.review()
 	e.Notify(e.notices...)
 	return err
 }
+
+func (e *engine) micros() int64 { return e.now.UnixMicro() }
 
 // hint notes a notice for the end of the call.
 func (e *engine) hint(n store.Notice) {

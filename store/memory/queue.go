@@ -1,14 +1,17 @@
 package memory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir/weir/internal/store"
 )
 
 type queue struct {
+	store.Meter
+	name     string
 	settings store.QueueSettings
-	keys     map[string]store.KeySettings // those that differ from the default
+	keys     map[string]*key // those that are not blank
 	counts   store.Counts
 
 	scheduled *set[*job]
@@ -18,6 +21,7 @@ type queue struct {
 	tiers    map[int16]*tier
 	runnable *set[*tier] // those with a runnable lane, best priority first
 	heads    *set[*job]  // the first job of each lane, longest due first
+	timed    *set[*lane] // those with jobs that are blocked until a time, the soonest first
 }
 
 // queue returns the named queue, making it if need be.
@@ -27,26 +31,23 @@ func (e *engine) queue(name string) *queue {
 	}
 	runAt := func(j *job) time.Time { return j.RunAt }
 	q := &queue{
-		keys:      map[string]store.KeySettings{},
+		name:      name,
+		keys:      map[string]*key{},
 		scheduled: byTime(e, runAt),
 		finished:  map[store.State]*set[*job]{},
 		lanes:     map[string]map[int16]*lane{},
 		tiers:     map[int16]*tier{},
 		runnable:  newSet(e, func(a, b *tier) bool { return a.priority < b.priority }),
 		heads:     byTime(e, runAt),
+		timed: newSet(e, func(a, b *lane) bool {
+			return cmp.Or(cmp.Compare(a.Until, b.Until), cmp.Compare(a.key, b.key), cmp.Compare(a.tier.priority, b.tier.priority)) < 0
+		}),
 	}
 	for _, s := range store.FinalStates {
 		q.finished[s] = byTime(e, func(j *job) time.Time { return j.FinishedAt })
 	}
 	e.queues[name] = q
 	return q
-}
-
-func (q *queue) key(name string) store.KeySettings {
-	if s, ok := q.keys[name]; ok {
-		return s
-	}
-	return store.DefaultKeySettings
 }
 
 // next returns the tier that the next job comes from, or nil.

@@ -10,6 +10,13 @@ func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.Q
 	return e.atomically(ctx, func() error {
 		q := e.queue(name)
 		q.settings = q.settings.With(change)
+		q.Adjust(q.settings.Limits.Rate, e.micros())
+		e.seatHeld(q)
+		if e.review(); change.ReachesKeys() {
+			for _, k := range q.keys {
+				e.stir(k)
+			}
+		}
 		e.hint(store.Notice{Topic: store.Work, Queue: name})
 		return nil
 	})
@@ -18,12 +25,8 @@ func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.Q
 func (e *engine) ConfigureKey(ctx context.Context, name, key string, change store.KeyChange) error {
 	return e.atomically(ctx, func() error {
 		q := e.queue(name)
-		settings := q.key(key).With(change)
-		q.keys[key] = settings
-		if settings == store.DefaultKeySettings {
-			delete(q.keys, key)
-		}
-		q.configure(key, settings)
+		e.stir(q.key(key)).Configure(change)
+		e.seatHeld(q)
 		e.hint(store.Notice{Topic: store.Work, Queue: name})
 		return nil
 	})

@@ -16,6 +16,8 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 		e.hear()
 		e.recoverLeases(&swept)
 		e.expire(&swept)
+		e.review()
+		e.reviewDue(&swept)
 		e.prune(&swept)
 		e.forget()
 		if !swept.More {
@@ -48,6 +50,17 @@ func (e *engine) expire(swept *store.Swept) {
 		swept.Expired = append(swept.Expired, j.Brief())
 	}
 	swept.More = true
+}
+
+func (e *engine) reviewDue(swept *store.Swept) {
+	e.reviews.Ascend(func(k *key) bool {
+		if k.ReviewAt <= e.micros() {
+			e.stir(k)
+		}
+		return k.stirred && len(e.stirred) < store.MaxSweep
+	})
+	swept.More = swept.More || len(e.stirred) == store.MaxSweep
+	e.review()
 }
 
 func (e *engine) prune(swept *store.Swept) {

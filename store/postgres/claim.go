@@ -17,6 +17,7 @@ type answer struct {
 	ready, running []int64
 	priority       []int16
 	due            []*time.Time
+	notes          []note // for some
 
 	// For each job, in order of id.
 	jobs struct {
@@ -41,10 +42,18 @@ type answer struct {
 	holds []store.Hold // nil unless there is a gap
 }
 
+// note is a weir.note, as JSON.
+type note struct {
+	Want           int
+	Seated         bool
+	NeedsSlot      bool `json:"needs_slot"`
+	Spacing, Until int64
+}
+
 func (a *answer) fields() []any {
 	j, s := &a.jobs, &a.statuses
 	return []any{
-		record{&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due},
+		record{&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due, &a.notes},
 		record{&j.ids, &j.kinds, &j.keys, &j.priorities, &j.createdAt, &j.attempts, &j.maxStalls, &j.backoffs, &j.timeouts, &j.metas, &j.payloads},
 		record{&s.ids, &s.spent, &s.stalls, &s.suspect, &s.runAt, &s.expiresAt, &s.checkpoints},
 		&a.stops, &a.holds,
@@ -76,6 +85,11 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 			status.Claims[n] = a.claim(ids[n], want.Queue)
 		}
 		ids = ids[a.claimed[i]:]
+	}
+	for _, n := range a.notes {
+		status := &reply.Queues[n.Want-1]
+		status.Seated, status.NeedsSlot, status.Spacing = n.Seated, n.NeedsSlot, time.Duration(n.Spacing)*time.Microsecond
+		status.Throttle(n.Until, a.now.UnixMicro())
 	}
 	return reply
 }

@@ -33,16 +33,16 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 
 func (e *engine) add(ctx context.Context, tx store.Tx, specs []store.Spec) (ids []int64, err error) {
 	args := e.columns(specs)
+	var refusals []store.Overflow
 	if tx != (store.Tx{}) {
-		var id int64
-		err = e.rowsIn(ctx, tx, call("enqueue_in", args...), &id, func() { ids = append(ids, id) })
-		return ids, err
+		err = e.rowIn(ctx, tx, call("enqueue_in", args...), jsonColumn{&ids}, jsonColumn{&refusals})
+		return ids, cmp.Or(err, store.Refuse(refusals))
 	}
 
-	if err = e.row(ctx, e.shared, call("enqueue", args...), &ids); err != nil {
-		if mayHaveCommitted(err) {
-			err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
-		}
+	if err = e.row(ctx, e.shared, call("enqueue", args...), &ids, &refusals); err != nil && mayHaveCommitted(err) {
+		err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
+	}
+	if err = cmp.Or(err, store.Refuse(refusals)); err != nil {
 		return nil, err
 	}
 	for i := range specs {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -148,9 +149,10 @@ func TestSQLAddsManyInOrder(t *testing.T) {
 func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 	q, at, owner := fresh(t)
 	app := newPlace(server(t))
-	run(owner, strings.NewReplacer("weir", at.role, "app", app.role).Replace(`
+	run(owner, strings.NewReplacer("weir", at.role, " app", " "+app.role).Replace(`
 		GRANT USAGE ON SCHEMA weir TO app;
 		GRANT INSERT ON weir.job, weir.status, weir.arrival TO app;
+		GRANT SELECT ON weir.capped TO app;
 		GRANT USAGE ON weir.number TO app;`))
 	live.Work(t, weir.Worker{Client: q}, live.Nothing)
 
@@ -169,4 +171,11 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 
 	job := live.AwaitState(t, q, scalar[int64](owner, "SELECT (SELECT id FROM jobs)"), weir.Succeeded)
 	live.Equal(t, "the job", job.Key+string(job.Payload), `acme"anvil"`)
+
+	check(q.PauseKey(t.Context(), "q", "acme"))
+	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{KeyMaxBacklog: 1}))
+	run(conn, "INSERT INTO orders VALUES ('acme', 'rope')")
+	_, err := conn.Exec(t.Context(), "INSERT INTO orders VALUES ('acme', 'rocket')")
+	live.Equal(t, "past a cap", fmt.Sprint(err),
+		`ERROR: too many pending jobs, try again later: key "acme" of queue "q" has 1 waiting, and its limit is 1 (SQLSTATE 53400)`)
 }

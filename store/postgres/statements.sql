@@ -5,13 +5,18 @@
 SELECT weir.check_format($1);
 
 -- name: enqueue
-CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL);
+CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, NULL, NULL);
 
 -- name: enqueue_in
-SELECT unnest(weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15));
+-- An error would end the caller's transaction, so a full backlog is an answer.
+SELECT CASE WHEN refusals IS NULL THEN to_json(weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)) END, refusals
+FROM weir.refusals($5, $6, cardinality($3::bytea[])) AS refusals;
 
 -- name: tidy
 CALL weir.tidy($1, $2, $3);
+
+-- name: tidy_for
+CALL weir.tidy($1, $2, weir.queues_of($3));
 
 -- name: exchange
 CALL weir.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
@@ -27,10 +32,10 @@ CALL weir.sweep($1, $2, $3, $4, NULL, NULL, NULL, NULL);
 CALL weir.apply($1, $2, $3, $4, $5, NULL, NULL);
 
 -- name: configure_queue
-CALL weir.configure_queue($1, $2, $3, $4, $5, $6, NULL);
+CALL weir.configure_queue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NULL);
 
 -- name: configure_key
-CALL weir.configure_key($1, $2, $3, $4, $5, $6, NULL);
+CALL weir.configure_key($1, $2, $3, $4, $5, $6, $7, NULL);
 
 -- name: get
 SELECT *, weir.history($2) FROM weir.page($1, ARRAY[$2::bigint], NULL, '', 1, 1, false);
@@ -40,6 +45,12 @@ SELECT * FROM weir.page($1, $2, $3, $4, $5, $6, $7);
 
 -- name: stats
 SELECT * FROM weir.stats($1, $2);
+
+-- name: census
+SELECT * FROM weir.census($1, $2, $3, $4);
+
+-- name: standing
+SELECT * FROM weir.standing($1, $2);
 
 -- name: workers
 SELECT * FROM weir.workers($1, $2);

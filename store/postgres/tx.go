@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -14,26 +15,30 @@ import (
 
 func (e *engine) Complete(ctx context.Context, tx store.Tx, lease int64, o *store.Outcome) error {
 	var held bool
-	err := e.rowsIn(ctx, tx, call("complete", version(), e.now(), lease, o.Token, o.Queue, o.ID, o.Took(), o.Result), &held, func() {})
+	err := e.rowIn(ctx, tx, call("complete", version(), e.now(), lease, o.Token, o.Queue, o.ID, o.Took(), o.Result), &held)
 	if err == nil && !held {
 		return store.ErrNotHeld
 	}
 	return err
 }
 
-// rowsIn runs a statement of one column inside a caller's transaction.
-func (e *engine) rowsIn(ctx context.Context, tx store.Tx, s statement, dest any, each func()) error {
+// rowIn runs a statement that returns one row inside a caller's transaction.
+func (e *engine) rowIn(ctx context.Context, tx store.Tx, s statement, dest ...any) error {
 	if e.closed.Load() {
 		return store.ErrClosed
 	}
 	switch tx := store.TxOf(tx).(type) {
 	case pgx.Tx:
-		return e.rowsOn(ctx, tx, txMode(tx), s, []any{dest}, func() error { each(); return nil })
+		return e.rowsOn(ctx, tx, txMode(tx), s, dest, func() error { return nil })
 	case *sql.Tx:
 		if tx == nil {
 			return errors.New("the transaction is nil")
 		}
-		return translate(sqlRows(ctx, tx, e.sql[s.name], s.args, dest, each))
+		args, err := asText(s.args)
+		if err != nil {
+			return err
+		}
+		return translate(tx.QueryRowContext(ctx, e.sql[s.name], args...).Scan(dest...))
 	default:
 		return fmt.Errorf("a %T is not a PostgreSQL transaction; use postgres.Tx or postgres.SQLTx", tx)
 	}
@@ -42,22 +47,18 @@ func (e *engine) rowsIn(ctx context.Context, tx store.Tx, s statement, dest any,
 // txMode assumes the worst of a connection that the store has not inspected.
 func txMode(tx pgx.Tx) pgx.QueryExecMode { return modeFor(tx.Conn().Config(), true) }
 
-func sqlRows(ctx context.Context, tx *sql.Tx, query string, args []any, dest any, each func()) (err error) {
-	if args, err = asText(args); err != nil {
-		return err
+// jsonColumn scans JSON with any driver, and leaves its value as it is for NULL.
+type jsonColumn struct{ value any }
+
+func (c jsonColumn) Scan(src any) error {
+	switch src := src.(type) {
+	case string:
+		return json.Unmarshal([]byte(src), c.value)
+	case []byte:
+		return json.Unmarshal(src, c.value)
+	default:
+		return nil
 	}
-	rows, err := tx.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, rows.Close()) }()
-	for rows.Next() {
-		if err := rows.Scan(dest); err != nil {
-			return err
-		}
-		each()
-	}
-	return rows.Err()
 }
 
 // asText writes arrays and intervals as PostgreSQL reads them, since each driver of

@@ -83,6 +83,26 @@ func TestAnOpenTransactionHoldsNobodyUpAndIsNotSkipped(t *testing.T) {
 	}
 }
 
+func TestALateCommitKeepsToItsKeysConcurrency(t *testing.T) {
+	q, at, _ := fresh(t)
+	check(q.SetKey(t.Context(), "q", "a", weir.KeySettings{Concurrency: 2}))
+	tx, l := begin(t, at, pgx.ReadCommitted), live.NewLease(t, open(t, at.url()))
+	add := func(to weir.Enqueuer) int64 { return live.Add(t, to, "", weir.Key("a")) }
+	late := []int64{add(q.In(postgres.Tx(tx))), add(q.In(postgres.Tx(tx)))}
+	add(q)
+	add(q)
+	running := l.Start(10)
+	live.Equal(t, "starts while the transaction is open", len(running), 2)
+
+	check(tx.Commit(t.Context()))
+	live.Equal(t, "starts beside those", len(l.Start(10)), 0)
+	for i, id := range late {
+		l.Settle(running[i])
+		next := l.Start(10)
+		live.Equal(t, "starts after one has ended, and which", []int64{int64(len(next)), next[0].ID}, []int64{1, id})
+	}
+}
+
 func TestACompletionCannotCommitOnceItsJobIsGone(t *testing.T) {
 	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead} {
 		t.Run(string(level), func(t *testing.T) {

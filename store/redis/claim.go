@@ -20,6 +20,8 @@ func (p *partition) status(r reply, want store.Want, now time.Time) (s store.Sta
 		numbers[i] = turns.int64()
 	}
 	sorted, jobs := slices.Sorted(slices.Values(numbers)), r.list()
+	s.Throttle(r.int64(), now.UnixMicro())
+	s.Seated, s.NeedsSlot, s.Spacing = r.bool(), r.bool(), time.Duration(r.int64())*time.Microsecond
 
 	s.Claims = make([]store.Claim, len(numbers))
 	for i, number := range numbers {

@@ -44,7 +44,8 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 			return err
 		}
 	}
-	c := p.call("enqueue", nil)
+	queues := p.queuesOf(specs)
+	c := p.call("enqueue", len(queues)).add(queues...).add(nil)
 	c.args, c.replicas = slices.Grow(c.args, len(specs)), p.replicas
 	countAt := len(c.args) - 1
 
@@ -66,10 +67,36 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 
 	r, err := p.run(ctx, c.add(unusual...))
 	first := r.int64()
+	if err == nil && first == 0 {
+		return unsentError{store.Refuse(readOverflows(r.list()))}
+	}
 	for n, i := range mine {
 		receipts[i].ID = p.id(first + int64(n))
 	}
 	return err
+}
+
+// queuesOf returns those of the jobs' queues that are in p.
+func (p *partition) queuesOf(specs []store.Spec) (queues []any) {
+	seen := map[string]bool{}
+	for i := range specs {
+		if name := specs[i].Queue; (i == 0 || name != specs[i-1].Queue) && !seen[name] && p.ofQueue(name) == p {
+			seen[name], queues = true, append(queues, name)
+		}
+	}
+	return queues
+}
+
+func readOverflows(r reply) (all []store.Overflow) {
+	for len(r) > 0 {
+		fields := r.list()
+		o := store.Overflow{Queue: fields.text(), Limit: fields.int(), Waiting: fields.int(), Adding: fields.int()}
+		if len(fields) > 0 {
+			o.Key = new(fields.text())
+		}
+		all = append(all, o)
+	}
+	return all
 }
 
 // arrive is a quicker way to add a plain job. It reports false if the job must go the other.

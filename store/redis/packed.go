@@ -35,6 +35,8 @@ func (p *packed) uint(size int) (n int64) {
 	return n
 }
 
+func (p *packed) int(size int) int64 { return p.uint(size) << (64 - 8*size) >> (64 - 8*size) }
+
 func (p *packed) count() int      { return int(p.uint(countSize)) }
 func (p *packed) bool() bool      { return p.uint(1) != 0 }
 func (p *packed) time() time.Time { return timeOf(p.uint(numberSize)) }

@@ -52,6 +52,8 @@ func queueStats(r reply, now time.Time) store.QueueStats {
 		return n
 	}
 	s.Retention = store.Retention{Keep: time.Duration(setting()), KeepFailed: time.Duration(setting()), KeepCount: int(setting())}.Or(defaultRetention)
+	s.Seats, s.Turn = r.int(), r.int64()
+	readRules(packed(r.text()), &s.QueueSettings)
 	return s
 }
 

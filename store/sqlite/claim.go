@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weir/weir/internal/fair"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -12,28 +13,53 @@ var errDamaged = errors.New("the counts of ready jobs do not match the jobs; som
 // claim answers one Want.
 func (t *txn) claim(req *store.Request, want store.Want) (status store.Status) {
 	q := t.queue(want.Queue)
+	freed := q.freed
 	t.promote(q)
-
+	t.review()
 	tr := t.nextTier(q)
-	for ; tr != nil && want.Count > 0; tr = t.nextTier(q) {
-		if claims := t.take(tr, &want); status.Claims == nil {
-			status.Claims = claims
-		} else {
-			status.Claims = append(status.Claims, claims...)
+	if t.open(q, tr) {
+		tr = t.nextTier(q)
+	}
+	if tr != nil && q.settings.ShareTime {
+		for _, next := range t.firstLanes(tr, 1) {
+			tr.Follow(&next.Lane)
 		}
 	}
-	t.hold(req, q, status.Claims)
-	t.hungry[q.name] = tr == nil
 
-	if tr != nil {
-		status.Ready, status.Priority = tr.Ready, tr.priority
+	want.Count = min(want.Count, q.Room(q.settings.Limits, t.micros()))
+	for ; tr != nil && want.Count > 0; tr = t.nextTier(q) {
+		t.take(q, tr, &want, &status)
+		t.review()
+	}
+	t.hold(req, q, status.Claims)
+	t.describe(q, tr, &status)
+	t.hungry[q.name], q.freed = status.Ready == 0, freed && (status.Ready > 0 || status.Throttled)
+	return status
+}
+
+// describe fills in what a claim has left. tr is the next tier.
+func (t *txn) describe(q *queue, tr *tier, status *store.Status) {
+	now := t.micros()
+	if room := q.Room(q.settings.Limits, now); tr != nil && room > 0 {
+		status.Ready, status.Priority = min(tr.Ready, room), tr.priority
 	}
 	var due time.Time
 	if q.counts.Scheduled > 0 && t.row("next_due", args{"queue": q.name}, timeColumn{&due}) {
 		status.Scheduled, status.DueIn = true, max(0, due.Sub(t.now))
 	}
-	status.Running = q.counts.Running
-	return status
+	until := q.Opens(q.settings.Limits.Rate, now)
+	if tr == nil || until == 0 {
+		if until = 0; q.mayHaveBlocked(tr) && !q.settings.Paused {
+			t.row("timed_lanes", args{"queue": q.name}, new(string), &until)
+		}
+	}
+	status.Throttle(until, now)
+	status.Running = max(q.counts.Running, q.Seats)
+}
+
+// mayHaveBlocked reports whether the queue has ready jobs beside those of tr, its next tier.
+func (q *queue) mayHaveBlocked(tr *tier) bool {
+	return tr == nil && q.counts.Ready > 0 || tr != nil && q.counts.Ready > tr.Ready
 }
 
 // promote moves due jobs into their lanes.
@@ -42,16 +68,17 @@ func (t *txn) promote(q *queue) {
 		return
 	}
 	type dueJob struct {
-		id   int64
-		lane laneName
+		id, seq int64
+		lane    laneName
 	}
 	var due []dueJob
 	j := dueJob{lane: laneName{tierName: tierName{queue: q.name}}}
-	for range t.rows("due_jobs", args{"queue": q.name, "now": micros(t.now), "limit": store.MaxPromote}, &j.id, &j.lane.key, &j.lane.priority) {
+	for range t.rows("due_jobs", args{"queue": q.name, "now": micros(t.now), "limit": store.MaxPromote}, &j.id, &j.seq, &j.lane.key, &j.lane.priority) {
 		due = append(due, j)
 	}
 	for _, j := range due {
-		t.exec("promote", args{"id": j.id, "seq": t.joinLane(j.lane, j.id, 0), "now": micros(t.now)})
+		t.countScheduled(q.name, j.lane.key, j.id, j.seq, -1)
+		t.exec("promote", args{"id": j.id, "seq": t.joinLane(j.lane, j.id, j.seq), "now": micros(t.now)})
 		q.counts.Scheduled--
 		q.counts.Ready++
 		q.work = true
@@ -68,29 +95,51 @@ func (t *txn) nextTier(q *queue) *tier {
 	return t.tier(name)
 }
 
-// take removes jobs from a tier's lanes, and lowers want by as much. If they
-// turn out too large it deals again, for as many as it had read by then.
-func (t *txn) take(tr *tier, want *store.Want) []store.Claim {
-	n := min(want.Count, tr.Ready)
-	lanes := t.findLanes("next_lanes", tr.queue, args{"priority": tr.priority, "limit": n + 1})
-	d := newDeal(tr, lanes, n)
+func (t *txn) firstLanes(tr *tier, n int) []*lane {
+	return t.findLanes("next_lanes", tr.queue, args{"priority": tr.priority, "limit": n})
+}
+
+// take claims jobs of a tier's lanes, and lowers want by as much. If they turn
+// out too large it deals again, for as many as it had read by then.
+func (t *txn) take(q *queue, tr *tier, want *store.Want, status *store.Status) {
+	terms := fair.Terms{Jobs: min(want.Count, tr.Ready), Slots: want.Slots}
+	lanes := t.firstLanes(tr, terms.Jobs+1)
+	if terms.Room = t.rooms(q, lanes); len(t.stirred) > 0 {
+		return
+	}
+	if q.settings.ShareTime {
+		terms.LendAt = t.micros()
+	}
+	d := newDeal(tr, lanes, terms)
 	for !t.readDeal(d, want) {
 		want.Count = want.Slots + d.fitted
-		d = newDeal(tr, lanes, want.Count)
+		terms.Jobs = want.Count
+		d = newDeal(tr, lanes, terms)
 	}
-	if d.read != min(n, want.Count) {
+	if d.read != len(d.claims) || len(lanes) == 0 {
 		t.fail(errDamaged)
 	}
 
 	tr.Tier = d.tier
 	for i, h := range d.hands {
-		if len(h.turns) > 0 {
-			lanes[i].Lane, lanes[i].newHead = h.lane, true
-			t.exec("take_ready", args{"lane": h.id, "seq": h.lastSeq})
+		if len(h.turns) == 0 {
+			continue
+		}
+		lanes[i].Lane, lanes[i].newHead = h.lane, true
+		t.exec("take_ready", args{"lane": h.id, "seq": h.lastSeq})
+		if terms.Room != nil && terms.Room[i] != fair.Unlimited {
+			t.seatClaims(q, &h, d.claims, status)
 		}
 	}
 	want.Count, want.Slots, want.Bytes = want.Count-d.read, max(0, want.Slots-d.read), want.Bytes-d.bytes
-	return d.claims
+	if d.needsSlot {
+		want.Count, status.NeedsSlot = 0, true
+	}
+	if status.Claims == nil {
+		status.Claims = d.claims
+	} else {
+		status.Claims = append(status.Claims, d.claims...)
+	}
 }
 
 // hold gives the lease the jobs that have left their lanes.

@@ -9,9 +9,10 @@ import (
 
 // deal is a claim worked out on copies of a tier and its lanes.
 type deal struct {
-	tier   fair.Tier
-	hands  []hand
-	claims []store.Claim // in the order of their turns
+	tier      fair.Tier
+	hands     []hand
+	claims    []store.Claim // in the order of their turns
+	needsSlot bool
 
 	read          int // claims
 	fitted, bytes int // of those that have no slot
@@ -26,14 +27,15 @@ type hand struct {
 	lastSeq int64
 }
 
-func newDeal(tr *tier, lanes []*lane, n int) *deal {
+func newDeal(tr *tier, lanes []*lane, terms fair.Terms) *deal {
 	d := &deal{tier: tr.Tier, hands: make([]hand, len(lanes))}
 	copies := make([]*fair.Lane, len(lanes))
 	for i, l := range lanes {
 		d.hands[i] = hand{laneName: l.laneName, id: l.id, lane: l.Lane}
 		copies[i] = &d.hands[i].lane
 	}
-	turns := d.tier.Deal(copies, n)
+	var turns []int
+	turns, d.needsSlot = d.tier.Deal(copies, terms)
 	for turn, i := range turns {
 		d.hands[i].turns = append(d.hands[i].turns, turn)
 	}

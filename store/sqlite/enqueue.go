@@ -12,7 +12,12 @@ import (
 )
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
-	add := func(t *txn) { receipts = t.enqueue(specs) }
+	var full error // not a failure of the call, which may share its commit with others
+	add := func(t *txn) {
+		if full = store.CheckBacklogs(specs, t); full == nil {
+			receipts = t.enqueue(specs)
+		}
+	}
 	if tx != (store.Tx{}) {
 		err = e.writeIn(ctx, tx, add)
 	} else if err = e.writer.write(ctx, add); errors.As(err, new(commitError)) {
@@ -21,7 +26,23 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 	if err != nil {
 		return nil, err
 	}
+	if full != nil {
+		return nil, full
+	}
 	return receipts, nil
+}
+
+func (t *txn) QueueBacklog(name string) (waiting, limit int, keysCapped bool) {
+	q := t.queue(name)
+	return q.counts.Scheduled + q.counts.Ready, q.settings.Limits.Backlog, q.tuned.Capped > 0 || q.settings.KeyLimits.Backlog > 0
+}
+
+func (t *txn) KeyBacklog(queue, key string) (waiting, limit int) {
+	k := t.key(queue, key)
+	if limit = t.queue(queue).settings.LimitsOf(&k.KeySettings).Backlog; limit > 0 {
+		t.row("key_ready", args{"queue": queue, "key": key}, &waiting)
+	}
+	return waiting + k.Scheduled, limit
 }
 
 // enqueue gives the jobs ids and places that both count up from the last ones.
@@ -45,6 +66,9 @@ func (t *txn) enqueue(specs []store.Spec) []store.Receipt {
 			l := t.lane(laneOf(&j.Body))
 			l.tier.Add(&l.Lane, j.Seq)
 			lanes[i] = l.id
+		} else {
+			j.Seq = 0
+			t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
 		}
 		if j.State == store.Scheduled || !j.ExpiresAt.IsZero() {
 			t.putStatus(&j)

@@ -49,6 +49,8 @@ func (t *txn) releaseUnheard(req *store.Request) {
 	for _, id := range ids {
 		t.endHold(id, jobs[id], &store.Outcome{Verdict: store.Release})
 	}
+	t.freeSeats(ids)
+	t.review()
 }
 
 // endHold applies an outcome other than a success. j is nil if it was deleted.
@@ -57,7 +59,10 @@ func (t *txn) endHold(id int64, j *store.Job, o *store.Outcome) {
 		t.exec("delete_hold", args{"id": id})
 		return
 	}
-	t.move(j, func(now time.Time) []store.Event { return j.Settle(o, now) })
+	t.move(j, func(now time.Time) []store.Event { return j.Settle(o, t.queue(j.Queue).settings.Ordered, now) })
+	if o.Verdict == store.SnoozeKey {
+		t.stir(t.key(j.Queue, j.Key)).Snooze(o, t.micros())
+	}
 }
 
 func holdArgs(lease int64, h store.Hold) args {
@@ -87,6 +92,7 @@ func (t *txn) record(req *store.Request) {
 // settle applies the outcomes, the successes first.
 func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 	t.succeed(lease, outcomes)
+	t.review()
 
 	var others []*store.Outcome
 	var ids []int64
@@ -101,6 +107,8 @@ func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 			t.endHold(o.ID, jobs[o.ID], o)
 		}
 	}
+	t.freeSeats(ids)
+	t.review()
 }
 
 // succeed records the successes among the outcomes. Those that came from one
@@ -140,8 +148,11 @@ func (t *txn) succeedAll(lease int64, s success, ids []int64, result []byte) {
 	}
 	n := t.execFor("succeed", ids, named)
 	t.execFor("delete_holds", ids, named)
+	q := t.queue(s.queue)
+	if q.Seats > 0 {
+		t.freeSeats(ids)
+	}
 	if n > 0 {
-		q := t.queue(s.queue)
 		q.counts.Running -= n
 		q.counts.Succeeded += n
 		q.ended = true

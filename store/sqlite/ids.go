@@ -1,24 +1,25 @@
 package sqlite
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // minRun is the shortest run of ids that is worth a statement of its own.
 const minRun = 16
 
 // execFor runs a statement whose "{ids}" is a test for being among ids, which
 // are distinct, and returns how many rows it changed. It sorts ids.
+func (s *session) execFor(name string, ids []int64, named args) (changed int) {
+	s.forIDs(name, ids, named, func(statement string) { changed += s.exec(statement, named) })
+	return changed
+}
+
+// forIDs defines statements that between them cover the ids, and calls each with the
+// name of one once it has put the values for that in named.
 //
 // Jobs mostly travel with the ones that they were added with. A run of
 // consecutive ids becomes a range, which SQLite walks in under half the time
 // that it takes to parse a list and look up each id.
-func (s *session) execFor(name string, ids []int64, named args) (changed int) {
-	run := func(variant, test string) {
-		s.define(name+variant, func() string { return strings.Replace(statements()[name], "{ids}", test, 1) })
-		changed += s.exec(name+variant, named)
-	}
+func (s *session) forIDs(name string, ids []int64, named args, each func(statement string)) {
+	run := func(variant, test string) { each(s.variant(name, variant, "{ids}", test)) }
 	slices.Sort(ids)
 	var scattered []int64
 	for len(ids) > 0 {
@@ -38,5 +39,4 @@ func (s *session) execFor(name string, ids []int64, named args) (changed int) {
 		named["ids"] = jsonInts(scattered)
 		run(" in a list", "IN (SELECT value FROM json_each(:ids))")
 	}
-	return changed
 }

@@ -33,9 +33,12 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 // lift takes a job out of the books, but for its hold and its status.
 func (t *txn) lift(j *store.Job) {
 	*t.queue(j.Queue).counts.Of(j.State)--
-	if j.State == store.Ready {
+	switch {
+	case j.State == store.Scheduled:
+		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, -1)
+	case j.State == store.Ready:
 		t.leaveLane(j)
-	} else if j.State.Final() {
+	case j.State.Final():
 		t.execFor("delete_finished", []int64{j.ID}, args{})
 	}
 }
@@ -44,18 +47,19 @@ func (t *txn) lift(j *store.Job) {
 func (t *txn) place(j *store.Job) {
 	q := t.queue(j.Queue)
 	*q.counts.Of(j.State)++
-	if j.State == store.Ready {
+	switch j.State {
+	case store.Scheduled:
+		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
+	case store.Ready:
 		j.Seq = t.joinLane(laneOf(&j.Body), j.ID, j.Seq)
-	}
-	if j.State.Final() {
+	default:
 		q.ended = true
 		t.exec("put_finished", args{
 			"id": j.ID, "queue": j.Queue, "state": string(j.State),
 			"started_at": micros(j.StartedAt), "finished_at": micros(j.FinishedAt),
 		})
-	} else {
-		q.work = true
 	}
+	q.work = q.work || j.State.Waiting()
 	t.putStatus(j)
 }
 

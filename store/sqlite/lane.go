@@ -38,8 +38,8 @@ func (t *txn) tier(name tierName) *tier {
 		return tr
 	}
 	tr := &tier{tierName: name}
-	if !t.row("get_tier", args{"queue": name.queue, "priority": name.priority}, &tr.Level, &tr.Top, &tr.Weight, &tr.Ready) {
-		t.putTier(tr) // even if its only lane is paused, and so never changes it
+	if !t.row("get_tier", args{"queue": name.queue, "priority": name.priority}, &tr.Level, &tr.Top, &tr.Weight, &tr.Ready, &tr.Used) {
+		t.putTier(tr) // even if its only lane is blocked, and so never changes it
 	}
 	tr.saved, t.tiers[name] = tr.Tier, tr
 	return tr
@@ -53,10 +53,10 @@ func (t *txn) lane(name laneName) *lane {
 	if found := t.findLanes("get_lane", name.queue, args{"key": name.key, "priority": name.priority}); len(found) > 0 {
 		return found[0]
 	}
-	settings := t.keySettings(name.queue, name.key)
+	k := t.key(name.queue, name.key)
 	t.meta.lastLane++
 	t.lanes[name] = &lane{
-		Lane:     fair.Lane{Weight: settings.Weight, Paused: settings.Paused},
+		Lane:     fair.Lane{Weight: k.Weight, Until: k.Until},
 		laneName: name, id: t.meta.lastLane, tier: t.tier(name.tierName),
 	}
 	return t.lanes[name]
@@ -67,7 +67,7 @@ func (t *txn) findLanes(query, queue string, named args) (found []*lane) {
 	named["queue"] = queue
 	row := lane{stored: true}
 	row.queue = queue
-	for range t.rows(query, named, &row.id, &row.key, &row.priority, &row.Weight, &row.Paused, &row.Ready, &row.Pass, &row.Ticket) {
+	for range t.rows(query, named, &row.id, &row.key, &row.priority, &row.Weight, &row.Until, &row.Ready, &row.Pass, &row.Ticket, &row.Lent, &row.Charged) {
 		if t.lanes[row.laneName] == nil {
 			row.saved = row.Lane
 			t.lanes[row.laneName] = new(row)
@@ -105,22 +105,30 @@ func (t *txn) saveLanes() {
 }
 
 func (t *txn) putLane(l *lane) {
-	phase := "blocked"
-	if l.Runnable() {
-		phase = "runnable"
-	} else if l.Ready == 0 {
-		phase = "empty"
-	}
 	t.exec("put_lane", args{
-		"id": l.id, "queue": l.queue, "key": l.key, "priority": l.priority, "weight": int64(l.Weight),
-		"paused": l.Paused, "ready": l.Ready, "pass": l.Pass, "ticket": l.Ticket, "phase": phase,
+		"id": l.id, "queue": l.queue, "key": l.key, "priority": l.priority, "weight": int64(l.Weight), "until": l.Until,
+		"ready": l.Ready, "pass": l.Pass, "ticket": l.Ticket, "lent": l.Lent, "charged": l.Charged, "phase": phaseOf(&l.Lane),
 	})
+}
+
+// phaseOf names the part of the indexes that a lane belongs in.
+func phaseOf(l *fair.Lane) string {
+	switch {
+	case l.Runnable():
+		return "runnable"
+	case l.Timed():
+		return "timed"
+	case l.Ready == 0 && l.Lent == 0:
+		return "empty"
+	default:
+		return "idle"
+	}
 }
 
 func (t *txn) putTier(tr *tier) {
 	t.exec("put_tier", args{
 		"queue": tr.queue, "priority": tr.priority,
-		"level": tr.Level, "top": tr.Top, "weight": int64(tr.Weight), "ready": tr.Ready,
+		"level": tr.Level, "top": tr.Top, "weight": int64(tr.Weight), "ready": tr.Ready, "used": tr.Used,
 	})
 	tr.saved = tr.Tier
 }

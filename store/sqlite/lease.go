@@ -51,6 +51,8 @@ func (t *txn) abandon(lease int64, limit int) (taken int, stalled []store.Job) {
 			stalled = append(stalled, *j)
 		}
 	}
+	t.freeSeats(ids)
+	t.review()
 
 	if more {
 		t.exec("lose_lease", args{"lease": lease})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 )
 
 // args gives a statement's named parameters their values.
@@ -66,6 +67,12 @@ func (s *session) define(name string, text func() string) *prepared {
 	}
 	s.prepared[name] = &prepared{stmt, params}
 	return s.prepared[name]
+}
+
+// variant defines a statement with text in place of a marker, and returns its name.
+func (s *session) variant(name, suffix, marker, text string) string {
+	s.define(name+suffix, func() string { return strings.Replace(statements()[name], marker, text, 1) })
+	return name + suffix
 }
 
 // bind returns a statement and its values, or nil after an error.

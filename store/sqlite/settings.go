@@ -7,23 +7,36 @@ import (
 )
 
 func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.QueueChange) error {
-	return e.writer.write(ctx, func(t *txn) {
+	err := e.writer.write(ctx, func(t *txn) {
 		q := t.queue(name)
 		q.settings, q.work = q.settings.With(change), true
+		q.Adjust(q.settings.Limits.Rate, t.micros())
+		t.seatHeld(q)
 	})
+	for from, more := "", change.ReachesKeys(); more && err == nil; {
+		var keys []string
+		err = e.writer.write(ctx, func(t *txn) {
+			keys = column[string](t.session, "keys_from", args{"queue": name, "key": from, "limit": store.MaxSweep + 1})
+			for _, key := range keys[:min(len(keys), store.MaxSweep)] {
+				t.stir(t.key(name, key))
+			}
+		})
+		if more = err == nil && len(keys) > store.MaxSweep; more {
+			from = keys[store.MaxSweep]
+		}
+	}
+	return err
 }
 
 func (e *engine) ConfigureKey(ctx context.Context, queue, key string, change store.KeyChange) error {
 	return e.writer.write(ctx, func(t *txn) {
-		s := t.keySettings(queue, key).With(change)
-		if s == store.DefaultKeySettings {
-			t.exec("delete_key", args{"queue": queue, "key": key})
-		} else {
-			t.exec("put_key", args{"queue": queue, "key": key, "weight": int64(s.Weight), "paused": s.Paused})
+		q, k := t.queue(queue), t.stir(t.key(queue, key))
+		seated := q.settings.TakesSeats(&k.KeySettings)
+		q.tuned.add(k.Limits, -1)
+		k.Configure(change)
+		q.tuned.add(k.Limits, +1)
+		if q.work = true; !seated && q.settings.TakesSeats(&k.KeySettings) {
+			t.seatHeld(q)
 		}
-		for _, l := range t.findLanes("lanes_of_key", queue, args{"key": key}) {
-			l.tier.Configure(&l.Lane, s.Weight, s.Paused)
-		}
-		t.queue(queue).work = true
 	})
 }

@@ -19,7 +19,8 @@ func (e *engine) Stats(ctx context.Context) (stats []store.QueueStats, err error
 }
 
 func (t *txn) stats(q *queue) store.QueueStats {
-	s := store.QueueStats{Name: q.name, Counts: q.counts, Blocked: q.counts.Ready, Paused: q.settings.Paused, Retention: q.retention()}
+	s := store.QueueStats{Name: q.name, Counts: q.counts, Blocked: q.counts.Ready, QueueSettings: q.settings, Meter: q.Meter}
+	s.Retention = q.retention()
 	var runnable int
 	var oldest time.Time
 	t.row("queue_backlog", args{"queue": q.name}, &runnable, timeColumn{&oldest})
@@ -30,6 +31,44 @@ func (t *txn) stats(q *queue) store.QueueStats {
 		s.OldestReady = max(0, t.now.Sub(oldest))
 	}
 	return s
+}
+
+func (e *engine) Keys(ctx context.Context, queue string, only *string) (keys store.Keys, err error) {
+	err = e.read(ctx, func(t *txn) { keys = t.census(queue, only).Keys(t.now) })
+	return keys, err
+}
+
+func (t *txn) census(queue string, only *string) store.Census {
+	census, named, records, test := store.Census{}, args{"queue": queue}, "all_keys", ""
+	if only != nil {
+		named["key"], records, test = *only, "get_key", "AND key = :key"
+	}
+	var k key
+	for range t.rows(records, named, k.columns()...) {
+		census.Of(k.key).Key = k.Key
+	}
+	var jobs int
+	var due time.Time
+	for range t.rows(t.variant("lane_census", test, "{key}", test), named, &k.key, &jobs, timeColumn{&due}) {
+		census.AddLane(k.key, jobs, t.now.Sub(due))
+	}
+	var id int64
+	for range t.rows(t.variant("held_census", test, "{key}", test), named, &k.key, &jobs, &id) {
+		census.AddRunning(k.key, jobs, id)
+	}
+	return census
+}
+
+func (e *engine) Place(ctx context.Context, id int64) (place store.Place, err error) {
+	err = e.read(ctx, func(t *txn) {
+		place = store.Place{}
+		if j := t.load([]int64{id})[id]; j != nil && j.State == store.Ready {
+			l := t.lane(laneOf(&j.Body))
+			place = store.PlaceOf(&l.tier.Tier, &l.Lane)
+			t.row("jobs_before", args{"lane": l.id, "seq": j.Seq, "queue": j.Queue, "priority": j.Priority}, &place.Before, &place.Urgent)
+		}
+	})
+	return place, err
 }
 
 func (e *engine) Workers(ctx context.Context) (workers []store.WorkerStats, err error) {

@@ -28,6 +28,8 @@ func (t *txn) sweep(req store.SweepRequest) (swept store.Swept) {
 	t.hear()
 	t.recoverLeases(&swept)
 	t.expire(&swept)
+	t.review()
+	t.reviewDue(&swept)
 	t.prune(&swept)
 	t.forget(&swept)
 	if !swept.More {
@@ -56,6 +58,21 @@ func (t *txn) expire(swept *store.Swept) {
 		}
 	}
 	swept.More = swept.More || len(ids) == store.MaxSweep
+}
+
+func (t *txn) reviewDue(swept *store.Swept) {
+	var due []keyName
+	var name keyName
+	t.saveKeys()
+	for range t.rows("keys_to_review", args{"now": t.micros(), "limit": store.MaxSweep}, &name.queue, &name.key) {
+		due = append(due, name)
+	}
+	for _, name := range due {
+		t.stir(t.key(name.queue, name.key))
+	}
+	t.review()
+	t.saveKeys()
+	swept.More = swept.More || len(due) == store.MaxSweep
 }
 
 // pruning gathers the jobs that one sweep deletes.

@@ -7,15 +7,18 @@ import (
 )
 
 // txn is one call's view of the file. It keeps the rows that many jobs share
-// (the counters, queues, tiers and lanes) in memory, and writes each back once.
+// (the counters, queues, keys, tiers and lanes) in memory, and writes each back once.
 type txn struct {
 	*session
 	now time.Time
 
 	meta   meta
 	queues map[string]*queue
+	keys   map[keyName]*key
 	tiers  map[tierName]*tier
 	lanes  map[laneName]*lane
+
+	stirred []*key // keys that the call has yet to review
 
 	notices []store.Notice  // to send once it has committed
 	hungry  map[string]bool // for each queue claimed from, whether it was left with no job to give
@@ -29,7 +32,8 @@ type meta struct {
 func newTxn(s *session, now time.Time) *txn {
 	return &txn{
 		session: s, now: now,
-		queues: map[string]*queue{}, tiers: map[tierName]*tier{}, lanes: map[laneName]*lane{}, hungry: map[string]bool{},
+		queues: map[string]*queue{}, keys: map[keyName]*key{},
+		tiers: map[tierName]*tier{}, lanes: map[laneName]*lane{}, hungry: map[string]bool{},
 	}
 }
 
@@ -46,6 +50,8 @@ func change(s *session, now time.Time, do func(*txn)) *txn {
 
 	do(t)
 
+	t.review()
+	t.saveKeys()
 	t.saveLanes()
 	t.saveQueues()
 	if *m != before {
@@ -56,6 +62,8 @@ func change(s *session, now time.Time, do func(*txn)) *txn {
 	}
 	return t
 }
+
+func (t *txn) micros() int64 { return t.now.UnixMicro() }
 
 // nextSeq draws a place at the back of a lane.
 func (t *txn) nextSeq() int64 {

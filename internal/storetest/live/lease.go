@@ -47,9 +47,12 @@ func (l *Lease) Start(n int) (successes []store.Outcome) {
 // Finish claims up to n jobs and has them succeed. It returns how many there were.
 func (l *Lease) Finish(n int) int {
 	successes := l.Start(n)
-	l.exchange(store.Request{Outcomes: successes})
+	l.Settle(successes...)
 	return len(successes)
 }
+
+// Settle sends outcomes.
+func (l *Lease) Settle(outcomes ...store.Outcome) { l.exchange(store.Request{Outcomes: outcomes}) }
 
 // Sweep sweeps until nothing is left to do.
 func (l *Lease) Sweep() {

@@ -43,7 +43,7 @@ CREATE TABLE weir.job (
 -- What can change about a job. The usual job has no row here.
 CREATE TABLE weir.status (
     id         bigint PRIMARY KEY,
-    seq        bigint, -- its place in its lane
+    seq        bigint, -- its place in its lane, which it may keep while it is scheduled
     run_at     timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     expires_at timestamptz,
@@ -102,6 +102,14 @@ CREATE TABLE weir.held (
 ALTER TABLE weir.held ALTER ids SET STORAGE EXTERNAL; -- it lives too briefly to be worth compressing
 CREATE INDEX held_job ON weir.held USING gist (ids);
 
+-- The holds that count against limits.
+CREATE TABLE weir.seat (
+    id       bigint PRIMARY KEY,
+    priority smallint NOT NULL,
+    lent     boolean NOT NULL,
+    key      text COLLATE "C" NOT NULL
+);
+
 -- Held jobs whose workers are to stop them.
 CREATE TABLE weir.stop (
     lease   bigint NOT NULL,
@@ -154,6 +162,19 @@ CREATE TABLE weir.event (
 -- The queues can be listed here without walking their dead versions.
 CREATE TABLE weir.queue_name (name text COLLATE "C" PRIMARY KEY);
 
+-- The queues that have a cap on any backlog. It is all that an enqueue reads of the others.
+CREATE TABLE weir.capped (queue text COLLATE "C" PRIMARY KEY);
+
+-- NULL is not set. In a key's own, -1 lifts its queue's default. Times are microseconds.
+CREATE TYPE weir.limits AS (
+    concurrency bigint,
+    backlog     bigint,
+    spacing     bigint, -- of a rate's starts
+    burst       bigint,
+    count       bigint, -- these two are the rate as it was given
+    per         bigint
+);
+
 CREATE TABLE weir.queue (
     name        text COLLATE "C" NOT NULL,
     version     bigint NOT NULL,
@@ -164,7 +185,7 @@ CREATE TABLE weir.queue (
     failed      bigint NOT NULL,
     cancelled   bigint NOT NULL,
     expired     bigint NOT NULL,
-    runnable    bigint NOT NULL, -- ready jobs of keys that are not paused
+    runnable    bigint NOT NULL, -- ready jobs of keys that are not blocked
     stopping    bigint NOT NULL, -- rows in weir.stop
     keep        bigint NOT NULL, -- these three: 0 is the default, -1 no limit; times are nanoseconds
     keep_failed bigint NOT NULL,
@@ -172,22 +193,43 @@ CREATE TABLE weir.queue (
     arrived     bigint NOT NULL, -- these three rise with what watchers want to hear of
     work        bigint NOT NULL,
     ended       bigint NOT NULL,
+    seats       bigint NOT NULL,
+    turn        bigint NOT NULL,
+    slowed_keys bigint NOT NULL, -- that have a concurrency or a rate of their own
+    capped_keys bigint NOT NULL, -- that have a cap of their own
     due_from    timestamptz,     -- no job is scheduled for earlier; NULL if none is
     seen_below  xid8 NOT NULL,   -- arrivals of earlier transactions have been counted,
     unseen      xid8[] NOT NULL, -- but for these, which were open at the time
     priorities  int4multirange NOT NULL, -- of the tiers that have runnable jobs
     paused      boolean NOT NULL,
+    ordered     boolean NOT NULL,
+    share_time  boolean NOT NULL,
+    governed    boolean NOT NULL, -- some of its jobs may take seats
+    freed       boolean NOT NULL, -- true only within a call: see weir.put_queue
+    limits      weir.limits,
+    key_limits  weir.limits,
     PRIMARY KEY (name, version)
 );
 
--- Only keys whose settings are not the default.
+-- The keys of package store, but for blank ones. Times are Unix microseconds, and 0 is never.
 CREATE TABLE weir.key (
-    queue  text COLLATE "C" NOT NULL,
-    key    text COLLATE "C" NOT NULL,
-    weight bigint NOT NULL, -- in millionths
-    paused boolean NOT NULL,
-    PRIMARY KEY (queue, key)
+    version       bigint NOT NULL,
+    weight        bigint NOT NULL, -- in millionths
+    seats         bigint NOT NULL,
+    turn          bigint NOT NULL,
+    scheduled     bigint NOT NULL,
+    retrying      bigint NOT NULL,
+    retry_id      bigint NOT NULL,
+    snoozed_until bigint NOT NULL,
+    until         bigint NOT NULL,
+    review_at     bigint NOT NULL,
+    paused        boolean NOT NULL,
+    queue         text COLLATE "C" NOT NULL,
+    key           text COLLATE "C" NOT NULL,
+    limits        weir.limits,
+    PRIMARY KEY (queue, key, version)
 );
+CREATE INDEX key_review ON weir.key (review_at) WHERE review_at > 0;
 
 -- Tiers and lanes are those of package fair.
 CREATE TABLE weir.tier (
@@ -198,6 +240,7 @@ CREATE TABLE weir.tier (
     top         bigint NOT NULL,
     weight      bigint NOT NULL,
     ready       bigint NOT NULL,
+    used        bigint NOT NULL,
     lanes       bigint NOT NULL,
     from_pass   bigint NOT NULL, -- no runnable lane comes before these two
     from_ticket bigint NOT NULL,
@@ -212,15 +255,18 @@ CREATE TABLE weir.lane (
     ticket   bigint NOT NULL,
     head     bigint,               -- the place of its first job
     since    timestamptz NOT NULL, -- that job fell due, or the lane is empty
+    until    bigint NOT NULL,
+    charged  bigint NOT NULL,
+    lent     integer NOT NULL,
     priority smallint NOT NULL,
-    paused   boolean NOT NULL,
     queue    text COLLATE "C" NOT NULL,
     key      text COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, key, priority, version)
 );
-CREATE INDEX lane_turn ON weir.lane (queue, priority, pass, ticket) WHERE ready > 0 AND NOT paused;
+CREATE INDEX lane_turn ON weir.lane (queue, priority, pass, ticket) WHERE ready > 0 AND until = 0;
+CREATE INDEX lane_timer ON weir.lane (queue, until) WHERE ready > 0 AND until BETWEEN 1 AND 9007199254740989;
 CREATE INDEX lane_age ON weir.lane (queue, since) WHERE head IS NOT NULL;
-CREATE INDEX lane_empty ON weir.lane (since) WHERE ready = 0;
+CREATE INDEX lane_empty ON weir.lane (since) WHERE ready = 0 AND lent = 0;
 
 -- The part of a lease that seldom changes.
 CREATE TABLE weir.worker (
@@ -248,7 +294,7 @@ DO $$
 DECLARE
     _table text;
 BEGIN
-    FOREACH _table IN ARRAY '{arrival, ready, held, queue, tier, lane, lease}'::text[] LOOP
+    FOREACH _table IN ARRAY '{arrival, ready, held, seat, queue, key, tier, lane, lease}'::text[] LOOP
         EXECUTE format('ALTER TABLE weir.%I SET (autovacuum_vacuum_scale_factor = 0.02, '
             'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off)', _table);
     END LOOP;
@@ -293,4 +339,25 @@ CREATE TYPE weir.want AS (
     slots integer,
     bytes bigint, -- for the jobs that have no slot
     room  bigint  -- for all jobs of the exchange
+);
+
+-- Something that has happened to a key.
+CREATE TYPE weir.stir AS (
+    key           text COLLATE "C",
+    review        boolean,
+    seats         integer,  -- more or fewer
+    started       integer,  -- jobs, for its rate
+    ended         smallint, -- the priority of a lent job that has given up its seat
+    scheduled     integer,  -- more or fewer
+    retry_id      bigint,   -- of that one job, if it keeps its place
+    snoozed_until bigint
+);
+
+-- What limits add to the answer to a want. Times are microseconds.
+CREATE TYPE weir.note AS (
+    want       integer, -- its number, from 1
+    seated     boolean,
+    needs_slot boolean,
+    spacing    bigint,
+    until      bigint   -- ready jobs are throttled
 );

@@ -4,7 +4,7 @@ CREATE OR REPLACE VIEW weir.job_record AS
 SELECT j.id, j.kind, j.queue, j.key, j.priority,
        CASE WHEN c.id IS NULL THEN b.booked ELSE 'succeeded' END AS state,
        b.booked, -- the state in which its queue counts it
-       coalesce(s.seq, j.id)                                     AS seq,
+       CASE WHEN s.scheduled THEN s.seq ELSE coalesce(s.seq, j.id) END AS seq,
        coalesce(s.spent, 0) + b.succeeded::integer               AS spent,
        coalesce(s.stalls, 0)                                     AS stalls,
        coalesce(s.suspect, false)                                AS suspect,

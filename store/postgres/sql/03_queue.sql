@@ -24,7 +24,8 @@ DECLARE
 BEGIN
     SELECT * INTO _q FROM weir.queue WHERE name = _name ORDER BY version DESC LIMIT 1;
     IF NOT FOUND THEN
-        _q := ROW(_name, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, '0', '{}', '{}', false);
+        _q := ROW(_name, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                  NULL, '0', '{}', '{}', false, false, false, false, false, NULL, NULL);
     END IF;
     RETURN _q;
 END $$;
@@ -36,7 +37,8 @@ BEGIN
     RETURN weir.get_queue(_name);
 END $$;
 
--- Writes a queue if it has changed, and returns the notices that this calls for.
+-- Writes a queue if it has changed, and returns the notices that this calls for. One
+-- is due if jobs that a limit held back were freed, and no claim has taken them since.
 CREATE OR REPLACE FUNCTION weir.put_queue(_old weir.queue, _q weir.queue) RETURNS text[]
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -44,6 +46,10 @@ BEGIN
         RETURN '{}';
     ELSIF _old.version IS NULL THEN
         INSERT INTO weir.queue_name VALUES (_q.name);
+    END IF;
+    IF _q.freed THEN
+        _q.freed := false;
+        _q.work := _q.work + least(_q.ready, 1);
     END IF;
     _q.version := nextval('weir.version');
     WITH old AS (DELETE FROM weir.queue WHERE name = _q.name AND version = _old.version)

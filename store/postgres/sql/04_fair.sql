@@ -3,24 +3,36 @@
 CREATE OR REPLACE FUNCTION weir.stride(_weight bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT greatest(1, 27720000000000 / _weight) $$;
 
+CREATE OR REPLACE FUNCTION weir.until_resumed() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 9007199254740991 $$;
+
+CREATE OR REPLACE FUNCTION weir.until_full() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 9007199254740990 $$;
+
+CREATE OR REPLACE FUNCTION weir.cost(_weight bigint, _micros float8) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT trunc(least(_micros * 5000000 / _weight, 2 ^ 50))::bigint $$;
+
+CREATE OR REPLACE FUNCTION weir.deposits(_lane weir.lane) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT _lane.lent * weir.stride(_lane.weight) $$;
+
 -- Keeps the tier's sums as a lane enters or leaves the order.
-CREATE OR REPLACE FUNCTION weir.change_lane(INOUT tier weir.tier, INOUT lane weir.lane, _ready bigint, _paused boolean)
+CREATE OR REPLACE FUNCTION weir.change_lane(INOUT tier weir.tier, INOUT lane weir.lane, _ready bigint, _until bigint)
 LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    _was boolean := lane.ready > 0 AND NOT lane.paused;
 BEGIN
-    IF _was THEN
+    IF lane.ready > 0 AND lane.until = 0 THEN
         tier.weight := tier.weight - lane.weight;
         tier.ready := tier.ready - lane.ready;
+    ELSIF _ready > 0 THEN
+        lane.pass := greatest(lane.pass, tier.level + weir.deposits(lane) - CASE
+            WHEN lane.ready = 0 OR lane.until = weir.until_resumed() AND _until <> lane.until THEN 0
+            WHEN _until = 0 THEN greatest(weir.stride(1000000), weir.stride(lane.weight)) END);
+        tier.top := greatest(tier.top, lane.pass);
     END IF;
     lane.ready := _ready;
-    lane.paused := _paused;
-    IF _ready > 0 AND NOT _paused THEN
+    lane.until := _until;
+    IF _ready > 0 AND _until = 0 THEN
         tier.weight := tier.weight + lane.weight;
         tier.ready := tier.ready + _ready;
-        IF NOT _was THEN
-            lane.pass := greatest(lane.pass, tier.level);
-        END IF;
         IF tier.ready = _ready OR (lane.pass, lane.ticket) < (tier.from_pass, tier.from_ticket) THEN
             tier.from_pass := lane.pass;
             tier.from_ticket := lane.ticket;
@@ -28,33 +40,68 @@ BEGIN
     END IF;
     IF tier.ready = 0 THEN
         tier.level := greatest(tier.level, tier.top);
+        tier.used := 0;
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION weir.weigh_lane(INOUT tier weir.tier, INOUT lane weir.lane, _weight bigint)
+-- Charges a lane for its lent jobs, of which some have ended, and then gives it
+-- its key's weight and block. _now is in microseconds.
+CREATE OR REPLACE FUNCTION weir.govern_lane(INOUT tier weir.tier, INOUT lane weir.lane, _k weir.key, _ended integer, _now bigint)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    _runnable boolean := lane.ready > 0 AND NOT lane.paused;
+    _runnable boolean := lane.ready > 0 AND lane.until = 0;
+    _base bigint := lane.pass - weir.deposits(lane);
+    _used float8;
+    _changed record;
 BEGIN
-    IF _runnable THEN
-        tier.weight := tier.weight + _weight - lane.weight;
+    IF lane.lent > 0 THEN
+        _used := lane.lent::float8 * greatest(0, _now - lane.charged);
+        _base := least(_base + weir.cost(lane.weight, _used), tier.level + (1::bigint << 50));
+        lane.lent := lane.lent - _ended;
+        lane.charged := _now;
+        tier.top := greatest(tier.top, _base + weir.deposits(lane));
+        tier.used := CASE WHEN tier.ready > 0 THEN least(tier.used + _used, 64 * 27720000 / 5) ELSE 0 END;
+        tier.level := CASE WHEN tier.ready > 0 THEN tier.level ELSE greatest(tier.level, tier.top) END;
     END IF;
-    IF lane.pass > tier.level OR _runnable AND _weight > lane.weight THEN
-        lane.pass := tier.level + trunc((lane.pass - tier.level)::float8 * lane.weight::float8 / _weight::float8)::bigint;
-        tier.top := greatest(tier.top, lane.pass);
+    IF _k.weight <> lane.weight THEN
+        tier.weight := tier.weight + CASE WHEN _runnable THEN _k.weight - lane.weight ELSE 0 END;
+        IF _base > tier.level OR _runnable AND _k.weight > lane.weight THEN
+            _base := tier.level + trunc(least((_base - tier.level)::float8 * lane.weight::float8 / _k.weight::float8, 2 ^ 50))::bigint;
+        END IF;
+        lane.weight := _k.weight;
+        tier.top := greatest(tier.top, _base + weir.deposits(lane));
+        tier.level := CASE WHEN tier.ready > 0 THEN tier.level ELSE greatest(tier.level, tier.top) END;
     END IF;
-    lane.weight := _weight;
+    lane.pass := _base + weir.deposits(lane);
+    _changed := weir.change_lane(tier, lane, lane.ready, _k.until);
+    tier := _changed.tier;
+    lane := _changed.lane;
+END $$;
+
+-- The part of Tier.Lend that Tier.Serve does not have. The lane's pass is given apart.
+CREATE OR REPLACE FUNCTION weir.lend(
+    INOUT level bigint, INOUT used bigint, INOUT lane weir.lane, _pass bigint, _weights bigint, _now bigint)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    _usual bigint := used / 64;
+    _base bigint := _pass - weir.deposits(lane);
+BEGIN
+    used := used - _usual;
+    level := greatest(level, _base, least(level + weir.cost(_weights, _usual), _base + weir.cost(lane.weight, _usual)));
+    lane.lent := lane.lent + 1;
+    lane.charged := lane.charged + (_now - lane.charged) / lane.lent;
 END $$;
 
 CREATE OR REPLACE FUNCTION weir.before(_pass bigint[], _ticket bigint[], _a integer, _b integer) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT (_pass[_a], _ticket[_a]) < (_pass[_b], _ticket[_b]) $$;
 
--- Serves _n jobs from _lanes, which are the tier's first _n + 1 runnable lanes, or
--- all of them, in order. The lanes that it serves are the first few of those.
--- taken has the number of jobs for each, and turns the lane of each job.
+-- Serves up to _n jobs from _lanes, which are the tier's first _n + 1 runnable lanes,
+-- or all of them, in order. The lanes that it serves are the first few of those.
+-- taken has the number of jobs for each, and turns the lane of each job. _rooms,
+-- _slots and _lend_at are as in fair.Terms, with NULL for none.
 CREATE OR REPLACE FUNCTION weir.deal(
-    INOUT tier weir.tier, _lanes weir.lane[], _n integer,
-    OUT served weir.lane[], OUT taken integer[], OUT turns integer[])
+    INOUT tier weir.tier, _lanes weir.lane[], _n integer, _rooms integer[], _slots integer, _lend_at bigint,
+    OUT served weir.lane[], OUT taken integer[], OUT turns integer[], OUT needs_slot boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     _lane weir.lane;
@@ -73,6 +120,7 @@ DECLARE
     _moved integer;
     _at integer;
     _child integer;
+    _lent record;
 BEGIN
     FOREACH _lane IN ARRAY _lanes LOOP
         _last := _last + 1;
@@ -84,6 +132,17 @@ BEGIN
     END LOOP;
 
     FOR _turn IN 1.._n LOOP
+        IF _rooms[_l] IS NOT NULL THEN
+            needs_slot := _turn > _slots;
+            EXIT WHEN needs_slot;
+            _rooms[_l] := _rooms[_l] - 1;
+            IF _lend_at IS NOT NULL THEN
+                _lent := weir.lend(_level, tier.used, _lanes[_l], _pass[_l], tier.weight, _lend_at);
+                _level := _lent.level;
+                tier.used := _lent.used;
+                _lanes[_l] := _lent.lane;
+            END IF;
+        END IF;
         turns[_turn] := _l;
         IF _l = _line[_first] THEN
             _first := _first + 1;
@@ -106,9 +165,8 @@ BEGIN
 
         _pass[_l] := _pass[_l] + _stride[_l];
         _left[_l] := _left[_l] - 1;
-        IF _left[_l] = 0 THEN
+        IF _left[_l] = 0 OR _rooms[_l] = 0 THEN
             tier.weight := tier.weight - _lanes[_l].weight;
-            EXIT WHEN _first > _last AND _size = 0;
         ELSIF _first > _last OR weir.before(_pass, _ticket, _line[_last], _l) THEN
             _last := _last + 1;
             _line[_last] := _l;
@@ -124,8 +182,13 @@ BEGIN
 
         _moved := _l;
         _l := CASE WHEN _size = 0 OR _first <= _last AND weir.before(_pass, _ticket, _line[_first], _heap[1]) THEN _line[_first] ELSE _heap[1] END;
-        _level := greatest(_level, _pass[_l], least(_level + _step, _pass[_l] + _stride[_l] - 1));
-        IF _left[_moved] = 0 THEN
+        -- A lane that has used up its room is blocked only after the level has moved.
+        _at := CASE WHEN _rooms[_moved] = 0 AND _left[_moved] > 0 AND weir.before(_pass, _ticket, _l, _moved) IS NOT TRUE THEN _moved ELSE _l END;
+        IF _at IS NOT NULL AND _lend_at IS NULL THEN
+            _level := greatest(_level, _pass[_at], least(_level + _step, _pass[_at] + _stride[_at] - 1));
+        END IF;
+        IF _left[_moved] = 0 OR _rooms[_moved] = 0 THEN
+            EXIT WHEN _l IS NULL;
             _step := weir.stride(tier.weight);
         END IF;
     END LOOP;
@@ -134,13 +197,22 @@ BEGIN
         _lane := _lanes[_i];
         EXIT WHEN _left[_i] = _lane.ready;
         taken[_i] := _lane.ready - _left[_i];
+        IF _rooms[_i] = 0 THEN
+            _lane.until := weir.until_full();
+            tier.ready := tier.ready - _left[_i];
+        END IF;
+        tier.ready := tier.ready - taken[_i];
         _lane.ready := _left[_i];
         _lane.pass := _pass[_i];
         served[_i] := _lane;
         tier.top := greatest(tier.top, _lane.pass);
     END LOOP;
-    tier.ready := tier.ready - _n;
-    tier.level := CASE WHEN tier.ready = 0 THEN greatest(_level, tier.top) ELSE _level END;
-    tier.from_pass := _pass[_l];
-    tier.from_ticket := _ticket[_l];
+    IF tier.ready = 0 THEN
+        tier.level := greatest(_level, tier.top);
+        tier.used := 0;
+    ELSE
+        tier.level := _level;
+        tier.from_pass := _pass[_l];
+        tier.from_ticket := _ticket[_l];
+    END IF;
 END $$;

@@ -7,7 +7,7 @@ DECLARE
 BEGIN
     SELECT * INTO _tier FROM weir.tier WHERE queue = _queue AND priority = _priority ORDER BY version DESC LIMIT 1;
     IF NOT FOUND THEN
-        _tier := ROW(_queue, _priority, NULL, 0, 0, 0, 0, 0, 0, 0);
+        _tier := ROW(_queue, _priority, NULL, 0, 0, 0, 0, 0, 0, 0, 0);
     END IF;
     RETURN _tier;
 END $$;
@@ -37,6 +37,32 @@ BEGIN
     RETURN _q;
 END $$;
 
+-- A tier's first runnable lanes, in order.
+CREATE OR REPLACE FUNCTION weir.first_lanes(_tier weir.tier, _n integer) RETURNS TABLE (tid tid, lane weir.lane)
+LANGUAGE sql STABLE AS $$
+    SELECT ctid, l FROM weir.lane AS l
+    WHERE l.queue = _tier.queue AND l.priority = _tier.priority AND l.ready > 0 AND l.until = 0
+      AND (l.pass, l.ticket) >= (_tier.from_pass, _tier.from_ticket)
+    ORDER BY l.pass, l.ticket
+    LIMIT _n
+$$;
+
+-- A key's lanes. It leaps from one priority to the next, over their dead versions.
+CREATE OR REPLACE FUNCTION weir.lanes_of(_queue text, _key text) RETURNS TABLE (tid tid, lane weir.lane)
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE found (tid, lane) AS (
+        (SELECT ctid, l FROM weir.lane AS l WHERE queue = _queue AND key = _key ORDER BY priority DESC, version DESC LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM found, LATERAL (
+            SELECT ctid, l FROM weir.lane AS l
+            WHERE queue = _queue AND key = _key AND priority < (found.lane).priority
+            ORDER BY priority DESC, version DESC
+            LIMIT 1
+        ) AS next
+    )
+    SELECT * FROM found
+$$;
+
 -- Replaces the rows _old with _lanes, whose jobs are as they will stay.
 CREATE OR REPLACE FUNCTION weir.put_lanes(_old tid[], _lanes weir.lane[], _now timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -44,7 +70,7 @@ BEGIN
     WITH old AS (DELETE FROM weir.lane WHERE ctid = ANY (_old))
     INSERT INTO weir.lane
     SELECT nextval('weir.version'), l.weight, l.ready, l.pass, l.ticket, first.seq, coalesce(first.run_at, _now),
-           l.priority, l.paused, l.queue, l.key
+           l.until, l.charged, l.lent, l.priority, l.queue, l.key
     FROM unnest(_lanes) AS l
     LEFT JOIN LATERAL (
         SELECT seq, run_at FROM weir.ready
@@ -74,7 +100,7 @@ BEGIN
         _lanes := '{}';
         _old := '{}';
         FOR _s IN
-            SELECT s.*, found.tid, found.lane, k.weight, k.paused
+            SELECT s.*, found.tid, found.lane, k.weight, k.until
             FROM unnest(_group.shifts) AS s
             LEFT JOIN LATERAL (
                 SELECT ctid AS tid, l AS lane FROM weir.lane AS l
@@ -82,10 +108,12 @@ BEGIN
                 ORDER BY version DESC
                 LIMIT 1
             ) AS found ON true
-            LEFT JOIN LATERAL (SELECT * FROM weir.key WHERE found.tid IS NULL AND queue = _q.name AND key = s.key OFFSET 0) AS k ON true
+            LEFT JOIN LATERAL (
+                SELECT weight, until FROM weir.key WHERE found.tid IS NULL AND queue = _q.name AND key = s.key ORDER BY version DESC LIMIT 1
+            ) AS k ON true
         LOOP
             IF _s.tid IS NULL THEN
-                _lane := ROW(NULL, coalesce(_s.weight, 1000000), 0, 0, 0, NULL, NULL, _s.priority, coalesce(_s.paused, false), _q.name, _s.key);
+                _lane := ROW(NULL, coalesce(_s.weight, 1000000), 0, 0, 0, NULL, NULL, coalesce(_s.until, 0), 0, 0, _s.priority, _q.name, _s.key);
                 _tier.lanes := _tier.lanes + 1;
             ELSE
                 _lane := _s.lane;
@@ -94,11 +122,11 @@ BEGIN
             IF _lane.ready = 0 THEN
                 _lane.ticket := _s.ticket;
             END IF;
-            IF _s.returned > 0 AND _lane.pass > _tier.level THEN
+            IF _s.returned > 0 AND _lane.pass > _tier.level AND _lane.lent = 0 THEN
                 _lane.pass := greatest(_lane.pass - _s.returned * weir.stride(_lane.weight), _tier.level);
             END IF;
             _lane.head := least(_lane.head, _s.head);
-            _changed := weir.change_lane(_tier, _lane, _lane.ready + _s.jobs, _lane.paused);
+            _changed := weir.change_lane(_tier, _lane, _lane.ready + _s.jobs, _lane.until);
             _tier := _changed.tier;
             _lanes := _lanes || _changed.lane;
         END LOOP;

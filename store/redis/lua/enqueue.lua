@@ -1,14 +1,20 @@
 #!lua
--- Adds jobs, and returns the id of the first. A full Redis refuses only this script
--- and arrive.lua, and it does so before they have begun.
+-- Adds jobs, and returns the id of the first, or 0 and the caps that they would pass.
+-- A full Redis refuses only this script and arrive.lua, before they have begun.
 --
--- The arguments are the number of jobs and their bodies. Then, for each job that
--- needs it: its number, delay, time, expiry, and its bytes if they are large.
+-- The arguments are the jobs' queues and their bodies, each after their number. Then,
+-- for each job that needs it: its number, delay, time, expiry, and its bytes if they are large.
 
 --#include change
+--#include backlog
+
+local capped = false
+for _ = 1, number_arg() do capped = limit.caps(queue.open(text_arg()).rules) or capped end
 
 local count = number_arg()
 local first, bodies_at = last_number + 1, arg_at
+local refusals = capped and overflows(bodies_at + 1, bodies_at + count)
+if refusals and refusals[1] then return finish(0, refusals) end
 last_number, arg_at = last_number + count, arg_at + count
 
 local unusual = {}

@@ -33,13 +33,17 @@ if not ahead then
   end
 end
 
+local verb
 for _ = 1, number_arg() do
   local h = {verb = text_arg(), queue = text_arg()}
+  if not verb or verb == 'succeed' and h.verb ~= verb then key.review() end
+  verb = h.verb
   h.token, h.first, h.last, h.took, h.delay = unpack_from('>I7I7I7I7I7', text_arg())
   h.data, h.checkpoint = text_arg(), text_arg()
   local act = (h.verb == 'start' or h.verb == 'report' or h.verb == 'succeed') and hold[h.verb] or hold.settle
   act(l, h)
 end
+key.review()
 
 local answers, wants = {}, number_arg()
 for i = 1, wants do

@@ -5,7 +5,7 @@
 --#include hold
 --#include change
 
-local BATCH = 100 -- jobs to take back, or to expire
+local BATCH = 100 -- jobs to take back or to expire, or keys to review
 local steps, moved = {}, {}
 
 -- Reports whether it is time for a sweep.
@@ -37,19 +37,28 @@ function steps.expire()
   return #moved == BATCH
 end
 
+function steps.keys()
+  local due = call('ZRANGEBYSCORE', root .. 'reviews', 0, now, 'LIMIT', 0, BATCH)
+  for _, member in ipairs(due) do
+    local name, rest = unpack_from('s', member)
+    key.stir(key.open(queue.open(name), member:sub(rest)))
+  end
+  return #due == BATCH
+end
+
 -- What is left of this script's work on queues, in jobs pruned. Other things count by their cost.
 local budget = 800
 local SPAN_COST, LANE_COST = 12, 6
 
 local function prune(q, state, keep, most)
-  local key = queue.key(q, state)
+  local finished = queue.key(q, state)
   local excess, cutoff = most < 0 and 0 or q[state] - most, keep < 0 and -1 or now - math.ceil(keep / 1000)
   while q[state] > 0 and budget > 0 do
-    local member = call('ZRANGE', key, 0, 0)[1]
+    local member = call('ZRANGE', finished, 0, 0)[1]
     local first, last = span.bounds(member)
     local n = math.min(last - first + 1, budget, unpack_from('>I7', member) <= cutoff and math.huge or excess)
     if n <= 0 then return end
-    span.cut(key, member:sub(1, 7), first, first + n - 1)
+    span.cut(finished, member:sub(1, 7), first, first + n - 1)
     job.erase(first, first + n - 1)
     q[state], q.ended, excess, budget = q[state] - n, true, excess - n, budget - n - SPAN_COST
   end

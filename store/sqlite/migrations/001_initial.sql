@@ -33,7 +33,7 @@ CREATE TABLE weir_job (
 CREATE TABLE weir_status (
     id         INTEGER PRIMARY KEY,
     queue      TEXT NOT NULL,
-    seq        INTEGER NOT NULL,
+    seq        INTEGER NOT NULL, -- 0 while it is scheduled, unless it keeps its place
     scheduled  INTEGER NOT NULL,
     run_at     INTEGER NOT NULL,
     expiring   INTEGER NOT NULL, -- it is waiting, and has an expires_at
@@ -66,6 +66,15 @@ CREATE TABLE weir_held (
     stop       TEXT -- 'cancel', or 'delete' when the job itself is gone
 );
 CREATE INDEX weir_held_stop ON weir_held (lease) WHERE stop IS NOT NULL;
+
+-- The holds that count against limits.
+CREATE TABLE weir_seat (
+    id       INTEGER PRIMARY KEY,
+    queue    TEXT NOT NULL,
+    key      TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    lent     INTEGER NOT NULL
+);
 
 CREATE TABLE weir_finished (
     id          INTEGER PRIMARY KEY,
@@ -108,19 +117,32 @@ CREATE TABLE weir_queue (
     keep         INTEGER NOT NULL, -- these three: 0 is the default, -1 no limit
     keep_failed  INTEGER NOT NULL,
     keep_count   INTEGER NOT NULL,
+    limits       TEXT,             -- JSON; NULL if it has none and neither has a key
+    seats        INTEGER NOT NULL,
+    turn         INTEGER NOT NULL,
     -- The last_signal of the latest commits that other processes should hear of.
     work_signal  INTEGER NOT NULL,
     ended_signal INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- Only keys whose settings are not the default.
+-- The keys of package store, but for blank ones. In these times, 0 is never.
 CREATE TABLE weir_key (
-    queue  TEXT NOT NULL,
-    key    TEXT NOT NULL,
-    weight INTEGER NOT NULL, -- in millionths
-    paused INTEGER NOT NULL,
+    queue         TEXT NOT NULL,
+    key           TEXT NOT NULL,
+    weight        INTEGER NOT NULL, -- in millionths
+    paused        INTEGER NOT NULL,
+    limits        TEXT,             -- JSON, or NULL
+    seats         INTEGER NOT NULL,
+    turn          INTEGER NOT NULL,
+    scheduled     INTEGER NOT NULL,
+    retrying      INTEGER NOT NULL,
+    retry_id      INTEGER NOT NULL,
+    snoozed_until INTEGER NOT NULL,
+    until         INTEGER NOT NULL,
+    review_at     INTEGER NOT NULL,
     PRIMARY KEY (queue, key)
 ) WITHOUT ROWID;
+CREATE INDEX weir_key_review ON weir_key (review_at) WHERE review_at > 0;
 
 -- Tiers and lanes are those of package fair.
 CREATE TABLE weir_tier (
@@ -130,6 +152,7 @@ CREATE TABLE weir_tier (
     top      INTEGER NOT NULL,
     weight   INTEGER NOT NULL,
     ready    INTEGER NOT NULL,
+    used     INTEGER NOT NULL,
     PRIMARY KEY (queue, priority)
 ) WITHOUT ROWID;
 
@@ -139,15 +162,18 @@ CREATE TABLE weir_lane (
     key      TEXT NOT NULL,
     priority INTEGER NOT NULL,
     weight   INTEGER NOT NULL,
-    paused   INTEGER NOT NULL,
+    until    INTEGER NOT NULL,
     ready    INTEGER NOT NULL,
     pass     INTEGER NOT NULL,
     ticket   INTEGER NOT NULL,
-    phase    TEXT NOT NULL, -- 'runnable', 'blocked' or 'empty'
+    lent     INTEGER NOT NULL,
+    charged  INTEGER NOT NULL,
+    phase    TEXT NOT NULL, -- 'runnable', 'timed', 'idle' or 'empty': see phaseOf
     head_at  INTEGER        -- the run_at of its first job
 );
 CREATE UNIQUE INDEX weir_lane_name ON weir_lane (queue, key, priority);
 CREATE INDEX weir_lane_turn ON weir_lane (queue, priority, phase, pass, ticket);
+CREATE INDEX weir_lane_timer ON weir_lane (queue, until) WHERE phase = 'timed';
 CREATE INDEX weir_lane_age ON weir_lane (queue, head_at) WHERE head_at IS NOT NULL;
 
 CREATE TABLE weir_lease (

@@ -1,5 +1,5 @@
 -- name: due_jobs
-SELECT s.id, j.key, j.priority
+SELECT s.id, s.seq, j.key, j.priority
 FROM weir_status AS s INDEXED BY weir_status_due
 CROSS JOIN weir_job AS j ON j.id = s.id
 WHERE s.queue = :queue AND s.scheduled AND s.run_at <= :now

@@ -1,24 +1,24 @@
 -- name: get_tier
-SELECT level, top, weight, ready FROM weir_tier WHERE queue = :queue AND priority = :priority;
+SELECT level, top, weight, ready, used FROM weir_tier WHERE queue = :queue AND priority = :priority;
 
 -- name: put_tier
-INSERT OR REPLACE INTO weir_tier VALUES (:queue, :priority, :level, :top, :weight, :ready);
+INSERT OR REPLACE INTO weir_tier VALUES (:queue, :priority, :level, :top, :weight, :ready, :used);
 
 -- name: next_tier
 SELECT priority FROM weir_tier WHERE queue = :queue AND ready > 0 ORDER BY priority LIMIT 1;
 
 -- name: get_lane
-SELECT id, key, priority, weight, paused, ready, pass, ticket
+SELECT id, key, priority, weight, until, ready, pass, ticket, lent, charged
 FROM weir_lane INDEXED BY weir_lane_name
 WHERE queue = :queue AND key = :key AND priority = :priority;
 
 -- name: lanes_of_key
-SELECT id, key, priority, weight, paused, ready, pass, ticket
+SELECT id, key, priority, weight, until, ready, pass, ticket, lent, charged
 FROM weir_lane INDEXED BY weir_lane_name
 WHERE queue = :queue AND key = :key;
 
 -- name: next_lanes
-SELECT id, key, priority, weight, paused, ready, pass, ticket
+SELECT id, key, priority, weight, until, ready, pass, ticket, lent, charged
 FROM weir_lane INDEXED BY weir_lane_turn
 WHERE queue = :queue AND priority = :priority AND phase = 'runnable'
 ORDER BY pass, ticket
@@ -26,7 +26,7 @@ LIMIT +:limit;
 
 -- name: put_lane
 INSERT INTO weir_lane
-VALUES (:id, :queue, :key, :priority, :weight, :paused, :ready, :pass, :ticket, :phase, (
+VALUES (:id, :queue, :key, :priority, :weight, :until, :ready, :pass, :ticket, :lent, :charged, :phase, (
     SELECT coalesce(s.run_at, j.created_at)
     FROM weir_ready AS r
     CROSS JOIN weir_job AS j ON j.id = r.id
@@ -36,8 +36,9 @@ VALUES (:id, :queue, :key, :priority, :weight, :paused, :ready, :pass, :ticket, 
     LIMIT 1
 ))
 ON CONFLICT (id) DO UPDATE
-SET weight = excluded.weight, paused = excluded.paused, ready = excluded.ready, pass = excluded.pass,
-    ticket = excluded.ticket, phase = excluded.phase, head_at = excluded.head_at;
+SET weight = excluded.weight, until = excluded.until, ready = excluded.ready, pass = excluded.pass,
+    ticket = excluded.ticket, lent = excluded.lent, charged = excluded.charged,
+    phase = excluded.phase, head_at = excluded.head_at;
 
 -- name: grow_lane
 -- Jobs that join the back of a lane change none of its indexes.

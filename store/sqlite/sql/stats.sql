@@ -2,6 +2,21 @@
 SELECT (SELECT coalesce(sum(ready), 0) FROM weir_tier WHERE queue = :queue),
        (SELECT min(head_at) FROM weir_lane INDEXED BY weir_lane_age WHERE queue = :queue AND head_at IS NOT NULL);
 
+-- name: lane_census
+-- These two are for one key, or for all.
+SELECT key, ready, head_at FROM weir_lane INDEXED BY weir_lane_name WHERE queue = :queue AND ready > 0 {key};
+
+-- name: held_census
+SELECT key, count(*), min(h.id)
+FROM weir_held AS h
+CROSS JOIN weir_job AS j ON j.id = h.id
+WHERE h.queue = :queue {key}
+GROUP BY key;
+
+-- name: jobs_before
+SELECT (SELECT count(*) FROM weir_ready WHERE lane = :lane AND seq < :seq),
+       (SELECT coalesce(sum(ready), 0) FROM weir_tier WHERE queue = :queue AND priority < :priority);
+
 -- name: workers
 SELECT l.id, l.name, l.queues, l.concurrency, coalesce(h.jobs, 0), l.started_at, l.seen_at, l.expires_at <= :now
 FROM weir_lease AS l

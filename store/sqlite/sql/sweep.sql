@@ -29,7 +29,7 @@ WHERE ready = 0
 -- name: forget_queues
 DELETE FROM weir_queue AS q
 WHERE scheduled + ready + running + succeeded + failed + cancelled + expired = 0
-  AND (paused, keep, keep_failed, keep_count) = (0, 0, 0, 0)
+  AND (paused, keep, keep_failed, keep_count) = (0, 0, 0, 0) AND limits IS NULL
   AND NOT EXISTS (SELECT 1 FROM weir_key WHERE queue = q.name);
 
 -- name: highest_tier

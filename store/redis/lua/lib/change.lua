@@ -4,7 +4,8 @@
 -- arrive.lua has added into their lanes, so nothing sees them anywhere else.
 
 local function save(q)
-  if next(q.lanes) then lane.save_all(q) end
+  key.save_all(q)
+  lane.save_all(q)
   queue.save(q)
 end
 
@@ -25,8 +26,10 @@ end
 -- notices as "topic queue", and then its results.
 local function finish(...)
   local notices = {}
+  key.review()
   for name, q in pairs(queue.opened) do
     save(q)
+    q.work = q.work or q.freed and q.ready > 0
     for _, topic in ipairs({'work', 'ended'}) do
       if q[topic] then
         publish(topic, name)

@@ -9,21 +9,43 @@ local claim = {}
 local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1200, 200, 100
 local UNUSUAL_COST = 6 -- in jobs ahead
 
-local function promote(q, limit)
-  local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, limit)
+local function promote(q, most)
+  local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, most)
   for _, id in ipairs(due) do move.run(job.load((unpack_from('>I7', id))), move.promote) end
+end
+
+-- Returns the names and times of the first lanes that are blocked until a time.
+local function timed_lanes(q, up_to, most)
+  if q.ready == queue.runnable(q) then return {} end
+  lane.save_all(q)
+  return call('ZRANGEBYSCORE', queue.key(q, 'timed'), 0, up_to, 'WITHSCORES', 'LIMIT', 0, most)
+end
+
+-- Reviews the keys whose time has come.
+local function open_keys(q, most)
+  key.review()
+  local due = timed_lanes(q, now, most)
+  for i = 1, #due, 2 do key.stir(key.open(q, due[i]:sub(3))) end
+  key.review()
+end
+
+-- Returns when ready jobs that wait for a rate or a snoozed key may go, or 0.
+local function throttled_until(q, has_runnable)
+  if q.paused then return 0 end
+  local opens = has_runnable and limit.opens(q.rules.own, q.turn) or 0
+  return opens > 0 and opens or tonumber(timed_lanes(q, '+inf', 1)[2]) or 0
 end
 
 -- Returns the packed priority of the best tier that has a runnable job, or nil.
 local function best_priority(q)
-  if next(q.lanes) then lane.save_all(q) end
+  lane.save_all(q)
   local member = not q.paused and q.ready > 0 and call('ZRANGE', queue.key(q, 'order'), 0, 0)[1]
   return member and member:sub(1, 2) or nil
 end
 
 -- Returns a tier's first runnable lanes, in order.
-local function first_lanes(q, priority, limit)
-  local names = call('ZRANGEBYLEX', queue.key(q, 'order'), '[' .. priority, '(' .. priority .. '\255', 'LIMIT', 0, limit)
+local function first_lanes(q, priority, most)
+  local names = call('ZRANGEBYLEX', queue.key(q, 'order'), '[' .. priority, '(' .. priority .. '\255', 'LIMIT', 0, most)
   for i, member in ipairs(names) do names[i] = lane.name_of_member(member) end
   local lanes = {}
   for from = 1, #names, 4000 do -- unpack takes no more than 8,000 values
@@ -34,15 +56,21 @@ local function first_lanes(q, priority, limit)
   return lanes
 end
 
--- Adds jobs of one tier to ids, in their turns, and reports whether it took them all.
+-- Adds jobs of one tier to ids, in their turns, and reports whether to look for
+-- the best tier again.
 local function take_from(q, priority, want, ids)
   local t, n, count, slots, bytes, ahead = queue.tier(q, priority), #ids, want.count, want.slots, want.bytes, want.ahead
-  local limit = math.min(count - n, math.max(slots - n, want.lanes)) + 1
-  local lanes, served = first_lanes(q, priority, limit), {}
-  local last = lanes[limit] -- a lane that was not read may come right after it
+  local most = math.min(count - n, math.max(slots - n, want.lanes)) + 1
+  local lanes, served = first_lanes(q, priority, most), {}
+  local last = lanes[most] -- a lane that was not read may come right after it
+  if not seat.measure(q, lanes) then return true end
 
   deal(t, lanes, function(l)
     if n == count or l == last then return false end
+    if l.room and n >= slots then
+      want.needs_slot = true
+      return false
+    end
     if not l.front then
       l.front, l.at, served[#served + 1] = lane.front(q, l), 1, l
     elseif l.at > #l.front then
@@ -56,10 +84,12 @@ local function take_from(q, priority, want, ids)
     end
     n, l.at = n + 1, after
     ids[n] = id
+    if l.room then seat.take(q, l, id, want) end
     return true
-  end)
+  end, q.rules.share_time and now)
   for _, l in ipairs(served) do lane.drop_front(q, l, l.front, l.at) end
   want.bytes, want.ahead = bytes, ahead
+  key.review()
   return t.ready == 0
 end
 
@@ -101,12 +131,18 @@ end
 
 -- Answers one of a number of wants. It returns the ready jobs that are left and their
 -- priority, the jobs running, when the next is due, the ids claimed in their turns,
--- and those jobs in order of id.
+-- those jobs in order of id, and what limits add to the status.
 function claim.answer(l, want, wants)
   local q, ids, jobs = queue.open(want.queue), {}, {}
-  if q.scheduled > 0 then promote(q, math.max(want.slots, math.ceil(MAX_PROMOTE / wants))) end
+  local freed, batch = q.freed, math.max(want.slots, math.ceil(MAX_PROMOTE / wants))
+  if q.scheduled > 0 then promote(q, batch) end
+  open_keys(q, batch)
   want.ahead, want.lanes = math.max(UNUSUAL_COST, MAX_AHEAD / wants), math.ceil(MAX_LANES / wants)
+  want.count = math.min(want.count, limit.room(q.rules.own, q))
+
   local priority = best_priority(q)
+  local first = priority and q.rules.share_time and first_lanes(q, priority, 1)[1]
+  if first and first.lent > 0 then first.tier.level = math.max(first.tier.level, first.pass - fair.deposits(first)) end -- Tier.Follow
   while priority and #ids < want.count and take_from(q, priority, want, ids) do
     priority = q.ready > #ids and best_priority(q) or nil
   end
@@ -123,5 +159,10 @@ function claim.answer(l, want, wants)
   end
 
   local due = q.scheduled > 0 and tonumber(call('ZRANGE', queue.key(q, 'scheduled'), 0, 0, 'WITHSCORES')[2])
-  return {priority and queue.tier(q, priority).ready or 0, priority and queue.priority_of(priority) or 0, q.running, due or 0, ids, jobs}
+  local ready, opens = priority and math.min(queue.tier(q, priority).ready, limit.room(q.rules.own, q)) or 0, throttled_until(q, priority)
+  q.freed = freed and (ready > 0 or opens > 0)
+  return {
+    ready, ready > 0 and queue.priority_of(priority) or 0, math.max(q.running, q.seats), due or 0, ids, jobs,
+    opens, want.seated and 1 or 0, want.needs_slot and 1 or 0, want.spacing or 0,
+  }
 end

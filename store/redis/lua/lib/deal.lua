@@ -24,19 +24,23 @@ local function pop(heap)
 end
 
 -- Serves jobs for as long as take(lane) reports that it has taken one. line has
--- the tier's least runnable lanes, in order.
-local function deal(t, line, take)
+-- the tier's least runnable lanes, in order. A lane whose room take has lowered to 0
+-- is blocked. With lend_at, the jobs are lent.
+local function deal(t, line, take, lend_at)
   local heap, first, last, l, step = {}, 1, #line, line[1], fair.stride(t.weight)
   for _, each in ipairs(line) do each.stride = fair.stride(each.weight) end
 
   while take(l) do
     if l == heap[1] then pop(heap) else first = first + 1 end
-    local level, pass = t.level + step, l.pass + l.stride
+    if lend_at then fair.lend(t, l, lend_at) end
+    local level, pass, spent = t.level + step, l.pass + l.stride, l.room == 0 and l
     l.pass = pass
     if pass > t.top then t.top = pass end
     if l.ready == 1 then
-      fair.change(t, l, 0, false)
-      step = fair.stride(t.weight)
+      fair.change(t, l, 0, 0)
+      step, spent = fair.stride(t.weight), false
+    elseif spent then
+      l.ready, t.ready = l.ready - 1, t.ready - 1
     else
       l.ready, t.ready = l.ready - 1, t.ready - 1
       if first > last or pass > line[last].pass or fair.before(line[last], l) then
@@ -49,8 +53,15 @@ local function deal(t, line, take)
 
     l = line[first]
     if heap[1] and (not l or fair.before(heap[1], l)) then l = heap[1] end
+    local ahead = spent and (not l or fair.before(spent, l)) and spent or l
+    if ahead and not lend_at then
+      if level >= ahead.pass + ahead.stride then level = ahead.pass + ahead.stride - 1 elseif level < ahead.pass then level = ahead.pass end
+      if level > t.level then t.level = level end
+    end
+    if spent then
+      fair.change(t, spent, spent.ready, fair.FULL)
+      step = fair.stride(t.weight)
+    end
     if not l then return end
-    if level >= l.pass + l.stride then level = l.pass + l.stride - 1 elseif level < l.pass then level = l.pass end
-    if level > t.level then t.level = level end
   end
 end

@@ -1,5 +1,6 @@
 --#include lease
 --#include move
+--#include seat
 
 -- What becomes of held jobs. News of a hold that is stale changes nothing.
 --
@@ -30,6 +31,7 @@ local function let_go(l, h, each)
   local stops = hold.stops(l)
   span.cut(held_key(l), pack('>I7s', h.token, h.queue), h.first, h.last, function(first, last)
     l.held = l.held - (last - first + 1)
+    seat.free(queue.open(h.queue), first, last)
     for id = first, next(stops) and last or -1 do
       local stop = stops[id]
       if stop then
@@ -56,6 +58,26 @@ function hold.list(l, after, limit)
   end
   table.sort(holds, function(a, b) return a.first < b.first end)
   return holds
+end
+
+-- Calls each(id, lane) for a page of a queue's held jobs. It returns the cursor of
+-- the next page, or '' after the last. The first has the cursor '' too.
+function hold.each(q, cursor, each)
+  local budget, from_lease = 1000, cursor ~= '' and unpack_from('>I7', cursor) or 0
+  for _, l in ipairs(lease.all()) do
+    local from = l.id == from_lease and '(' .. cursor:sub(8) .. '\255' or '-'
+    for _, member in ipairs(l.id >= from_lease and call('ZRANGEBYLEX', held_key(l), from, '+', 'LIMIT', 0, budget) or {}) do
+      local first, last = span.bounds(member)
+      for id = first, select(2, unpack_from('>I7s', member)) == q.name and last or -1 do
+        local body = shelf.get('job', id) -- it may have been deleted
+        if body then each(id, (select(2, status.address(body)))) end
+        budget = budget - 1
+      end
+      budget = budget - 1
+      if budget <= 0 then return pack('>I7', l.id) .. member:sub(1, -8) end
+    end
+  end
+  return ''
 end
 
 local function held_job(l, h)
@@ -108,6 +130,7 @@ function hold.abandon(l, limit, stalled)
       if j.stalls > stalls then stalled[#stalled + 1] = job.export(j) end
     end)
   end
+  key.review()
   l.lost = true
   if l.held > 0 then
     lease.save(l)

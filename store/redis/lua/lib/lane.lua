@@ -11,10 +11,12 @@
 --   ready:QUEUE    sorted as text: name, NUL, a run
 --   order:QUEUE    sorted as text: priority, pass, ticket and key of the runnable lanes
 --   empty:QUEUE    the same, of the empty lanes that are in debt
+--   timed:QUEUE    name, by when to look again at a blocked lane that has jobs
 --   since:QUEUE    name, by when the lane's first job fell due
 
 local lane = {}
 local LANE = '>I4I7I7I7I7BI7I7'
+local EXTRA = '>I7I4I7' -- follows it if the lane is blocked or has jobs lent
 
 -- An entry has a job's place, its id, when it fell due, and at least its size.
 lane.ENTRY, lane.SIZE = '>I7I7I7I4', 25
@@ -25,7 +27,9 @@ local function order_member(l, record) return l.priority .. record:sub(1, 18) ..
 
 function lane.name_of_member(member) return member:sub(1, 2) .. member:sub(21) end
 
-local function set_of(l) return fair.runnable(l) and 'order' or l.ready == 0 and 'empty' end
+local function set_of(l) return fair.runnable(l) and 'order' or l.ready == 0 and l.lent == 0 and 'empty' end
+
+local function timer_of(l) return l.blocked > 0 and l.ready > 0 and l.blocked < fair.FULL and l.blocked end
 
 -- stored is the lane's record, if the caller has read it.
 function lane.open(q, name, stored)
@@ -34,20 +38,39 @@ function lane.open(q, name, stored)
   stored = stored or call('HGET', queue.key(q, 'lanes'), name)
   local priority, key = name:sub(1, 2), name:sub(3)
   local t = queue.tier(q, priority)
-  local era, offset, ticket, weight, ready, paused, runs, since, tail_at = t.era, 0, 0, 0, 0, false, 0, 0, 1
+  local era, offset, ticket, weight, ready, extra, runs, since, tail_at = t.era, 0, 0, 1000000, 0, 0, 0, 0, 1
+  local blocked, lent, charged = 0, 0, 0
   if stored then
-    era, offset, ticket, weight, ready, paused, runs, since, tail_at = unpack_from(LANE, stored)
+    era, offset, ticket, weight, ready, extra, runs, since, tail_at = unpack_from(LANE, stored)
+    if extra == 1 then blocked, lent, charged, tail_at = unpack_from(EXTRA, stored, tail_at) end
   else
-    t.lanes, weight, paused = t.lanes + 1, queue.key_settings(q, key)
+    t.lanes = t.lanes + 1
+    local k = q.keys[key] or call('HGET', queue.key(q, 'keys'), key) -- see key.lua
+    if type(k) == 'table' then weight, blocked = k.weight, k.blocked elseif k then weight, blocked = unpack_from('>I7I7', k) end
   end
   l = {
     name = name, priority = priority, key = key, tier = t, stored = stored, tail = stored and stored:sub(tail_at) or '',
     pass = math.max(0, (era - t.era) * queue.ERA + offset), ticket = ticket, weight = weight, ready = ready,
-    paused = paused == 1 or paused == true, runs = runs, since = since,
-    filed_in = false, head = nil, front = nil, at = nil, stride = nil, -- room for these is made at once
+    blocked = blocked, lent = lent, charged = charged, runs = runs, since = since,
+    filed_in = false, timer = false, head = nil, front = nil, at = nil, stride = nil, -- room for these is made at once
   }
-  l.filed_in, q.lanes[name] = stored and set_of(l), l
+  l.filed_in, l.timer, q.lanes[name] = stored and set_of(l), extra == 1 and timer_of(l), l
   return l
+end
+
+-- Opens all the lanes that a key has.
+function lane.of_key(q, key)
+  if not q.has_all_tiers then
+    for _, priority in ipairs(call('HKEYS', queue.key(q, 'tiers'))) do queue.tier(q, priority) end
+    q.has_all_tiers = true
+  end
+  local lanes = {}
+  for priority in pairs(q.tiers) do
+    local name = priority .. key
+    local stored = not q.lanes[name] and call('HGET', queue.key(q, 'lanes'), name)
+    lanes[#lanes + 1] = q.lanes[name] or stored and lane.open(q, name, stored) or nil
+  end
+  return lanes
 end
 
 -- Replaces one of the lane's runs. Either can be empty, for none.
@@ -73,9 +96,10 @@ function lane.drop_front(q, l, front, at)
   l.head = at <= #front and front:sub(at, at + lane.SIZE - 1)
 end
 
--- A worker that was told of ready jobs comes back by itself, so only the first calls for a notice.
+-- A worker that was told of ready jobs, or of a time, comes back by itself. So only
+-- the first calls for a notice.
 local function wake(q, l)
-  if l.tier.ready == 0 and not l.paused then q.work = true end
+  if l.blocked == 0 and l.tier.ready == 0 or l.ready == 0 and l.blocked > 0 and l.blocked < fair.FULL then q.work = true end
 end
 
 function lane.push(q, l, seq, id, run_at, size)
@@ -113,7 +137,7 @@ function lane.remove(q, l, seq)
     swap_run(q, l, run, without(run, place))
   end
   l.head = false
-  fair.change(l.tier, l, l.ready - 1, l.paused)
+  fair.change(l.tier, l, l.ready - 1, l.blocked)
 end
 
 -- l.head is nil while the first job is the same, and then its entry or, if that is not known, false.
@@ -131,11 +155,15 @@ end
 
 local function save(q, l, write)
   save_since(q, l, write)
-  local t = l.tier
-  local record = (l.ready > 0 or l.pass > t.level) and pack(LANE, t.era + math.floor(l.pass / queue.ERA), l.pass % queue.ERA,
-    l.ticket, l.weight, l.ready, l.paused and 1 or 0, l.runs, l.since) .. l.tail
+  local t, extra = l.tier, l.blocked > 0 or l.lent > 0
+  local record = (l.ready > 0 or l.lent > 0 or l.pass > t.level) and pack(LANE, t.era + math.floor(l.pass / queue.ERA), l.pass % queue.ERA,
+    l.ticket, l.weight, l.ready, extra and 1 or 0, l.runs, l.since) .. (extra and pack(EXTRA, l.blocked, l.lent, l.charged) or '') .. l.tail
   if record == l.stored and record then return end
 
+  local timer = extra and timer_of(l)
+  if timer ~= l.timer then
+    if timer then write('ZADD', 'timed', digits(timer), l.name) else write('ZREM', 'timed', l.name) end
+  end
   local set = record and set_of(l)
   local old, new = l.filed_in and order_member(l, l.stored), set and order_member(l, record)
   if set ~= l.filed_in or old ~= new then
@@ -152,6 +180,7 @@ end
 
 -- Writes the queue's open lanes, with few commands, and forgets those that are spent.
 function lane.save_all(q)
+  if not next(q.lanes) then return end
   local batches = {ZADD = {}, ZREM = {}, HSET = {}, HDEL = {}}
   local function write(command, set, a, b)
     local batch = batches[command][set]

@@ -18,6 +18,7 @@ function move.lift(j)
   if move.is_waiting(j) and j.expires_at > 0 then call('ZREM', root .. 'expiring', pack('>I7', j.id)) end
   if j.state == 'scheduled' then
     call('ZREM', queue.key(q, 'scheduled'), pack('>I7', j.id))
+    key.count(q, j, -1)
   elseif j.state == 'ready' then
     lane.remove(q, lane.open(q, j.lane), j.seq)
   elseif j.state ~= 'running' then
@@ -43,9 +44,9 @@ function move.run(j, transition, ...)
 end
 
 local function note(j, type, attempt, worker, error, at)
-  local key = job.events_key(j.id)
-  if call('RPUSH', key, pack('>I7I4sI4c0', at or now, attempt or 0, type, #(worker or ''), worker or '') .. (error or '')) > MAX_HISTORY then
-    call('LPOP', key)
+  local events = job.events_key(j.id)
+  if call('RPUSH', events, pack('>I7I4sI4c0', at or now, attempt or 0, type, #(worker or ''), worker or '') .. (error or '')) > MAX_HISTORY then
+    call('LPOP', events)
   end
 end
 
@@ -54,8 +55,9 @@ local function close(j, state)
   return state
 end
 
-local function schedule(j, delay)
-  j.state, j.seq, j.started_at, j.run_at = delay > 0 and 'scheduled' or 'ready', 0, 0, now + math.max(0, delay)
+local function schedule(j, delay, keep_place)
+  j.state, j.started_at, j.run_at = delay > 0 and 'scheduled' or 'ready', 0, now + math.max(0, delay)
+  if not keep_place then j.seq = 0 end
 end
 
 local function put_back(j) j.state, j.started_at = 'ready', 0 end
@@ -68,7 +70,7 @@ function move.cancel(j) note(j, close(j, 'cancelled')) end
 
 -- o has a verb other than "succeed", took, delay and data, which is the error.
 function move.settle(j, o, worker, cancelled)
-  local verb, attempt, type = o.verb, 0, nil
+  local q, verb, attempt, type = queue.open(j.queue), o.verb, 0, nil
   j.started_at = 0
   if verb ~= 'release' and verb ~= 'expire' then attempt, j.started_at = j.spent + 1, now - o.took end
   if o.data ~= '' then j.error = o.data end
@@ -81,15 +83,19 @@ function move.settle(j, o, worker, cancelled)
     type = close(j, 'expired')
   elseif verb == 'retry' then
     j.spent, type = j.spent + 1, 'retrying'
-    schedule(j, o.delay)
+    schedule(j, o.delay, q.rules.ordered)
   elseif verb == 'snooze' then
     type = 'snoozed'
-    schedule(j, o.delay)
+    schedule(j, o.delay, q.rules.ordered)
   else
-    type = verb == 'interrupt' and 'interrupted'
+    type = verb == 'interrupt' and 'interrupted' or verb == 'snooze key' and 'snoozed'
     put_back(j)
   end
   if type then note(j, type, attempt, worker, o.data) end
+  if verb == 'snooze key' then
+    local k = key.stir(key.open(q, j.lane:sub(3)))
+    k.snoozed_until = math.max(k.snoozed_until, now + o.delay)
+  end
 end
 
 function move.abandon(j, worker, cancelled)
@@ -114,6 +120,6 @@ function move.revive(j)
     j.checkpoint_size = 0
   end
   if j.state ~= 'scheduled' then j.spent, j.stalls, j.error, j.finished_at, j.expires_at = 0, 0, '', 0, 0 end
-  schedule(j, 0)
+  schedule(j, 0, j.state == 'scheduled')
   note(j, 'retried')
 end

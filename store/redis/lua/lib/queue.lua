@@ -1,13 +1,13 @@
 --#include call
+--#include limit
 
 -- Queues and their tiers. A script reads each once, and writes it at its end.
 --
 --   queues         hash: name -> counts and settings
 --   tiers:QUEUE    hash: packed priority -> the tier
---   keys:QUEUE     hash: key -> weight and pause, unless they are the default
 
 local queue = {opened = {}}
-local QUEUE, TIER = '>I7I7I7I7I7I7I7I7Bsss', '>I4I7I7I7I7I7'
+local QUEUE, TIER = '>I7I7I7I7I7I7I7I7I7I7Bsss', '>I4I7I7I7I7I7I7'
 
 -- A packed priority is two bytes that sort in its order.
 function queue.priority_of(packed) return unpack_from('>I2', packed) - 32768 end
@@ -15,20 +15,21 @@ function queue.priority_of(packed) return unpack_from('>I2', packed) - 32768 end
 -- The settings of retention are nanoseconds and a count, as text, or empty for the default.
 local function pack_queue(q)
   return pack(QUEUE, q.scheduled, q.ready, q.running, q.succeeded, q.failed, q.cancelled, q.expired,
-    q.runnable, q.paused and 1 or 0, q.keep, q.keep_failed, q.keep_count)
+    q.runnable, q.seats, q.turn, q.paused and 1 or 0, q.keep, q.keep_failed, q.keep_count) .. q.rules.stored
 end
 
 -- The record of a queue that has neither jobs nor settings.
-queue.BLANK = string.rep('\0', 8 * 7 + 4)
+queue.BLANK = string.rep('\0', 10 * 7 + 4)
 
--- Set work or ended on a queue to send that notice.
+-- Set work or ended on a queue to send that notice. Set freed if jobs that a limit
+-- held back may go, which calls for a notice unless the script takes them itself.
 function queue.open(name)
-  local q = queue.opened[name]
+  local q, rest = queue.opened[name]
   if not q then
-    q = {name = name, tiers = {}, lanes = {}, stored = call('HGET', root .. 'queues', name) or queue.BLANK}
+    q = {name = name, tiers = {}, lanes = {}, keys = {}, stored = call('HGET', root .. 'queues', name) or queue.BLANK}
     q.scheduled, q.ready, q.running, q.succeeded, q.failed, q.cancelled, q.expired,
-      q.runnable, q.paused, q.keep, q.keep_failed, q.keep_count = unpack_from(QUEUE, q.stored)
-    q.paused = q.paused == 1
+      q.runnable, q.seats, q.turn, q.paused, q.keep, q.keep_failed, q.keep_count, rest = unpack_from(QUEUE, q.stored)
+    q.paused, q.rules = q.paused == 1, limit.read_rules(q.stored:sub(rest))
     queue.opened[name] = q
   end
   return q
@@ -44,8 +45,8 @@ function queue.tier(q, priority)
   local t = q.tiers[priority]
   if not t then
     local stored = call('HGET', queue.key(q, 'tiers'), priority)
-    t = {stored = stored, era = 0, level = 0, top = 0, weight = 0, ready = 0, lanes = 0}
-    if stored then t.era, t.level, t.top, t.weight, t.ready, t.lanes = unpack_from(TIER, stored) end
+    t = {stored = stored, era = 0, level = 0, top = 0, weight = 0, ready = 0, used = 0, lanes = 0}
+    if stored then t.era, t.level, t.top, t.weight, t.ready, t.used, t.lanes = unpack_from(TIER, stored) end
     if t.level >= 4 * queue.ERA then
       t.era, t.level, t.top = t.era + 3, t.level - 3 * queue.ERA, math.max(0, t.top - 3 * queue.ERA)
     end
@@ -54,18 +55,17 @@ function queue.tier(q, priority)
   return t
 end
 
--- Returns a key's weight, in millionths, and whether it is paused.
-function queue.key_settings(q, key)
-  local stored = call('HGET', queue.key(q, 'keys'), key)
-  if not stored then return 1000000, false end
-  local weight, paused = unpack_from('>I7B', stored)
-  return weight, paused == 1
+-- Counts the jobs in runnable lanes, as the script has left them so far.
+function queue.runnable(q)
+  local n = q.runnable
+  for _, t in pairs(q.tiers) do n = n + t.ready - t.was_ready end
+  return n
 end
 
 function queue.save(q)
+  q.runnable = queue.runnable(q)
   for priority, t in pairs(q.tiers) do
-    q.runnable = q.runnable + t.ready - t.was_ready
-    local record = t.lanes > 0 and pack(TIER, t.era, t.level, t.top, t.weight, t.ready, t.lanes)
+    local record = t.lanes > 0 and pack(TIER, t.era, t.level, t.top, t.weight, t.ready, t.used, t.lanes)
     if record and record ~= t.stored then
       call('HSET', queue.key(q, 'tiers'), priority, record)
     elseif t.stored and not record then

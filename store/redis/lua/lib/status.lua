@@ -1,5 +1,5 @@
 --#include shelf
---#include lane
+--#include key
 
 -- The records of a job, and how a waiting job enters the books. body.go has the
 -- other half of the body's format.
@@ -48,6 +48,7 @@ function status.wait(q, j, is_new)
   if j.expires_at > 0 then call('ZADD', root .. 'expiring', j.expires_at, pack('>I7', j.id)) end
   if j.state == 'scheduled' then
     call('ZADD', queue.key(q, 'scheduled'), j.run_at, pack('>I7', j.id))
+    key.count(q, j, 1)
     q.work = true
     return
   end

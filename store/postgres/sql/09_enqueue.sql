@@ -58,14 +58,19 @@ END $$;
 
 -- Adds jobs in a transaction of their own, and then waits for the disk. Workers
 -- hear of them meanwhile. That is safe, because a claim waits for the disk too.
+-- refusals is as weir.refusals gives it.
 CREATE OR REPLACE PROCEDURE weir.add_durably(
     _format integer, _clock timestamptz, _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
-    _delays interval[], _ats timestamptz[], _expires interval[], INOUT ids bigint[])
+    _delays interval[], _ats timestamptz[], _expires interval[], INOUT ids bigint[], INOUT refusals json)
 LANGUAGE plpgsql AS $$
 DECLARE
     _async text := set_config('synchronous_commit', 'off', true);
 BEGIN
+    refusals := weir.refusals(_queues, _keys, cardinality(_payloads));
+    IF refusals IS NOT NULL THEN
+        RETURN;
+    END IF;
     ids := weir.add_jobs(_format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
                          _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _ats, _expires);
     CALL weir.finish('{}', NULL, true);
@@ -92,6 +97,7 @@ DECLARE
     _snapshot pg_snapshot;
     _found tid[];
     _entries weir.entry[];
+    _stirs weir.stir[];
 BEGIN
     SELECT pg_current_snapshot(), ARRAY(SELECT tid FROM weir.arrivals(_q.name, _q.seen_below, _q.unseen) LIMIT _limit)
     INTO _snapshot, _found;
@@ -105,10 +111,14 @@ BEGIN
            _q.ready + coalesce(sum(cardinality(ids)) FILTER (WHERE NOT scheduled), 0),
            least(_q.due_from, min(run_at) FILTER (WHERE scheduled)),
            array_agg((priority, key, seq, run_at, ids, sizes, false, false)::weir.entry ORDER BY seq) FILTER (WHERE NOT scheduled),
+           array_agg(weir.count_scheduled(key, cardinality(ids), NULL)) FILTER (WHERE scheduled),
            CASE WHEN count(*) < _limit THEN pg_snapshot_xmax(_snapshot) ELSE _q.seen_below END,
            CASE WHEN count(*) < _limit THEN ARRAY(SELECT pg_snapshot_xip(_snapshot)) ELSE _q.unseen END
-    INTO _q.arrived, _q.scheduled, _q.ready, _q.due_from, _entries, _q.seen_below, _q.unseen
+    INTO _q.arrived, _q.scheduled, _q.ready, _q.due_from, _entries, _stirs, _q.seen_below, _q.unseen
     FROM a;
+    IF _stirs IS NOT NULL THEN
+        _q := weir.stir_keys(_q, _stirs, _now);
+    END IF;
     RETURN CASE WHEN _entries IS NULL THEN _q ELSE weir.join_lanes(_q, _entries, _now) END;
 END $$;
 
@@ -154,3 +164,7 @@ BEGIN
     END LOOP;
     COMMIT;
 END $$;
+
+-- Lets a CALL, whose arguments can have no query, tidy the queue of a job.
+CREATE OR REPLACE FUNCTION weir.queues_of(_id bigint) RETURNS text[]
+LANGUAGE sql STABLE AS $$ SELECT ARRAY(SELECT queue FROM weir.job WHERE id = _id) $$;

@@ -40,7 +40,7 @@ BEGIN
     END IF;
     DELETE FROM weir.arrival AS a
     WHERE ctid = _found[1] AND cardinality(a.ids) = 1 AND NOT scheduled
-      AND (SELECT paused FROM weir.key WHERE queue = a.queue AND key = a.key) IS NOT TRUE
+      AND (SELECT until > 0 FROM weir.key WHERE queue = a.queue AND key = a.key ORDER BY version DESC LIMIT 1) IS NOT TRUE
     RETURNING a.ids, sizes[1] AS size, ARRAY(SELECT pg_snapshot_xip(_snapshot)) AS open INTO _taken;
     IF FOUND THEN
         ids := _taken.ids;

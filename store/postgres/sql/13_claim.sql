@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION weir.promote(_q weir.queue, _now timestamptz) RETURNS
 LANGUAGE plpgsql AS $$
 BEGIN
     IF _q.due_from <= _now THEN
-        _q := (weir.move(_q, NULL, ARRAY(
+        _q := (weir.move_free(_q, ARRAY(
             SELECT weir.step('promote', NULL, id) FROM weir.status
             WHERE scheduled AND queue = _q.name AND run_at BETWEEN _q.due_from AND _now
             ORDER BY run_at, id
@@ -70,29 +70,31 @@ BEGIN
 END $$;
 
 -- Gives a lease jobs of one tier, and lowers want by as much. If they turn out too
--- large it deals again, for as many as fit.
+-- large it deals again, for as many as fit. Once the tier is written, the keys must
+-- get the stirs. note is as for weir.claim.
 CREATE OR REPLACE FUNCTION weir.take(
-    INOUT tier weir.tier, INOUT want weir.want, _lease bigint, _token bigint, _now timestamptz,
-    OUT ids bigint[], OUT started bigint[])
+    _q weir.queue, INOUT tier weir.tier, INOUT want weir.want, _lease bigint, _token bigint, _now timestamptz,
+    OUT ids bigint[], OUT started bigint[], OUT stirs weir.stir[], INOUT note weir.note)
 LANGUAGE plpgsql AS $$
 DECLARE
     _n integer := least(want.count, tier.ready);
     _lanes weir.lane[];
     _old tid[];
+    _rooms integer[];
+    _spacings bigint[];
     _deal record;
     _read record;
     _all int8multirange;
     _started int8multirange;
 BEGIN
-    SELECT array_agg(lane), array_agg(tid) INTO _lanes, _old FROM (
-        SELECT l AS lane, ctid AS tid FROM weir.lane AS l
-        WHERE l.queue = tier.queue AND l.priority = tier.priority AND l.ready > 0 AND NOT l.paused
-          AND (l.pass, l.ticket) >= (tier.from_pass, tier.from_ticket)
-        ORDER BY l.pass, l.ticket
-        LIMIT _n + 1
-    ) AS first;
-    IF _n = 1 AND want.slots > 0 AND want.room > 0 THEN
-        _deal := weir.deal(tier, _lanes, 1);
+    SELECT array_agg(lane), array_agg(tid) INTO _lanes, _old FROM weir.first_lanes(tier, _n + 1);
+    IF _q.governed THEN
+        SELECT * INTO _rooms, _spacings, stirs FROM weir.rooms(_q, _lanes, weir.micros(_now));
+        IF stirs IS NOT NULL THEN
+            RETURN;
+        END IF;
+    ELSIF _n = 1 AND want.slots > 0 AND want.room > 0 THEN
+        _deal := weir.deal(tier, _lanes, 1, NULL, NULL, NULL);
         _read := weir.take_first(_old[1], _deal.served[1], _lease, _token, _now);
         tier := _deal.tier;
         want := ROW(want.count - 1, want.slots - 1, want.bytes, want.room - _read.size);
@@ -102,19 +104,32 @@ BEGIN
     END IF;
 
     LOOP
-        _deal := weir.deal(tier, _lanes, _n);
-        _read := weir.read_deal(_deal.served, _deal.taken, _deal.turns, want);
-        ids := _read.ids;
-        EXIT WHEN cardinality(ids) = _n;
+        _deal := weir.deal(tier, _lanes, _n, _rooms, want.slots, CASE WHEN _q.share_time THEN weir.micros(_now) END);
+        _n := coalesce(cardinality(_deal.turns), 0);
+        IF _n > 0 THEN
+            _read := weir.read_deal(_deal.served, _deal.taken, _deal.turns, want);
+            ids := _read.ids;
+        END IF;
+        EXIT WHEN _n = 0 OR cardinality(ids) = _n;
         _n := cardinality(ids);
         want.count := _n;
-        IF _n = 0 THEN
-            RETURN;
-        END IF;
     END LOOP;
+    IF _n > 0 THEN
+        want := _read.want;
+    END IF;
+    IF _deal.needs_slot THEN
+        want.count := 0;
+        note.needs_slot := true;
+    END IF;
+    IF _n = 0 THEN
+        RETURN;
+    END IF;
     tier := _deal.tier;
-    want := _read.want;
     started := _read.started;
+    IF _rooms IS NOT NULL THEN
+        SELECT s.stirs, note.seated OR s.stirs IS NOT NULL, least(note.spacing, s.spacing) INTO stirs, note.seated, note.spacing
+        FROM weir.take_seats(_deal.served, _deal.turns, ids, _rooms, _spacings, _q.share_time) AS s;
+    END IF;
 
     _all := weir.ranges(ids);
     _started := CASE WHEN started = ids THEN _all ELSE weir.ranges(started) END;
@@ -126,36 +141,57 @@ BEGIN
     WHERE NOT isempty(part.jobs);
 END $$;
 
--- Answers one want. ready and priority are of the best tier that is left.
+-- Answers one want. ready and priority are of the best tier that is left. note has
+-- the rest of the status, or nothing if no limit plays a part.
 CREATE OR REPLACE FUNCTION weir.claim(
     INOUT q weir.queue, INOUT want weir.want, _lease bigint, _token bigint, _now timestamptz,
-    OUT ids bigint[], OUT started bigint[], OUT ready bigint, OUT priority smallint)
+    OUT ids bigint[], OUT started bigint[], OUT ready bigint, OUT priority smallint, OUT note weir.note)
 LANGUAGE plpgsql AS $$
 DECLARE
+    _freed boolean := q.freed;
+    _limited boolean;
     _tier weir.tier;
     _take record;
 BEGIN
     IF q.due_from IS NOT NULL THEN
         q := weir.promote(q, _now);
     END IF;
+    _limited := q.governed OR q.freed OR q.ready > q.runnable;
+    IF _limited THEN
+        q := weir.open_keys(q, _now);
+        want.count := least(want.count, weir.room(q.limits, q.seats, q.turn, weir.micros(_now)));
+    END IF;
+
     ids := '{}';
     ready := 0;
     priority := 0;
     WHILE ready = 0 AND NOT q.paused AND NOT isempty(q.priorities) LOOP
         _tier := weir.get_tier(q.name, lower(q.priorities));
         IF want.count > 0 THEN
-            _take := weir.take(_tier, want, _lease, _token, _now);
+            _take := weir.take(q, _tier, want, _lease, _token, _now, note);
             q := weir.put_tier(q, _take.tier, _tier.ready);
             _tier := _take.tier;
             want := _take.want;
             ids := ids || _take.ids;
             started := started || _take.started;
+            IF _limited THEN
+                note := _take.note;
+                q := weir.stir_keys(q, _take.stirs, _now);
+                CONTINUE;
+            END IF;
         END IF;
         ready := _tier.ready;
         priority := CASE WHEN ready > 0 THEN _tier.priority ELSE 0 END;
     END LOOP;
     q.ready := q.ready - cardinality(ids);
     q.running := q.running + cardinality(ids);
+
+    IF _limited THEN
+        note.until := weir.throttled_until(q, weir.micros(_now));
+        ready := least(ready, weir.room(q.limits, q.seats, q.turn, weir.micros(_now)));
+        priority := CASE WHEN ready > 0 THEN priority ELSE 0 END;
+        q.freed := _freed AND (ready > 0 OR note.until IS NOT NULL);
+    END IF;
 END $$;
 
 -- Reads the jobs that have just been claimed, in order of id, as an array for each

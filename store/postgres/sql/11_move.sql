@@ -2,7 +2,7 @@
 
 -- Restates the state machine of package store. It leaves no seq on a job that
 -- goes to the back of its lane, and it counts no attempt for a success.
-CREATE OR REPLACE FUNCTION weir.transition(INOUT j weir.job_brief, _step weir.step, _now timestamptz, OUT events weir.event[])
+CREATE OR REPLACE FUNCTION weir.transition(INOUT j weir.job_brief, _step weir.step, _ordered boolean, _now timestamptz, OUT events weir.event[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _verb text := _step.verb;
@@ -20,7 +20,7 @@ BEGIN
     END IF;
 
     CASE _verb
-    WHEN 'fail', 'retry', 'snooze', 'interrupt' THEN
+    WHEN 'fail', 'retry', 'snooze', 'snooze key', 'interrupt' THEN
         _attempt := j.spent + 1;
         j.started_at := _now - _step.ran;
     WHEN 'abandon' THEN
@@ -44,6 +44,7 @@ BEGIN
             j.checkpoint_size := 0;
         END IF;
         IF j.state <> 'scheduled' THEN
+            j.seq := NULL;
             j.spent := 0;
             j.stalls := 0;
             j.error := '';
@@ -62,7 +63,8 @@ BEGIN
 
     _event := CASE _verb
         WHEN 'fail' THEN 'failed' WHEN 'give up' THEN 'failed' WHEN 'cancel' THEN 'cancelled' WHEN 'expire' THEN 'expired'
-        WHEN 'retry' THEN 'retrying' WHEN 'snooze' THEN 'snoozed' WHEN 'revive' THEN 'retried' WHEN 'interrupt' THEN 'interrupted'
+        WHEN 'retry' THEN 'retrying' WHEN 'snooze' THEN 'snoozed' WHEN 'snooze key' THEN 'snoozed'
+        WHEN 'revive' THEN 'retried' WHEN 'interrupt' THEN 'interrupted'
     END;
     IF _event IN ('failed', 'cancelled', 'expired') THEN
         j.state := _event;
@@ -71,10 +73,10 @@ BEGIN
         IF _verb IN ('retry', 'snooze', 'revive') THEN
             j.run_at := greatest(_now, _now + _step.delay);
         END IF;
-        IF _verb IN ('retry', 'snooze', 'revive', 'promote') THEN
+        IF _verb IN ('retry', 'snooze') AND NOT _ordered THEN
             j.seq := NULL;
         END IF;
-        j.state := CASE WHEN j.seq IS NULL AND j.run_at > _now THEN 'scheduled' ELSE 'ready' END;
+        j.state := CASE WHEN _verb IN ('retry', 'snooze') AND j.run_at > _now THEN 'scheduled' ELSE 'ready' END;
         j.started_at := NULL;
     END IF;
     j.booked := j.state;
@@ -116,7 +118,7 @@ DECLARE
 BEGIN
     WITH j AS MATERIALIZED (
         SELECT *, state IN ('scheduled', 'ready') AS waiting,
-               CASE WHEN state = 'ready' THEN coalesce(seq, nextval('weir.number')) END AS place
+               CASE state WHEN 'ready' THEN coalesce(seq, nextval('weir.number')) WHEN 'scheduled' THEN seq END AS place
         FROM unnest(_jobs)
     ), statuses AS (
         INSERT INTO weir.status
@@ -141,10 +143,11 @@ BEGIN
     RETURN weir.tally(_q, _jobs, +1);
 END $$;
 
--- Takes each job its step, in order, and leaves its hold to the caller. A step
--- counts only if _lease holds the job with its token, or both are NULL and nobody
--- holds it. moved has the jobs that stalled or expired.
-CREATE OR REPLACE FUNCTION weir.move(INOUT q weir.queue, _lease bigint, _steps weir.step[], _now timestamptz, OUT moved weir.job_brief[])
+-- Takes each job its step, in order, and leaves its hold and its key to the caller. A
+-- step counts only if _lease holds the job with its token, or both are NULL and
+-- nobody holds it. moved has the jobs that stalled or expired.
+CREATE OR REPLACE FUNCTION weir.move(
+    INOUT q weir.queue, _lease bigint, _steps weir.step[], _now timestamptz, OUT moved weir.job_brief[], OUT stirs weir.stir[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _r record;
@@ -161,7 +164,7 @@ BEGIN
              LATERAL (SELECT ROW(found.*)::weir.job_brief AS j) AS typed
         WHERE found.queue = q.name AND (found.lease, found.token) IS NOT DISTINCT FROM (_lease, s.token)
     LOOP
-        _next := weir.transition(_r.job, _r.step, _now);
+        _next := weir.transition(_r.job, _r.step, q.ordered, _now);
         _before := _before || _r.job;
         _after := _after || _next.j;
         FOREACH _event IN ARRAY _next.events LOOP
@@ -169,6 +172,13 @@ BEGIN
         END LOOP;
         IF (_next.j).stalls > (_r.job).stalls OR (_next.j).state = 'expired' THEN
             moved := moved || _next.j;
+        END IF;
+        IF (_r.job).state = 'scheduled' THEN
+            stirs := stirs || weir.count_job(_r.job, -1);
+        ELSIF (_next.j).state = 'scheduled' THEN
+            stirs := stirs || weir.count_job(_next.j, +1);
+        ELSIF (_r.step).verb = 'snooze key' THEN
+            stirs := stirs || weir.review((_r.job).key, snoozed_until => weir.micros(_now + (_r.step).delay));
         END IF;
     END LOOP;
     IF _before = '{}' THEN
@@ -181,6 +191,16 @@ BEGIN
         DELETE FROM weir.event WHERE ctid = ANY (ARRAY(
             SELECT (SELECT ctid FROM weir.event WHERE id = e.id AND n = e.n - 50) FROM unnest(_events) AS e WHERE e.n > 50));
     END IF;
+END $$;
+
+-- Is weir.move for jobs that nobody holds, and sees to their keys too.
+CREATE OR REPLACE FUNCTION weir.move_free(INOUT q weir.queue, _steps weir.step[], _now timestamptz, OUT moved weir.job_brief[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _move record := weir.move(q, NULL, _steps, _now);
+BEGIN
+    q := weir.stir_keys(_move.q, _move.stirs, _now);
+    moved := _move.moved;
 END $$;
 
 CREATE OR REPLACE FUNCTION weir.step(_verb text, _token bigint, _id bigint) RETURNS weir.step

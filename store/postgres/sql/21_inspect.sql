@@ -56,7 +56,8 @@ FROM (
 CREATE OR REPLACE FUNCTION weir.stats(_format integer, _clock timestamptz)
 RETURNS TABLE (
     name text, scheduled bigint, ready bigint, running bigint, succeeded bigint, failed bigint, cancelled bigint, expired bigint,
-    blocked bigint, oldest_micros bigint, paused boolean, keep bigint, keep_failed bigint, keep_count bigint)
+    blocked bigint, oldest_micros bigint, paused boolean, keep bigint, keep_failed bigint, keep_count bigint,
+    ordered boolean, share_time boolean, limits json, key_limits json, seats bigint, turn bigint)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 #variable_conflict use_column
@@ -70,16 +71,67 @@ BEGIN
            q.ready + coalesce(p.ready, 0) - CASE WHEN q.paused THEN 0 ELSE q.runnable + coalesce(p.runnable, 0) END,
            greatest(0, weir.micros(_now) - weir.micros(least(p.since, (
                SELECT since FROM weir.lane WHERE queue = q.name AND head IS NOT NULL ORDER BY since LIMIT 1)))),
-           q.paused, q.keep, q.keep_failed, q.keep_count
+           q.paused, q.keep, q.keep_failed, q.keep_count,
+           q.ordered, q.share_time, to_json(q.limits), to_json(q.key_limits), q.seats, q.turn
     FROM weir.queue_names AS listed, weir.get_queue(listed.name) AS q, LATERAL (
         SELECT sum(jobs) FILTER (WHERE a.scheduled) AS scheduled,
                sum(jobs) FILTER (WHERE NOT a.scheduled) AS ready,
-               sum(jobs) FILTER (
-                   WHERE NOT a.scheduled AND (SELECT paused FROM weir.key WHERE queue = q.name AND key = a.key) IS NOT TRUE) AS runnable,
+               sum(jobs) FILTER (WHERE NOT a.scheduled AND (SELECT (k).until > 0 FROM weir.find_key(q.name, a.key)) IS NOT TRUE) AS runnable,
                min(run_at) FILTER (WHERE NOT a.scheduled) AS since
         FROM weir.arrivals(q.name, q.seen_below, q.unseen) AS a
     ) AS p
     ORDER BY q.name;
+END $$;
+
+-- Describes a queue's keys, or only one. A row has a key's record or, after those, some
+-- of its jobs: when the first fell due, or the lowest id. The first row has only the time.
+CREATE OR REPLACE FUNCTION weir.census(_format integer, _clock timestamptz, _name text, _only text)
+RETURNS TABLE (now timestamptz, key text, record json, state text, jobs bigint, since timestamptz, id bigint)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _now timestamptz := coalesce(_clock, clock_timestamp());
+    _q weir.queue := weir.get_queue(_name);
+BEGIN
+    RETURN QUERY SELECT _now, '', NULL::json, '', 0::bigint, _now, 0::bigint;
+    RETURN QUERY
+    SELECT _now, key, to_json(k), '', 0::bigint, _now, 0::bigint FROM weir.key AS k WHERE queue = _name AND (_only IS NULL OR key = _only);
+    RETURN QUERY
+    SELECT _now, key, NULL::json, state, jobs, since, id
+    FROM (
+        SELECT key, 'ready' AS state, ready AS jobs, since, 0::bigint AS id FROM weir.lane WHERE queue = _name AND ready > 0
+        UNION ALL
+        SELECT key COLLATE "C", CASE WHEN scheduled THEN 'scheduled' ELSE 'ready' END, jobs, run_at, 0
+        FROM weir.arrivals(_name, _q.seen_below, _q.unseen)
+        UNION ALL
+        SELECT key COLLATE "C", 'running', count(*), _now, min(id) FROM weir.held_jobs(_name) GROUP BY 1
+    ) AS parts
+    WHERE _only IS NULL OR key = _only;
+END $$;
+
+-- Says where a job stands in its lane and tier. It returns no row if it is in none.
+CREATE OR REPLACE FUNCTION weir.standing(_format integer, _id bigint)
+RETURNS TABLE (before bigint, urgent bigint, ready bigint, weight bigint, until bigint, tier_ready bigint, tier_weight bigint)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+#variable_conflict use_column
+DECLARE
+    _checked boolean := weir.check_format(_format);
+    _j weir.job_brief := (SELECT j FROM weir.load(ARRAY[_id]) AS j);
+BEGIN
+    RETURN QUERY
+    SELECT array_position(run.ids, _id) - 1 + (
+               SELECT coalesce(sum(cardinality(ids)), 0) FROM weir.ready
+               WHERE queue = _j.queue AND priority = _j.priority AND key = _j.key AND seq >= (lane).head AND seq < run.seq),
+           (SELECT coalesce(sum(ready), 0)::bigint FROM weir.tier WHERE queue = _j.queue AND priority < _j.priority),
+           (lane).ready, (lane).weight, (lane).until, t.ready, t.weight
+    FROM weir.lanes_of(_j.queue, _j.key), weir.get_tier(_j.queue, _j.priority) AS t, LATERAL (
+        SELECT seq, ids FROM weir.ready
+        WHERE queue = _j.queue AND priority = _j.priority AND key = _j.key AND seq <= _j.seq AND _id = ANY (ids)
+        ORDER BY seq DESC
+        LIMIT 1
+    ) AS run
+    WHERE _j.state = 'ready' AND (lane).priority = _j.priority;
 END $$;
 
 CREATE OR REPLACE FUNCTION weir.workers(_format integer, _clock timestamptz)

@@ -65,7 +65,7 @@ BEGIN
         CALL weir.start_afresh();
         _old := weir.lock_queue(_found.queue);
         _q := weir.absorb_all(_old, _now);
-        _r := weir.move(_q, NULL, ARRAY(
+        _r := weir.move_free(_q, ARRAY(
             SELECT weir.step('expire', NULL, id) FROM weir.load(_found.ids)
             WHERE booked IN ('scheduled', 'ready') AND expires_at <= _now), _now);
         UPDATE weir.status SET expiring = false WHERE id = ANY (_found.ids) AND expiring IS NOT FALSE;
@@ -74,6 +74,24 @@ BEGIN
         more := more OR _found.total = 1000;
     END LOOP;
     expired := ARRAY(SELECT j FROM unnest(expired) AS j ORDER BY expires_at, id);
+END $$;
+
+CREATE OR REPLACE PROCEDURE weir.sweep_keys(_now timestamptz, INOUT more boolean, INOUT notices text[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    _found record;
+    _old weir.queue;
+BEGIN
+    FOR _found IN
+        SELECT queue, array_agg(weir.review(key)) AS stirs, sum(count(*)) OVER () AS total
+        FROM (SELECT queue, key FROM weir.key WHERE review_at > 0 AND review_at <= weir.micros(_now) ORDER BY review_at LIMIT 1000) AS due
+        GROUP BY queue
+    LOOP
+        CALL weir.start_afresh();
+        _old := weir.lock_queue(_found.queue);
+        notices := notices || weir.put_queue(_old, weir.stir_keys(weir.absorb(_old, _now), _found.stirs, _now));
+        more := more OR _found.total = 1000;
+    END LOOP;
 END $$;
 
 -- For each final state of a queue: how many of its oldest jobs must go, and the
@@ -161,7 +179,7 @@ BEGIN
         SELECT queue, priority, array_agg(tid) AS tids, sum(count(*)) OVER () AS total
         FROM (
             SELECT queue, priority, ctid AS tid FROM weir.lane
-            WHERE ready = 0 AND since <= _cutoff AND pass <= (weir.get_tier(queue, priority)).level
+            WHERE ready = 0 AND lent = 0 AND since <= _cutoff AND pass <= (weir.get_tier(queue, priority)).level
             ORDER BY since
             LIMIT 4096
         ) AS spent
@@ -181,7 +199,8 @@ CREATE OR REPLACE FUNCTION weir.is_spent(_q weir.queue) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (_q.scheduled, _q.ready, _q.running, _q.succeeded, _q.failed, _q.cancelled, _q.expired) = (0, 0, 0, 0, 0, 0, 0)
-       AND (_q.stopping, _q.keep, _q.keep_failed, _q.keep_count, _q.paused) = (0, 0, 0, 0, false)
+       AND (_q.stopping, _q.keep, _q.keep_failed, _q.keep_count, _q.paused, _q.ordered, _q.share_time) = (0, 0, 0, 0, false, false, false)
+       AND _q.limits IS NULL AND _q.key_limits IS NULL
        AND NOT EXISTS (SELECT FROM weir.key WHERE queue = _q.name);
 END $$;
 
@@ -224,6 +243,8 @@ BEGIN
     CALL weir.sweep_leases(_now, more, notices, _stalled);
     CALL weir.start_afresh();
     CALL weir.sweep_expired(_now, more, notices, _expired);
+    CALL weir.start_afresh();
+    CALL weir.sweep_keys(_now, more, notices);
     CALL weir.start_afresh();
     CALL weir.sweep_finished(_now, _defaults, more);
     CALL weir.start_afresh();

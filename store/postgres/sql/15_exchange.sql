@@ -41,8 +41,8 @@ END $$;
 --
 -- reply has the time, the ids claimed in order and those of them that are started,
 -- and for each want: how many it got, the ready jobs left and their priority, the
--- jobs running, and when the next is due. It is NULL if the lease is lost.
--- holds is NULL unless there is a gap.
+-- jobs running, and when the next is due. Then come the notes of those that have one.
+-- It is NULL if the lease is lost. holds is NULL unless there is a gap.
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz, _lease bigint, _number bigint, _heard bigint, _ttl bigint, _close boolean,
     _worker text, _worker_queues text[], _concurrency integer,
@@ -68,6 +68,8 @@ DECLARE
     _priority smallint[];
     _running bigint[];
     _due timestamptz[];
+    _notes weir.note[];
+    _note weir.note;
 BEGIN
     CALL weir.start_afresh();
     notices := '{}';
@@ -88,13 +90,13 @@ BEGIN
     FOR _i IN 1..cardinality(_names) LOOP
         _old := weir.get_queue(_names[_i]);
         _q := _old;
-        IF _verbs = '{succeed}' AND _queues[1] = _q.name AND _previous <= _heard THEN
+        IF _verbs = '{succeed}' AND _queues[1] = _q.name AND _previous <= _heard AND _q.seats = 0 THEN
             _q := weir.succeed_at_once(_q, _lease, _tokens[1], _first_ids[1], _last_ids[1], _rans[1], _data[1], _now);
         END IF;
         _has_news := (_q.name = ANY (_queues)) IS TRUE AND _q.succeeded = _old.succeeded;
 
         _handed := NULL;
-        IF _q.runnable = 0 AND _slots[_i] > 0 AND _room > 0 AND NOT _has_news AND _previous <= _heard THEN
+        IF _q.ready + _q.seats = 0 AND NOT _q.governed AND _slots[_i] > 0 AND _room > 0 AND NOT _has_news AND _previous <= _heard THEN
             _r := weir.hand_over(_q, _lease, _number, _now);
             _q := _r.q;
             _handed := _r.ids;
@@ -118,12 +120,17 @@ BEGIN
             _claimed[_i] := cardinality(_handed || _r.ids);
             _ready[_i] := _r.ready;
             _priority[_i] := _r.priority;
-            _running[_i] := _q.running;
+            _running[_i] := greatest(_q.running, _q.seats);
             _due[_i] := _q.due_from;
+            IF NOT _r.note IS NULL THEN
+                _note := _r.note;
+                _note.want := _i;
+                _notes := _notes || _note;
+            END IF;
         END IF;
         notices := notices || weir.put_queue(_old, _q);
     END LOOP;
-    reply := ROW(_now, _ids, _started, _claimed, _ready, _priority, _running, _due);
+    reply := ROW(_now, _ids, _started, _claimed, _ready, _priority, _running, _due, to_json(_notes));
 
     IF _close THEN
         IF _ids <> '{}' THEN -- they are about to be taken back

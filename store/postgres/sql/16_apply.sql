@@ -1,4 +1,4 @@
--- What operators do to jobs, queues and keys.
+-- What operators do to jobs.
 
 -- Books the successes that handlers have committed, and their workers have yet to report.
 CREATE OR REPLACE FUNCTION weir.adopt(_q weir.queue, _ids bigint[], _now timestamptz) RETURNS weir.queue
@@ -29,9 +29,9 @@ BEGIN
         _q := weir.lift(_q, _jobs, _now);
         _q.ended := _q.ended + 1;
         PERFORM weir.erase(ARRAY(SELECT id FROM unnest(_jobs)));
-        RETURN _q;
+        RETURN weir.stir_keys(_q, (SELECT array_agg(weir.count_job(j, -1)) FROM unnest(_jobs) AS j WHERE state = 'scheduled'), _now);
     END IF;
-    _q := (weir.move(_q, NULL, ARRAY(SELECT weir.step(_verb, NULL, id) FROM unnest(_jobs)), _now)).q;
+    _q := (weir.move_free(_q, ARRAY(SELECT weir.step(_verb, NULL, id) FROM unnest(_jobs)), _now)).q;
     DELETE FROM weir.report WHERE id = ANY (_succeeded);
     DELETE FROM weir.completion WHERE id = ANY (_succeeded);
     RETURN _q;
@@ -71,60 +71,5 @@ BEGIN
         END IF;
         notices := notices || weir.put_queue(_old, _q);
     END LOOP;
-    CALL weir.finish(notices, NULL, true);
-END $$;
-
--- In these two, NULL or 0 changes nothing.
-
-CREATE OR REPLACE PROCEDURE weir.configure_queue(
-    _format integer, _name text, _paused boolean, _keep bigint, _keep_failed bigint, _keep_count bigint, INOUT notices text[])
-LANGUAGE plpgsql AS $$
-DECLARE
-    _checked boolean := weir.check_format(_format);
-    _old weir.queue;
-    _q weir.queue;
-BEGIN
-    CALL weir.start_afresh();
-    _old := weir.lock_queue(_name);
-    _q := _old;
-    _q.paused := coalesce(_paused, _q.paused);
-    _q.keep := coalesce(nullif(_keep, 0), _q.keep);
-    _q.keep_failed := coalesce(nullif(_keep_failed, 0), _q.keep_failed);
-    _q.keep_count := coalesce(nullif(_keep_count, 0), _q.keep_count);
-    _q.work := _q.work + 1;
-    notices := weir.put_queue(_old, _q);
-    CALL weir.finish(notices, NULL, true);
-END $$;
-
-CREATE OR REPLACE PROCEDURE weir.configure_key(
-    _format integer, _clock timestamptz, _name text, _key text, _paused boolean, _weight bigint, INOUT notices text[])
-LANGUAGE plpgsql AS $$
-DECLARE
-    _checked boolean := weir.check_format(_format);
-    _now timestamptz := coalesce(_clock, clock_timestamp());
-    _old weir.queue;
-    _q weir.queue;
-    _was weir.key;
-    _found record;
-    _tier weir.tier;
-    _r record;
-BEGIN
-    CALL weir.start_afresh();
-    _old := weir.lock_queue(_name);
-    _q := weir.absorb(_old, _now);
-    DELETE FROM weir.key WHERE queue = _name AND key = _key RETURNING * INTO _was;
-    _paused := coalesce(_paused, _was.paused, false);
-    _weight := coalesce(nullif(_weight, 0), _was.weight, 1000000);
-    INSERT INTO weir.key SELECT _name, _key, _weight, _paused WHERE _paused OR _weight <> 1000000;
-
-    FOR _found IN SELECT ctid AS tid, l AS lane FROM weir.lane AS l WHERE queue = _name AND key = _key LOOP
-        _tier := weir.get_tier(_name, (_found.lane).priority);
-        _r := weir.weigh_lane(_tier, _found.lane, _weight);
-        _r := weir.change_lane(_r.tier, _r.lane, (_r.lane).ready, _paused);
-        PERFORM weir.put_lanes(ARRAY[_found.tid], ARRAY[_r.lane], _now);
-        _q := weir.put_tier(_q, _r.tier, _tier.ready);
-    END LOOP;
-    _q.work := _q.work + 1;
-    notices := weir.put_queue(_old, _q);
     CALL weir.finish(notices, NULL, true);
 END $$;

@@ -19,6 +19,14 @@ BEGIN
     RAISE 'invalid %: %', _field, _reason USING ERRCODE = 'invalid_parameter_value', COLUMN = _field;
 END $$;
 
+CREATE OR REPLACE FUNCTION weir.refuse_overflow(_o json) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    RAISE 'too many pending jobs, try again later: %queue % has % waiting, and its limit is %',
+        coalesce('key ' || to_json(_o ->> 'key') || ' of ', ''), _o -> 'queue', _o -> 'waiting', _o -> 'limit'
+        USING ERRCODE = 'configuration_limit_exceeded';
+END $$;
+
 CREATE OR REPLACE FUNCTION weir.check_key(_field text, _key text) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -123,6 +131,11 @@ CREATE OR REPLACE FUNCTION weir.enqueue_many(
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL) RETURNS bigint[]
 LANGUAGE plpgsql AS $$
+DECLARE
+    _checked bytea[];
+    _kinds text[];
+    _queues text[];
+    _keys text[];
 BEGIN
     IF coalesce(cardinality(payloads), 0) = 0 THEN
         RETURN '{}';
@@ -135,10 +148,13 @@ BEGIN
     ELSIF run_at > clock_timestamp() + interval '876000 hours' THEN
         PERFORM weir.refuse('time', format('%s is more than 100 years away', run_at));
     END IF;
+    _checked := weir.check_payloads(payloads::text[]);
+    _kinds := ARRAY[weir.check_name('kind', kind)];
+    _queues := ARRAY[weir.check_name('queue', coalesce(queue, kind))];
+    _keys := ARRAY(SELECT weir.check_key('key', k) FROM unnest(coalesce(keys, ARRAY[key])) AS k);
+    PERFORM weir.refuse_overflow(weir.refusals(_queues, _keys, cardinality(_checked)) -> 0);
     RETURN weir.add_jobs(
-        weir.format(), NULL, weir.check_payloads(payloads::text[]),
-        ARRAY[weir.check_name('kind', kind)], ARRAY[weir.check_name('queue', coalesce(queue, kind))],
-        ARRAY(SELECT weir.check_key('key', k) FROM unnest(coalesce(keys, ARRAY[key])) AS k),
+        weir.format(), NULL, _checked, _kinds, _queues, _keys,
         ARRAY[weir.check_range('priority', coalesce(priority, 0), -32768, 32767)::smallint],
         ARRAY[weir.check_range('attempts', coalesce(attempts, 25), 1, 1000000)],
         ARRAY[weir.check_range('max stalls', coalesce(max_stalls, 3), 0, 1000000)],

@@ -88,7 +88,7 @@ BEGIN
     _q.running := _q.running - _n;
     _q.succeeded := _q.succeeded + _n;
     _q.ended := _q.ended + _n;
-    RETURN _q;
+    RETURN CASE WHEN _q.seats = 0 THEN _q ELSE weir.stir_keys(_q, weir.free_seats(_parts), _now) END;
 END $$;
 
 -- Ends holds in any other way, one job to a step. moved is as for weir.move.
@@ -98,7 +98,7 @@ DECLARE
     _move record := weir.move(q, _lease, _steps, _now);
     _parts weir.held[] := weir.let_go(_lease, q.name, _steps);
 BEGIN
-    q := _move.q;
+    q := weir.stir_keys(_move.q, _move.stirs || CASE WHEN q.seats > 0 THEN weir.free_seats(_parts) END, _now);
     moved := _move.moved;
     IF q.stopping > 0 THEN
         q := (weir.end_stops(q, _lease, _parts)).q;

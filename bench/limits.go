@@ -1,0 +1,196 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/bench"
+)
+
+// tenant is a key with a backlog that outlasts its trial.
+type tenant struct {
+	key       string
+	settings  weir.KeySettings
+	job       time.Duration
+	perSecond int // jobs to add, for each second of the trial
+}
+
+// trace is what the handlers of some processes did in a span of time.
+type trace struct {
+	spans    []span
+	from, to time.Time
+}
+
+// observe runs three processes, with the rig's slots between them, for its size in seconds.
+func (r *rig) observe(ctx context.Context, settings weir.QueueSettings, tenants ...tenant) (t trace, err error) {
+	q := r.queue.(weirQueue)
+	err = errors.Join(q.SetPaused(ctx, true), q.Set(ctx, settings))
+	for _, each := range tenants {
+		job := bench.Job{Key: each.key, Sleep: each.job, Trace: true}
+		err = errors.Join(err, q.SetKey(ctx, each.key, each.settings), q.Add(ctx, slices.Repeat([]bench.Job{job}, each.perSecond*(r.size+1))...))
+	}
+	if err = errors.Join(err, r.store.settle()); err != nil {
+		return t, err
+	}
+	err = r.withFleet(ctx, []int{(r.slots + 2) / 3, (r.slots + 1) / 3, r.slots / 3}, nil, func(all []worker) error {
+		err := q.SetPaused(ctx, false)
+		t.from = time.Now()
+		time.Sleep(time.Duration(r.size) * time.Second)
+		t.to = time.Now()
+		for _, w := range all {
+			s, statusErr := w()
+			t.spans, err = append(t.spans, s.Spans...), errors.Join(err, statusErr)
+		}
+		return errors.Join(err, q.SetPaused(ctx, true))
+	})
+	t.spans = slices.DeleteFunc(t.spans, func(s span) bool { return s.Start.After(t.to) })
+	for i, s := range t.spans {
+		if s.End.IsZero() || s.End.After(t.to) {
+			t.spans[i].End = t.to
+		}
+	}
+	slices.SortFunc(t.spans, func(a, b span) int { return a.Start.Compare(b.Start) })
+	return t, err
+}
+
+func (t trace) of(key string) trace {
+	t.spans = slices.DeleteFunc(slices.Clone(t.spans), func(s span) bool { return s.Key != key })
+	return t
+}
+
+func (t trace) seconds() float64 { return t.to.Sub(t.from).Seconds() }
+
+// meanRunning is how many handlers ran at once, on average.
+func (t trace) meanRunning() (n float64) {
+	for _, s := range t.spans {
+		n += s.End.Sub(s.Start).Seconds() / t.seconds()
+	}
+	return n
+}
+
+func (t trace) mostRunning() (most int) {
+	var ends []time.Time
+	for _, s := range t.spans {
+		ends = append(slices.DeleteFunc(ends, func(end time.Time) bool { return !end.After(s.Start) }), s.End)
+		most = max(most, len(ends))
+	}
+	return most
+}
+
+func (t trace) mostInASecond() (most int) {
+	from := 0
+	for i, s := range t.spans {
+		for s.Start.Sub(t.spans[from].Start) >= time.Second {
+			from++
+		}
+		most = max(most, i-from+1)
+	}
+	return most
+}
+
+// bound is a limit on one key or, with none, on the queue.
+type bound struct {
+	key                    string
+	concurrency, perSecond int
+}
+
+func (b bound) String() string {
+	if b.concurrency > 0 {
+		return fmt.Sprint("concurrency ", b.concurrency)
+	}
+	return fmt.Sprintf("rate %d/s", b.perSecond)
+}
+
+func (b bound) peak() metric    { return metric(b.String() + " peak") }
+func (b bound) average() metric { return metric(b.String() + " average") }
+
+// limits measures the use of limits, in percent. Jobs take 100 ms under a concurrency
+// and 5 ms under a rate. A flood is a key under no limit, whose jobs take 5 ms.
+func limits(flood bool, bounds ...bound) measure {
+	return func(ctx context.Context, r *rig) (figures, error) {
+		var settings weir.QueueSettings
+		var tenants []tenant
+		for _, b := range bounds {
+			each := tenant{key: b.key, job: 5 * time.Millisecond, perSecond: cmp.Or(b.perSecond, 10*b.concurrency)}
+			if b.concurrency > 0 {
+				each.job = 100 * time.Millisecond
+			}
+			if rate := (weir.Rate{Count: b.perSecond}); b.key == "" {
+				settings.Concurrency, settings.Rate = b.concurrency, rate
+			} else {
+				each.settings = weir.KeySettings{Concurrency: b.concurrency, Rate: rate}
+			}
+			tenants = append(tenants, each)
+		}
+		if flood {
+			tenants = append(tenants, tenant{key: "flood", job: 5 * time.Millisecond, perSecond: 200 * r.slots})
+		}
+
+		all, err := r.observe(ctx, settings, tenants...)
+		f := figures{}
+		for _, b := range bounds {
+			if t := all.of(b.key); b.concurrency > 0 {
+				f[b.peak()], f[b.average()] = 100*float64(t.mostRunning())/float64(b.concurrency), 100*t.meanRunning()/float64(b.concurrency)
+			} else {
+				f[b.peak()], f[b.average()] = 100*float64(t.mostInASecond())/float64(b.perSecond), 100*float64(len(t.spans))/t.seconds()/float64(b.perSecond)
+			}
+		}
+		return f, err
+	}
+}
+
+func limitRows(l lineup) (rows []row) {
+	add := func(name string, flood bool, bounds ...bound) {
+		t := l.ours(trial{name: name, measure: limits(flood, bounds...), size: 10, unit: "second", slots: 30})
+		for _, b := range bounds {
+			rows = append(rows,
+				row{title: fmt.Sprintf("%s, %v, peak", name, b), unit: percent, ours: series{t, b.peak()}, target: between(0, 100)},
+				row{title: fmt.Sprintf("%s, %v, average", name, b), unit: percent, ours: series{t, b.average()}, target: between(95, 100)})
+		}
+	}
+	keys := []bound{{key: "a", concurrency: 5}, {key: "b", perSecond: 10}, {key: "c", perSecond: 100}}
+	add("Key limits", false, keys...)
+	add("Key limits beside a flood", true, keys...)
+	add("Queue limit", false, bound{concurrency: 10})
+	add("Queue limit", false, bound{perSecond: 500})
+	return rows
+}
+
+const quickShare metric = "quick key's share"
+
+// timeShare measures the share of the handlers' time that a key with quick jobs gets.
+func timeShare(weight float64) measure {
+	return func(ctx context.Context, r *rig) (figures, error) {
+		t, err := r.observe(ctx, weir.QueueSettings{Share: weir.ShareTime},
+			tenant{key: "slow", job: 5 * time.Second, perSecond: r.slots},
+			tenant{key: "quick", job: 50 * time.Millisecond, perSecond: 20 * r.slots, settings: weir.KeySettings{Weight: weight}})
+		return figures{quickShare: 100 * t.of("quick").meanRunning() / t.meanRunning()}, err
+	}
+}
+
+func timeShareRows(l lineup) []row {
+	of := func(weight float64, want target) row {
+		t := l.ours(trial{name: fmt.Sprint("Share of time, 50 ms jobs at weight ", weight), measure: timeShare(weight), size: 60, unit: "second", slots: 20})
+		return row{title: t.name, unit: percent, ours: series{t, quickShare}, target: want}
+	}
+	return []row{of(1, between(45, 55)), of(3, between(70, 80))}
+}
+
+// limitedRows measure what it costs that a job under a limit is claimed only into a free slot.
+func limitedRows(l lineup) (rows []row) {
+	of := func(name string, settings weir.QueueSettings) row {
+		drainUnder := func(ctx context.Context, r *rig) (figures, error) {
+			if err := r.queue.(weirQueue).Set(ctx, settings); err != nil {
+				return nil, err
+			}
+			return drain(1000, false)(ctx, r)
+		}
+		return rateRow(l.ours(trial{name: "Drain, 1,000 keys, " + name, measure: drainUnder, size: 20_000, slots: 100}), nil)
+	}
+	return []row{of("ordered", weir.QueueSettings{Ordered: new(true)}), of("sharing time", weir.QueueSettings{Share: weir.ShareTime})}
+}

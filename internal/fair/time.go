@@ -1,0 +1,66 @@
+package fair
+
+// A tier that divides worker time charges each lane for as long as its jobs run.
+// That alone would swing: a lane that is slightly behind would take every free
+// slot, and keep them for the length of its jobs. So a job also pays a deposit,
+// of one step, which it gets back at its end. Lanes that have used the same time
+// then hold slots in proportion to their weights, and one that has used more holds
+// fewer until that is made up.
+
+const (
+	// perMicro is the virtual time that a microsecond costs at weight 1. It makes
+	// a deposit worth about 5.5 s, several times as long as a charge can be late.
+	perMicro = 5
+	// Tier.Used is about this many jobs' worth, and counts none for more than a deposit.
+	usedJobs = 64
+	maxUsed  = usedJobs * unit / perMicro
+	// maxDebt keeps a pass exact in a float64.
+	maxDebt = 1 << 50
+)
+
+// cost is the virtual time that so many microseconds of worker time take.
+func (w Weight) cost(micros float64) int64 {
+	return int64(min(micros*float64(perMicro*One)/float64(w), maxDebt))
+}
+
+func (l *Lane) deposits() int64 { return int64(l.Lent) * l.Weight.stride() }
+
+// base is the lane's pass without its deposits. The level is measured against that.
+func (l *Lane) base() int64 { return l.Pass - l.deposits() }
+
+// Lend is [Tier.Serve] for a tier that divides time. The level moves for the same
+// reasons as there, with the time of a usual job in place of a step.
+func (t *Tier) Lend(l *Lane, now int64) {
+	usual, base := t.Used/usedJobs, l.base()
+	t.Used -= usual
+	t.Level = max(t.Level, base, min(t.Level+t.Weight.cost(float64(usual)), base+l.Weight.cost(float64(usual))))
+
+	l.Pass += l.Weight.stride()
+	l.Lent++
+	l.Charged += (now - l.Charged) / int64(l.Lent)
+	t.Top = max(t.Top, l.Pass)
+	t.change(l, l.Ready-1, l.Until)
+}
+
+// Charge makes l pay for the time that its lent jobs have run since it last did.
+// ended is how many of them have now ended.
+func (t *Tier) Charge(l *Lane, ended int, now int64) {
+	if l.Lent == 0 {
+		return
+	}
+	used := float64(l.Lent) * float64(max(0, now-l.Charged))
+	base := min(l.base()+l.Weight.cost(used), t.Level+maxDebt)
+	l.Lent, l.Charged = l.Lent-ended, now
+	l.Pass = base + l.deposits()
+	t.Top, t.Used = max(t.Top, l.Pass), int64(min(float64(t.Used)+used, maxUsed))
+	t.change(l, l.Ready, l.Until)
+}
+
+// Follow moves the level up to next, the least runnable lane, if that has jobs
+// running. Otherwise long jobs in every slot would hold the level still, and a
+// newcomer would be owed all the time that passed before it came.
+func (t *Tier) Follow(next *Lane) {
+	if next.Lent > 0 {
+		t.Level = max(t.Level, next.base())
+	}
+}

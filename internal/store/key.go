@@ -1,0 +1,109 @@
+package store
+
+import "github.com/weir/weir/internal/fair"
+
+// Key is all that a store keeps about a key of a queue, beside its lanes. Times
+// are Unix microseconds, and 0 is never.
+type Key struct {
+	KeySettings
+	Meter
+
+	Scheduled    int
+	Retrying     int   // scheduled jobs that keep their places
+	RetryID      int64 // the latest of those
+	SnoozedUntil int64
+
+	// Review sets these two.
+	Until    int64 // that of all its lanes
+	ReviewAt int64 // when a sweep is to review it
+}
+
+// BlankKey is not stored, so that nothing stays behind for a key that is gone.
+var BlankKey = Key{KeySettings: KeySettings{Weight: fair.One}}
+
+// chargeEvery is how soon a sweep charges again for a key's running jobs, in microseconds.
+const chargeEvery = 500_000
+
+// Configure changes the key's settings. It then needs a review.
+func (k *Key) Configure(c KeyChange) {
+	if c.Weight != 0 {
+		k.Weight = c.Weight
+	}
+	if c.Paused != nil {
+		if k.Paused = *c.Paused; !k.Paused {
+			k.SnoozedUntil = 0
+		}
+	}
+	k.Limits = k.Limits.With(c.Limits)
+}
+
+// Count counts a job that becomes scheduled or, with a sign of -1, ceases to be.
+// It reports whether the key then needs a review.
+func (k *Key) Count(id, seq int64, sign int) (review bool) {
+	if k.Scheduled += sign; seq == 0 {
+		return false
+	}
+	if k.Retrying += sign; sign > 0 {
+		k.RetryID = max(k.RetryID, id)
+	} else if k.RetryID == id {
+		k.RetryID = 0
+	}
+	return true
+}
+
+// Snooze blocks the key for as long as an outcome asks. It then needs a review.
+func (k *Key) Snooze(o *Outcome, now int64) {
+	k.SnoozedUntil = max(k.SnoozedUntil, now+o.Delay.Microseconds())
+}
+
+// Allowance is the key's room in a deal: see [fair.Terms]. It is 0 if a stricter
+// default has yet to reach the key, which then needs a review.
+func (k *Key) Allowance(q *QueueSettings, now int64) int {
+	if !q.TakesSeats(&k.KeySettings) {
+		return fair.Unlimited
+	}
+	return k.Room(q.LimitsOf(&k.KeySettings), now)
+}
+
+// Review works out whether the key is blocked. Then each of its lanes must be given
+// to [Key.Govern]. Keys that are reviewed together go in order of name.
+func (k *Key) Review(q *QueueSettings, now int64) {
+	limits, busy := q.LimitsOf(&k.KeySettings), k.Seats
+	if q.Ordered {
+		busy += k.Retrying
+	}
+	k.Adjust(limits.Rate, now)
+	if k.SnoozedUntil <= now {
+		k.SnoozedUntil = 0
+	}
+
+	k.Until = max(k.SnoozedUntil, k.Opens(limits.Rate, now))
+	if k.Paused {
+		k.Until = fair.Paused
+	} else if limits.Concurrency > 0 && busy >= limits.Concurrency {
+		k.Until = fair.Full
+	}
+	switch {
+	case q.ShareTime && k.Seats > 0:
+		k.ReviewAt = now + chargeEvery
+	case k.Turn != 0:
+		k.ReviewAt = max(k.SnoozedUntil, k.Turn+lull)
+	default:
+		k.ReviewAt = k.SnoozedUntil
+	}
+}
+
+// Govern brings one of the key's lanes up to date. ended is how many of the lane's
+// lent jobs have given up their seats since the last time.
+func (k *Key) Govern(t *fair.Tier, l *fair.Lane, ended int, now int64) {
+	t.Charge(l, ended, now)
+	t.Weigh(l, k.Weight)
+	t.Block(l, k.Until)
+}
+
+// Seat is the record of one hold that counts against limits.
+type Seat struct {
+	Key      string
+	Priority int16
+	Lent     bool // its lane pays for its time
+}

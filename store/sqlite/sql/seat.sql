@@ -1,0 +1,13 @@
+-- name: put_seat
+INSERT INTO weir_seat VALUES (:id, :queue, :key, :priority, :lent);
+
+-- name: free_seats
+DELETE FROM weir_seat AS s
+WHERE id {ids} AND NOT EXISTS (SELECT 1 FROM weir_held WHERE id = s.id)
+RETURNING queue, key, priority, lent;
+
+-- name: unseated_holds
+SELECT h.id, j.key, j.priority
+FROM weir_held AS h
+CROSS JOIN weir_job AS j ON j.id = h.id
+WHERE h.queue = :queue AND NOT EXISTS (SELECT 1 FROM weir_seat WHERE id = h.id);
