@@ -107,3 +107,20 @@ func TestBatchEndsWithItsLastCaller(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyCallersWithNoRoomAreTurnedAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, callers := lineUp(t, 5)
+		g.let(nil)
+		g.let(store.FullError{{Queue: "k", Limit: 10, Waiting: 8, Adding: 4}})
+		g.let(nil)
+		if !slices.Equal(g.batches, []int{1, 4, 2}) || callers[1].id != 101 || callers[2].id != 102 {
+			t.Errorf("batches are %v, and those with room got %+v and %+v", g.batches, callers[1], callers[2])
+		}
+		for _, c := range callers[3:] {
+			if full, _ := errors.AsType[*BacklogError](c.err); full == nil || *full != (BacklogError{Queue: "k", Limit: 10, Waiting: 10, Adding: 1}) {
+				t.Errorf("one with no room got %v", c.err)
+			}
+		}
+	})
+}

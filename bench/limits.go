@@ -93,33 +93,31 @@ func (t trace) mostInASecond() (most int) {
 	return most
 }
 
-// bound is a limit on one key or, with none, on the queue.
+// bound is a limit on one key or, with none, on the queue. A rate has a burst of 1.
 type bound struct {
 	key                    string
 	concurrency, perSecond int
+	job                    time.Duration
 }
 
 func (b bound) String() string {
 	if b.concurrency > 0 {
-		return fmt.Sprint("concurrency ", b.concurrency)
+		return fmt.Sprintf("concurrency %d, %v jobs", b.concurrency, b.job)
 	}
 	return fmt.Sprintf("rate %d/s", b.perSecond)
 }
 
-func (b bound) peak() metric    { return metric(b.String() + " peak") }
-func (b bound) average() metric { return metric(b.String() + " average") }
+func (b bound) peak() metric { return metric(b.String() + " peak") }
+func (b bound) used() metric { return metric(b.String() + " used") }
 
-// limits measures the use of limits, in percent. Jobs take 100 ms under a concurrency
-// and 5 ms under a rate. A flood is a key under no limit, whose jobs take 5 ms.
+// limits measures the peaks under some limits, and how much of each was used. A flood
+// is a key under no limit, whose jobs take 5 ms.
 func limits(flood bool, bounds ...bound) measure {
 	return func(ctx context.Context, r *rig) (figures, error) {
 		var settings weir.QueueSettings
 		var tenants []tenant
 		for _, b := range bounds {
-			each := tenant{key: b.key, job: 5 * time.Millisecond, perSecond: cmp.Or(b.perSecond, 10*b.concurrency)}
-			if b.concurrency > 0 {
-				each.job = 100 * time.Millisecond
-			}
+			each := tenant{key: b.key, job: b.job, perSecond: cmp.Or(b.perSecond, b.concurrency*int(time.Second/b.job))}
 			if rate := (weir.Rate{Count: b.perSecond}); b.key == "" {
 				settings.Concurrency, settings.Rate = b.concurrency, rate
 			} else {
@@ -135,9 +133,9 @@ func limits(flood bool, bounds ...bound) measure {
 		f := figures{}
 		for _, b := range bounds {
 			if t := all.of(b.key); b.concurrency > 0 {
-				f[b.peak()], f[b.average()] = 100*float64(t.mostRunning())/float64(b.concurrency), 100*t.meanRunning()/float64(b.concurrency)
+				f[b.peak()], f[b.used()] = float64(t.mostRunning()), 100*t.meanRunning()/float64(b.concurrency)
 			} else {
-				f[b.peak()], f[b.average()] = 100*float64(t.mostInASecond())/float64(b.perSecond), 100*float64(len(t.spans))/t.seconds()/float64(b.perSecond)
+				f[b.peak()], f[b.used()] = float64(t.mostInASecond()), 100*float64(len(t.spans))/t.seconds()/float64(b.perSecond)
 			}
 		}
 		return f, err
@@ -148,16 +146,22 @@ func limitRows(l lineup) (rows []row) {
 	add := func(name string, flood bool, bounds ...bound) {
 		t := l.ours(trial{name: name, measure: limits(flood, bounds...), size: 10, unit: "second", slots: 30})
 		for _, b := range bounds {
-			rows = append(rows,
-				row{title: fmt.Sprintf("%s, %v, peak", name, b), unit: percent, ours: series{t, b.peak()}, target: between(0, 100)},
-				row{title: fmt.Sprintf("%s, %v, average", name, b), unit: percent, ours: series{t, b.average()}, target: between(95, 100)})
+			peak := row{title: fmt.Sprintf("%s, %v, peak", name, b), unit: unit{name: "at once"}, ours: series{t, b.peak()}, target: between(1, float64(b.concurrency))}
+			if b.perSecond > 0 {
+				peak.unit, peak.target = unit{name: "in a second"}, between(1, float64(b.perSecond+1))
+			}
+			rows = append(rows, peak, row{title: fmt.Sprintf("%s, %v, used", name, b), unit: percent, ours: series{t, b.used()}, target: between(95, 100)})
 		}
 	}
-	keys := []bound{{key: "a", concurrency: 5}, {key: "b", perSecond: 10}, {key: "c", perSecond: 100}}
-	add("Key limits", false, keys...)
-	add("Key limits beside a flood", true, keys...)
-	add("Queue limit", false, bound{concurrency: 10})
-	add("Queue limit", false, bound{perSecond: 500})
+	const quick, usual = 5 * time.Millisecond, 100 * time.Millisecond
+	keys := []bound{
+		{key: "a", concurrency: 5, job: time.Second}, {key: "b", concurrency: 5, job: usual},
+		{key: "c", perSecond: 10, job: quick}, {key: "d", perSecond: 100, job: quick},
+	}
+	add("Key", false, keys...)
+	add("Key beside a flood", true, keys...)
+	add("Queue", false, bound{concurrency: 10, job: usual})
+	add("Queue", false, bound{perSecond: 500, job: quick})
 	return rows
 }
 

@@ -60,7 +60,7 @@ func (r row) rival() (best series, ok bool) {
 	return best, ok
 }
 
-// met judges the medians. known is false if there is no target or no figure for it.
+// met judges the medians, but a range by every round. known is false if there is no target or no figure for it.
 func (r row) met() (met, known bool) {
 	rival, rivalled := r.rival()
 	switch {
@@ -69,7 +69,7 @@ func (r row) met() (met, known bool) {
 	case r.target.under > 0:
 		return r.ours.median() < r.target.under, true
 	case r.target.to > 0:
-		return r.target.from <= r.ours.median() && r.ours.median() <= r.target.to, true
+		return r.target.from <= slices.Min(r.ours.values()) && slices.Max(r.ours.values()) <= r.target.to, true
 	case r.target.timesAtLeast > 0 && rivalled:
 		return r.unit.advantage(r.ours.median(), rival.median()) >= r.target.timesAtLeast, true
 	}

@@ -1,4 +1,4 @@
-// Package guide holds the code of docs/guide.md, so that it is compiled and run.
+// Package guide holds the code of docs/guide.md and the pages beside it, so that it is compiled and run.
 package guide
 
 import (

@@ -107,7 +107,7 @@ func (d *Desk) reconcile(held []store.Hold) {
 
 // A job under a rate goes back if its reply is held up for longer than this, and a
 // tenth of its spacing. It would start too close to the next, on another worker.
-const maxDelay = 50 * time.Millisecond
+const maxDelay = 25 * time.Millisecond
 
 // accept takes in one queue's claims and status, which came with a delay.
 func (d *Desk) accept(want store.Want, status *store.Status, delay time.Duration, now time.Time) {

@@ -32,7 +32,10 @@ var scripts = sync.OnceValue(func() map[string]script {
 	return all
 })
 
-var include = regexp.MustCompile(`(?m)^--#include (\w+)$`)
+var (
+	include  = regexp.MustCompile(`(?m)^--#include (\w+)$`)
+	onDemand = regexp.MustCompile(`(?ms)^--#on_demand (\w+)$(.*)`) // see lua/lib/demand.lua
+)
 
 // expand returns a file with each include that is not yet among seen in its place.
 func expand(name string, seen map[string]bool) string {
@@ -44,7 +47,8 @@ func expand(name string, seen map[string]bool) string {
 	if err != nil {
 		panic(err)
 	}
-	return include.ReplaceAllStringFunc(strings.ReplaceAll(string(text), "\r", ""), func(line string) string {
+	lua := onDemand.ReplaceAllString(strings.ReplaceAll(string(text), "\r", ""), "--#include demand\non_demand($1, function()${2}end)\n")
+	return include.ReplaceAllStringFunc(lua, func(line string) string {
 		return expand("lib/"+include.FindStringSubmatch(line)[1], seen)
 	})
 }

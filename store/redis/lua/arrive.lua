@@ -9,7 +9,7 @@
 local BLOCK, FIELD, MAX_ARRIVALS = 64, 64, 100 -- the first two as in shelf.lua
 local body, id = text_arg(), next_number()
 local name, block = unpack_from('s', body), math.floor(id / BLOCK)
-if arrivals == MAX_ARRIVALS or call('SISMEMBER', root .. 'capped', name) == 1 then return {{}} end
+if arrivals == MAX_ARRIVALS or any_capped and call('SISMEMBER', root .. 'capped', name) == 1 then return {{}} end
 
 call('HSET', meta_key, 'format', format, 'number', digits(id), 'arrivals', digits(arrivals + 1), 'last_queue', name)
 call('HSET', root .. 'job:' .. digits(block), string.char(FIELD + id % BLOCK), pack('>I7', now) .. body)

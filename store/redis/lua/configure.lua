@@ -24,6 +24,7 @@ end
 local function retune()
   rules.stored, q.work, q.stored = limit.pack_rules(rules), true, nil
   call(limit.caps(rules) and 'SADD' or 'SREM', root .. 'capped', q.name)
+  call('HSET', meta_key, 'format', format, 'any_capped', call('EXISTS', root .. 'capped'))
 end
 
 -- Seats a page of the held jobs that have come under a limit.

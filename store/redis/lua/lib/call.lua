@@ -33,12 +33,12 @@ if not now then
   now = time[1] * 1000000 + time[2]
 end
 
-local meta = call('HMGET', meta_key, 'format', 'number', 'heard_at', 'arrivals', 'last_queue')
+local meta = call('HMGET', meta_key, 'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped')
 if meta[1] and tonumber(meta[1]) > tonumber(format) then
   return redis.error_reply('WEIRFORMAT its format is version ' .. meta[1] .. ', and this program knows up to ' .. format)
 end
 local stored_number, heard_at = tonumber(meta[2]) or 0, tonumber(meta[3]) or 0
-local arrivals, last_queue = tonumber(meta[4]) or 0, meta[5] -- see arrive.lua
+local arrivals, last_queue, any_capped = tonumber(meta[4]) or 0, meta[5], meta[6] == '1' -- see arrive.lua
 
 -- One counter gives jobs their ids, which are also their first places in their
 -- lanes, and their later places.

@@ -4,7 +4,7 @@
 -- arrive.lua has added into their lanes, so nothing sees them anywhere else.
 
 local function save(q)
-  key.save_all(q)
+  if next(q.keys) then key.save_all(q) end
   lane.save_all(q)
   queue.save(q)
 end

@@ -32,7 +32,7 @@ end
 -- Returns when ready jobs that wait for a rate or a snoozed key may go, or 0.
 local function throttled_until(q, has_runnable)
   if q.paused then return 0 end
-  local opens = has_runnable and limit.opens(q.rules.own, q.turn) or 0
+  local opens = has_runnable and q.turn > 0 and limit.opens(q.rules.own, q.turn) or 0
   return opens > 0 and opens or tonumber(timed_lanes(q, '+inf', 1)[2]) or 0
 end
 
@@ -63,7 +63,7 @@ local function take_from(q, priority, want, ids)
   local most = math.min(count - n, math.max(slots - n, want.lanes)) + 1
   local lanes, served = first_lanes(q, priority, most), {}
   local last = lanes[most] -- a lane that was not read may come right after it
-  if not seat.measure(q, lanes) then return true end
+  if q.rules.stored ~= '' and not seat.measure(q, lanes) then return true end
 
   deal(t, lanes, function(l)
     if n == count or l == last then return false end

@@ -1,17 +1,12 @@
 -- The arithmetic of package fair, which gives the reasons. It touches no key.
 
 local fair = {PAUSED = 2 ^ 53 - 1, FULL = 2 ^ 53 - 2}
-local MAX_DEBT = 2 ^ 50
 
 function fair.stride(weight) return math.max(1, math.floor(27720000000000 / weight)) end
 
 function fair.runnable(l) return l.ready > 0 and l.blocked == 0 end
 
 function fair.before(a, b) return a.pass < b.pass or a.pass == b.pass and a.ticket < b.ticket end
-
-function fair.deposits(l) return l.lent * fair.stride(l.weight) end
-
-local function cost(weight, micros) return math.floor(math.min(micros * 5000000 / weight, MAX_DEBT)) end
 
 -- Keeps the tier's sums as a lane enters or leaves the order. blocked is its Until.
 function fair.change(t, l, ready, blocked)
@@ -34,6 +29,14 @@ function fair.add(t, l, seq)
   if l.ready == 0 then l.ticket = seq end
   fair.change(t, l, l.ready + 1, l.blocked)
 end
+
+--#on_demand fair
+
+local MAX_DEBT = 2 ^ 50
+
+function fair.deposits(l) return l.lent * fair.stride(l.weight) end
+
+local function cost(weight, micros) return math.floor(math.min(micros * 5000000 / weight, MAX_DEBT)) end
 
 function fair.put_back(t, l, seq)
   fair.add(t, l, seq)

@@ -28,10 +28,10 @@ end
 -- Ends the holds that h names, and calls each(first, last, stop) for those that
 -- were not stale. A job that was to stop comes alone, and one that was deleted not at all.
 local function let_go(l, h, each)
-  local stops = hold.stops(l)
+  local q, stops = queue.open(h.queue), hold.stops(l)
   span.cut(held_key(l), pack('>I7s', h.token, h.queue), h.first, h.last, function(first, last)
     l.held = l.held - (last - first + 1)
-    seat.free(queue.open(h.queue), first, last)
+    if q.seats > 0 then seat.free(q, first, last) end
     for id = first, next(stops) and last or -1 do
       local stop = stops[id]
       if stop then
@@ -45,6 +45,19 @@ local function let_go(l, h, each)
     if first <= last then each(first, last) end
   end)
 end
+
+function hold.succeed(l, h)
+  local record = job.success_record(now - h.took)
+  let_go(l, h, function(first, last)
+    local q, n = queue.open(h.queue), last - first + 1
+    q.running, q.succeeded, q.ended = q.running - n, q.succeeded + n, true
+    job.set_place(first, last, record)
+    span.add(queue.key(q, 'succeeded'), pack('>I7', now), first, last)
+    if h.data ~= '' then shelf.put('result', first, h.data) end
+  end)
+end
+
+--#on_demand hold
 
 -- Returns at most limit of the holds whose tokens are above after, in order of id.
 function hold.list(l, after, limit)
@@ -100,17 +113,6 @@ function hold.report(l, h)
   end
   j.updated_at = now
   status.write(j)
-end
-
-function hold.succeed(l, h)
-  local record = job.success_record(now - h.took)
-  let_go(l, h, function(first, last)
-    local q, n = queue.open(h.queue), last - first + 1
-    q.running, q.succeeded, q.ended = q.running - n, q.succeeded + n, true
-    job.set_place(first, last, record)
-    span.add(queue.key(q, 'succeeded'), pack('>I7', now), first, last)
-    if h.data ~= '' then shelf.put('result', first, h.data) end
-  end)
 end
 
 -- Ends a hold in any other way.

@@ -12,8 +12,6 @@ function job.hold_record(lease_id, token, claimed_at, started_at) return pack(HO
 
 function job.success_record(started_at) return pack(SUCCESS, 's', started_at, now) end
 
-function job.events_key(id) return root .. 'events:' .. digits(id) end
-
 function job.stops_key(lease_id) return root .. 'stops:' .. digits(lease_id) end
 
 -- Jobs mostly move together. So the field "*" is for all of a block's jobs that have
@@ -28,6 +26,10 @@ function job.set_place(first, last, record)
     end
   end
 end
+
+--#on_demand job
+
+function job.events_key(id) return root .. 'events:' .. digits(id) end
 
 local function get_place(id)
   local key, field = shelf.slot('place', id)

@@ -5,10 +5,17 @@
 --   keys:QUEUE    hash: key -> its record, unless that is blank, and any limits of its own
 --   reviews       queue, NUL and key, by when a sweep is to review the key
 
-local key = {}
+local key, stirred = {}, {}
+
+-- Blocks or opens the keys that have been stirred.
+function key.review()
+  if stirred[1] then key.review_stirred() end
+end
+
+--#on_demand key
+
 local KEY = '>I7I7BI7I7I7I7I7I7I7' -- lane.open reads the first two, and keys.go all
 local BLANK = pack(KEY, 1000000, 0, 0, 0, 0, 0, 0, 0, 0, 0)
-local stirred = {}
 
 function key.open(q, name)
   local k, rest = q.keys[name]
@@ -61,9 +68,7 @@ local function by_bytes(a, b)
   return (a.name:byte(at) or 0) < (b.name:byte(at) or 0)
 end
 
--- Blocks or opens the keys that have been stirred.
-function key.review()
-  if not stirred[1] then return end
+function key.review_stirred()
   table.sort(stirred, by_bytes)
   for _, k in ipairs(stirred) do review(k) end
   stirred = {}

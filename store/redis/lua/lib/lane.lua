@@ -58,21 +58,6 @@ function lane.open(q, name, stored)
   return l
 end
 
--- Opens all the lanes that a key has.
-function lane.of_key(q, key)
-  if not q.has_all_tiers then
-    for _, priority in ipairs(call('HKEYS', queue.key(q, 'tiers'))) do queue.tier(q, priority) end
-    q.has_all_tiers = true
-  end
-  local lanes = {}
-  for priority in pairs(q.tiers) do
-    local name = priority .. key
-    local stored = not q.lanes[name] and call('HGET', queue.key(q, 'lanes'), name)
-    lanes[#lanes + 1] = q.lanes[name] or stored and lane.open(q, name, stored) or nil
-  end
-  return lanes
-end
-
 -- Replaces one of the lane's runs. Either can be empty, for none.
 local function swap_run(q, l, old, new)
   local key, prefix = queue.key(q, 'ready'), l.name .. '\0'
@@ -111,33 +96,6 @@ function lane.push(q, l, seq, id, run_at, size)
     l.tail = ''
   end
   fair.add(l.tier, l, seq)
-end
-
--- A job that comes back was taken from the front, so its place is in no run.
-function lane.put_back(q, l, seq, id, run_at, size)
-  wake(q, l)
-  swap_run(q, l, '', pack(lane.ENTRY, seq, id, run_at, size))
-  l.head = false
-  fair.put_back(l.tier, l, seq)
-end
-
-local function without(run, place)
-  for at = 1, #run, lane.SIZE do
-    if run:sub(at, at + 6) == place then return run:sub(1, at - 1) .. run:sub(at + lane.SIZE) end
-  end
-end
-
-function lane.remove(q, l, seq)
-  local place = pack('>I7', seq)
-  if l.tail ~= '' and seq >= unpack_from('>I7', l.tail) then
-    l.tail = without(l.tail, place)
-  else
-    local upto = '(' .. l.name .. '\0' .. place .. '\255'
-    local run = call('ZREVRANGEBYLEX', queue.key(q, 'ready'), upto, '-', 'LIMIT', 0, 1)[1]:sub(#l.name + 2)
-    swap_run(q, l, run, without(run, place))
-  end
-  l.head = false
-  fair.change(l.tier, l, l.ready - 1, l.blocked)
 end
 
 -- l.head is nil while the first job is the same, and then its entry or, if that is not known, false.
@@ -200,4 +158,48 @@ function lane.save_all(q)
     for _, batch in pairs(sets) do call(unpack(batch)) end
   end
   q.lanes = {}
+end
+
+--#on_demand lane
+
+-- Opens all the lanes that a key has.
+function lane.of_key(q, key)
+  if not q.has_all_tiers then
+    for _, priority in ipairs(call('HKEYS', queue.key(q, 'tiers'))) do queue.tier(q, priority) end
+    q.has_all_tiers = true
+  end
+  local lanes = {}
+  for priority in pairs(q.tiers) do
+    local name = priority .. key
+    local stored = not q.lanes[name] and call('HGET', queue.key(q, 'lanes'), name)
+    lanes[#lanes + 1] = q.lanes[name] or stored and lane.open(q, name, stored) or nil
+  end
+  return lanes
+end
+
+-- A job that comes back was taken from the front, so its place is in no run.
+function lane.put_back(q, l, seq, id, run_at, size)
+  wake(q, l)
+  swap_run(q, l, '', pack(lane.ENTRY, seq, id, run_at, size))
+  l.head = false
+  fair.put_back(l.tier, l, seq)
+end
+
+local function without(run, place)
+  for at = 1, #run, lane.SIZE do
+    if run:sub(at, at + 6) == place then return run:sub(1, at - 1) .. run:sub(at + lane.SIZE) end
+  end
+end
+
+function lane.remove(q, l, seq)
+  local place = pack('>I7', seq)
+  if l.tail ~= '' and seq >= unpack_from('>I7', l.tail) then
+    l.tail = without(l.tail, place)
+  else
+    local upto = '(' .. l.name .. '\0' .. place .. '\255'
+    local run = call('ZREVRANGEBYLEX', queue.key(q, 'ready'), upto, '-', 'LIMIT', 0, 1)[1]:sub(#l.name + 2)
+    swap_run(q, l, run, without(run, place))
+  end
+  l.head = false
+  fair.change(l.tier, l, l.ready - 1, l.blocked)
 end

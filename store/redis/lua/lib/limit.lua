@@ -12,14 +12,6 @@ local CATCH_UP = 20000
 -- the rate as it was given.
 limit.NONE = {concurrency = 0, backlog = 0, spacing = 0, burst = 0, count = 0, per = 0}
 
-function limit.read(stored, at)
-  local l = {}
-  l.concurrency, l.backlog, l.spacing, l.burst, l.count, l.per = unpack_from(LIMITS, stored, at)
-  return l
-end
-
-function limit.pack(l) return pack(LIMITS, l.concurrency, l.backlog, l.spacing, l.burst, l.count, l.per) end
-
 -- A queue's rules are its settings for limits, order and sharing, and how many of its
 -- keys have limits of their own. Most queues have none, and then they are stored as ''.
 function limit.read_rules(stored)
@@ -31,6 +23,24 @@ function limit.read_rules(stored)
   end
   return r
 end
+
+local function turn_of(meter) return now - meter.turn >= limit.LULL and now or math.max(meter.turn, now - CATCH_UP) end
+
+function limit.room(l, meter)
+  local room = l.concurrency > 0 and l.concurrency - meter.seats or 2 ^ 31
+  if l.spacing > 0 then room = math.min(room, math.floor((now - turn_of(meter) + l.burst * l.spacing) / l.spacing)) end
+  return math.max(0, room)
+end
+
+--#on_demand limit
+
+function limit.read(stored, at)
+  local l = {}
+  l.concurrency, l.backlog, l.spacing, l.burst, l.count, l.per = unpack_from(LIMITS, stored, at)
+  return l
+end
+
+function limit.pack(l) return pack(LIMITS, l.concurrency, l.backlog, l.spacing, l.burst, l.count, l.per) end
 
 function limit.pack_rules(r)
   local stored = pack(RULES, r.ordered and 1 or 0, r.share_time and 1 or 0, r.slowed, r.capped) .. limit.pack(r.own) .. limit.pack(r.each_key)
@@ -49,14 +59,6 @@ function limit.caps(rules) return rules.capped > 0 or rules.own.backlog > 0 or r
 
 -- Reports whether the jobs of a key that is under l take seats.
 function limit.takes_seats(rules, l) return rules.share_time or limit.slows(rules.own) or limit.slows(l) end
-
-local function turn_of(meter) return now - meter.turn >= limit.LULL and now or math.max(meter.turn, now - CATCH_UP) end
-
-function limit.room(l, meter)
-  local room = l.concurrency > 0 and l.concurrency - meter.seats or 2 ^ 31
-  if l.spacing > 0 then room = math.min(room, math.floor((now - turn_of(meter) + l.burst * l.spacing) / l.spacing)) end
-  return math.max(0, room)
-end
 
 -- Counts a job that starts now.
 function limit.take(l, meter)

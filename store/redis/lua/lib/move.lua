@@ -7,6 +7,9 @@
 --   STATE:QUEUE    for each final state, spans of ids by their packed time of finishing
 
 local move = {}
+
+--#on_demand move
+
 local MAX_HISTORY = 50
 
 function move.is_waiting(j) return j.state == 'scheduled' or j.state == 'ready' end

@@ -6,6 +6,8 @@
 
 local seat = {}
 
+--#on_demand seat
+
 local function put(q, id, lent, lane_name) call('ZADD', queue.key(q, 'seats'), id, pack('>I7B', id, lent and 1 or 0) .. lane_name) end
 
 -- Reports whether any of the queue's jobs could take a seat.
@@ -49,7 +51,6 @@ end
 
 -- Frees the seats of a range of jobs whose holds have ended.
 function seat.free(q, first, last)
-  if q.seats == 0 then return end
   local members = call('ZRANGEBYSCORE', queue.key(q, 'seats'), first, last)
   for _, member in ipairs(members) do
     local k, priority = key.stir(key.open(q, member:sub(11))), member:sub(9, 10)
