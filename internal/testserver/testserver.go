@@ -129,6 +129,8 @@ func (p *process) stop(signal os.Signal) {
 	}
 	if p.cmd.Process.Signal(signal) != nil {
 		_ = p.cmd.Process.Kill() // it has exited, or the system has no such signal
+	} else if signal == os.Kill {
+		killForks(p.cmd.Process)
 	}
 	<-p.exited
 }

@@ -12,12 +12,16 @@ const nobody = 65534
 // command returns a command that does not outlive this process.
 func command(dir, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT}
+	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT, Setpgid: true}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	return cmd
 }
+
+// killForks kills what a server has forked. Redis saves its files that way, and
+// would go on writing to its directory.
+func killForks(server *os.Process) { _ = syscall.Kill(-server.Pid, syscall.SIGKILL) } // there may be none
 
 // handOver gives a file to the user that commands run as.
 func handOver(path string) error {

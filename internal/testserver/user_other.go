@@ -2,12 +2,17 @@
 
 package testserver
 
-import "os/exec"
+import (
+	"os"
+	"os/exec"
+)
 
 func command(dir, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = dir
 	return cmd
 }
+
+func killForks(*os.Process) {}
 
 func handOver(string) error { return nil }

@@ -23,10 +23,15 @@ func TestConformance(t *testing.T) {
 	// The suite expects ids to rise across its two queues, which share a partition of 23.
 	for _, partitions := range []int{1, 23} {
 		t.Run(strconv.Itoa(partitions)+" partitions", func(t *testing.T) {
-			busy, quiet := server(t), ownServer(t)
+			// A case of flat cost counts all commands of its server, so each gets its own.
+			busy, quiet := server(t), make(chan *testserver.Redis, 2)
+			for range cap(quiet) {
+				quiet <- ownServer(t)
+			}
+			close(quiet)
 			storetest.Run(t, func(t *testing.T) storetest.Fixture {
-				if strings.Contains(t.Name(), "flat_cost") { // it counts all commands of its server
-					return inBubble(t, quiet, partitions)
+				if strings.Contains(t.Name(), "flat_cost") {
+					return inBubble(t, <-quiet, partitions)
 				}
 				return inBubble(t, busy, partitions)
 			})
