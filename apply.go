@@ -10,7 +10,8 @@ import (
 
 // Retry makes a job ready now. A finished job gets all its attempts and stalls
 // back, and no longer expires; a scheduled one is only brought forward. For a
-// job that is ready or running it returns [ErrWrongState].
+// job that is ready or running it returns [ErrWrongState]. So it does for a finished
+// job with a [Unique] name, unless that is free and the job is the latest to have had it.
 func (c *Client) Retry(ctx context.Context, id int64) error { return c.applyOne(ctx, ActionRetry, id) }
 
 // Cancel ends a waiting job. A running job, in any process, has its context
@@ -59,6 +60,9 @@ func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
 	job, err := c.Get(ctx, id)
 	if err != nil {
 		return err
+	}
+	if a == ActionRetry && job.State.Final() && job.Unique != "" {
+		return fmt.Errorf("cannot retry job %d: %w: its unique name has passed to another job", id, ErrWrongState)
 	}
 	return fmt.Errorf("cannot %s job %d: %w: it is %s", a, id, ErrWrongState, job.State)
 }

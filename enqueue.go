@@ -15,8 +15,11 @@ type Enqueuer interface {
 
 // Receipt says what became of a job that was enqueued.
 type Receipt struct {
-	ID int64
+	ID      int64
+	Outcome Outcome
 }
+
+func receiptOf(r store.Receipt) Receipt { return Receipt{r.ID, Outcome(r.Admission.String())} }
 
 // Tx is a transaction of the caller's, as a store's package wraps it.
 type Tx = store.Tx
@@ -25,7 +28,8 @@ type Tx = store.Tx
 // When it succeeds they are durable. After an error they have not been added,
 // unless it is [ErrUncertain]. One call takes up to 100,000 jobs and 256 MiB.
 //
-// Single jobs that goroutines add at the same time share one commit.
+// Single jobs that goroutines add at the same time share one commit. Jobs of one call
+// that share a [Unique] name become one job, whose id is in each of their receipts.
 func (c *Client) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, error) {
 	return c.enqueue(ctx, Tx{}, specs)
 }
@@ -65,19 +69,21 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	}
 
 	var added []store.Receipt
-	if len(jobs) == 1 && tx == (Tx{}) {
+	// A job with a name may wait for a transaction that has that name, and must hold up no other.
+	if len(jobs) == 1 && tx == (Tx{}) && jobs[0].Unique.Name == "" {
 		added, err = c.mergerFor(jobs[0].Queue).enqueue(ctx, jobs)
 	} else {
-		added, err = c.store.Enqueue(ctx, tx, jobs)
+		added, err = enqueueFolded(ctx, c.store, tx, jobs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("enqueue: %w", explainRefusal(err))
 	}
 
 	receipts := make([]Receipt, len(added))
+	var last int64 // a repeated name's receipt has an earlier id
 	for i, r := range added {
-		receipts[i] = Receipt(r)
-		if tx == (Tx{}) {
+		if receipts[i] = receiptOf(r); tx == (Tx{}) && r.Admission != store.Skipped && (r.Admission == store.Added || r.ID > last) {
+			last = r.ID
 			c.emit(EventEnqueued, r.ID, &jobs[i].Body, Event{})
 		}
 	}
@@ -100,6 +106,9 @@ func (c *Client) check(specs []Spec) ([]store.Spec, error) {
 			return nil, err
 		}
 		jobs[i], size = s.job, size+len(s.job.Payload)+len(s.job.Meta)
+		if j := &jobs[i]; j.Unique.Name == "" { // a kind's defaults are for its jobs that have one
+			j.Unique.Period, j.OnDuplicate, j.MaxWait = 0, store.Skip, 0
+		}
 	}
 	if size > maxBatchBytes {
 		return nil, invalid("batch", "it has %d bytes, and the limit is %d; split it", size, maxBatchBytes)

@@ -24,7 +24,8 @@ const (
 	EventFailed      EventType = "failed"
 	EventCancelled   EventType = "cancelled"
 	EventExpired     EventType = "expired"
-	EventRetried     EventType = "retried" // by [Client.Retry]; only in the history
+	EventReplaced    EventType = "replaced" // cancelled by a later job with its [Unique] name; only in the history
+	EventRetried     EventType = "retried"  // by [Client.Retry]; only in the history
 )
 
 // Event tells [Config.OnEvent] what this process has done to a job. The end of

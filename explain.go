@@ -19,7 +19,7 @@ const (
 	CauseNotDue           Cause = "not_due"
 	CauseNoWorker         Cause = "no_worker"   // no live worker serves its queue
 	CauseKeySnoozed       Cause = "key_snoozed" // by [SnoozeKey]
-	CauseBehindJob        Cause = "behind_job"  // in an ordered queue
+	CauseBehindJob        Cause = "behind_job"  // in an ordered queue, or with the same unique name
 	CauseKeyConcurrency   Cause = "key_concurrency"
 	CauseKeyRate          Cause = "key_rate"
 	CauseQueueConcurrency Cause = "queue_concurrency"
@@ -61,6 +61,9 @@ func (c *Client) Explain(ctx context.Context, id int64) (*JobInfo, error) {
 	reasons := append(keyReasons(&q.QueueSettings, &keys.Keys[0], id, keys.Now), queueReasons(&q, keys.Now)...)
 	if !slices.ContainsFunc(workers, func(w WorkerInfo) bool { return !w.Overdue && slices.Contains(w.Queues, job.Queue) }) {
 		reasons = append(reasons, Reason{Cause: CauseNoWorker, Text: fmt.Sprintf("no live worker serves queue %q", job.Queue)})
+	}
+	if job.Behind != 0 {
+		reasons = append(reasons, Reason{Cause: CauseBehindJob, Text: fmt.Sprintf("job %d has the same unique name, and is running", job.Behind), Job: job.Behind})
 	}
 	if job.RunAt.After(keys.Now) {
 		reasons = append(reasons, timed(CauseNotDue, "it is not due for", job.RunAt, keys.Now))

@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
-// Handler runs jobs for a [Worker]. [Kind.Handle] and [HandleAny] make one.
+// Handler runs jobs for a [Worker]. [Kind.Handle], [Kind.HandleBatch] and [HandleAny] make one.
 type Handler struct {
 	kind  string // "" for any
 	queue string
+	slots int // that it needs at once
 	run   RunFunc
 	err   error
 }

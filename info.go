@@ -48,6 +48,11 @@ type JobInfo struct {
 	Payload  json.RawMessage   `json:"payload"`
 	Meta     map[string]string `json:"meta,omitempty"`
 
+	Unique    string        `json:"unique,omitempty"`
+	UniqueFor time.Duration `json:"-"`
+	// Behind is the running job with the same name that it waits for.
+	Behind int64 `json:"behind,string,omitzero"`
+
 	AttemptsSpent int           `json:"attempts_spent"` // runs that ended in a success or a failure
 	MaxAttempts   int           `json:"max_attempts"`
 	Stalls        int           `json:"stalls"`
@@ -98,7 +103,8 @@ func (j JobInfo) MarshalJSON() ([]byte, error) {
 		FinishedAt *time.Time `json:"finished_at"`
 		Backoff    float64    `json:"backoff_seconds"`
 		Timeout    float64    `json:"timeout_seconds,omitempty"`
-	}{fields(j), orNull(j.Error), orNull(j.StartedAt), orNull(j.FinishedAt), j.Backoff.Seconds(), j.Timeout.Seconds()})
+		UniqueFor  float64    `json:"unique_for_seconds,omitempty"`
+	}{fields(j), orNull(j.Error), orNull(j.StartedAt), orNull(j.FinishedAt), j.Backoff.Seconds(), j.Timeout.Seconds(), j.UniqueFor.Seconds()})
 }
 
 // Get returns a job with its history, or [ErrNotFound].
@@ -122,6 +128,7 @@ func infoOf(j *store.Job) *JobInfo {
 	return &JobInfo{
 		ID: j.ID, Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: int(j.Priority),
 		State: State(j.State), Payload: j.Payload, Meta: decodeMeta(j.Meta),
+		Unique: j.Unique.Name, UniqueFor: j.Unique.Period, Behind: j.Behind,
 		AttemptsSpent: j.Spent, MaxAttempts: j.Policy.Attempts, Stalls: j.Stalls, MaxStalls: j.Policy.MaxStalls,
 		Backoff: j.Policy.Backoff, Timeout: j.Policy.Timeout,
 		Result: j.Result, Error: j.Error, Progress: decodeProgress(j.Progress), Checkpoint: j.Checkpoint,

@@ -160,20 +160,28 @@ func (m *merger) send(ctx context.Context, riders []*rider) (rest []*rider) {
 // turnAway lets riders fill the backlogs in the order that they came, and refuses the rest.
 func turnAway(riders []*rider, full store.FullError) (rest []*rider) {
 	for _, r := range riders {
-		covers := func(o store.Overflow) bool { return o.Covers(&r.job.Body) }
-		if i := slices.IndexFunc(full, func(o store.Overflow) bool { return o.Waiting >= o.Limit && covers(o) }); i >= 0 {
-			o := full[i]
-			o.Adding = 1
-			r.err = store.FullError{o}
+		if r.err = takeRoom(full, &r.job.Body); r.err != nil {
 			close(r.done)
-			continue
+		} else {
+			rest = append(rest, r)
 		}
-		for i := range full {
-			if covers(full[i]) {
-				full[i].Waiting++
-			}
-		}
-		rest = append(rest, r)
 	}
 	return rest
+}
+
+// takeRoom counts a job against the caps that have refused its batch, or else returns
+// the refusal for it alone.
+func takeRoom(full store.FullError, job *store.Body) error {
+	for _, o := range full {
+		if o.Waiting >= o.Limit && o.Covers(job) {
+			o.Adding = 1
+			return store.FullError{o}
+		}
+	}
+	for i := range full {
+		if full[i].Covers(job) {
+			full[i].Waiting++
+		}
+	}
+	return nil
 }

@@ -33,6 +33,10 @@ type Run struct {
 	Stalls      int // so far
 	CreatedAt   time.Time
 
+	// For a job of a [Schedule]: its name, and the time that the tick was meant for.
+	Schedule string
+	Tick     time.Time
+
 	shift *shift
 	job   *dispatch.Job
 
@@ -50,13 +54,20 @@ type Progress struct {
 }
 
 func newRun(s *shift, j *dispatch.Job) *Run {
-	return &Run{
+	r := &Run{
 		ID: j.ID, Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: int(j.Priority),
 		Payload: j.Payload, Meta: decodeMeta(j.Meta),
 		Attempt: j.Spent + 1, MaxAttempts: j.Policy.Attempts, Stalls: j.Stalls, CreatedAt: j.CreatedAt,
 		shift: s, job: j, checkpoint: j.Checkpoint,
 	}
+	if r.Schedule = r.Meta[metaSchedule]; r.Schedule != "" {
+		r.Tick, _ = time.Parse(time.RFC3339Nano, r.Meta[metaTick]) // zero if someone else has written it
+	}
+	return r
 }
+
+// DueIn returns how long it is until the job is due. That is 0 unless [Worker.Ahead] has let it start early.
+func (r *Run) DueIn() time.Duration { return max(0, r.job.DueIn-time.Since(r.job.Arrived)) }
 
 // Report makes p the job's progress, within about 100 ms. It does not block,
 // and only the latest report is stored, so it can be called often.

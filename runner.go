@@ -45,7 +45,7 @@ func (s *shift) launch(now time.Time) {
 func (s *shift) runner(t task) {
 	defer func() {
 		if t.job != nil { // the handler has ended this goroutine
-			s.turn(t.job, judge(&t.job.Claim, errors.New("the handler called runtime.Goexit"), nil), false)
+			s.turn(t.job, judge(&t.job.Claim, errGoexit, nil), false)
 		}
 	}()
 	for t.job != nil {
@@ -105,7 +105,7 @@ func (s *shift) attempt(t task) ending {
 func call(ctx context.Context, handle RunFunc, run *Run) (end ending) {
 	defer func() {
 		if p := recover(); p != nil {
-			end = judge(&run.job.Claim, fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()), context.Cause(ctx))
+			end = judge(&run.job.Claim, panicError(p), context.Cause(ctx))
 		}
 	}()
 	err := handle(ctx, run)
@@ -118,6 +118,11 @@ func call(ctx context.Context, handle RunFunc, run *Run) (end ending) {
 	}
 	return end
 }
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// panicError must be called while the goroutine is panicking, for its stack.
+func panicError(p any) error { return fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()) }
 
 func (s *shift) handBack(job *dispatch.Job) ending {
 	delay := unknownDelay

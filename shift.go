@@ -16,9 +16,9 @@ import (
 const linger = 2 * time.Second
 
 // shift is one call of Run or Drain. Its desk makes the decisions, and its
-// goroutines carry them out: one exchanges with the store, one sweeps, and one
-// for each busy slot runs handlers. Those take their next job from the desk
-// themselves, so a quick job costs no switch between goroutines.
+// goroutines carry them out: one exchanges with the store, one sweeps, one fires
+// schedules, and one for each busy slot runs handlers. Those take their next job
+// from the desk themselves, so a quick job costs no switch between goroutines.
 type shift struct {
 	client *Client
 	config dispatch.Config
@@ -29,12 +29,15 @@ type shift struct {
 	desk    *dispatch.Desk
 	news    bell // the desk has changed, so it may want an exchange
 	runners sync.WaitGroup
+
+	gathering *gathering
 }
 
 func newShift(ctx context.Context, c *Client, config dispatch.Config, r routes) *shift {
+	values := context.WithoutCancel(ctx)
 	return &shift{
-		client: c, config: config, routes: r, values: context.WithoutCancel(ctx),
-		desk: dispatch.New(config), news: newBell(),
+		client: c, config: config, routes: r, values: values, desk: dispatch.New(config), news: newBell(),
+		gathering: &gathering{values: values, slots: config.Worker.Concurrency, groups: map[groupName]*group{}},
 	}
 }
 
@@ -67,6 +70,12 @@ func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Durat
 	talking, hangUp := context.WithCancel(s.values)
 	var loops sync.WaitGroup
 	var storeErr, cutShort error
+	schedules := &ticker{s.client, zones{}}
+	if s.config.Drain { // with later ticks it might never finish
+		schedules.catchUp(ctx)
+	} else {
+		loops.Go(func() { schedules.run(ctx, talking.Done()) })
+	}
 	if ctx.Err() == nil {
 		loops.Go(func() { s.sweeps(ctx, talking.Done()) })
 		loops.Go(func() {
@@ -96,6 +105,7 @@ func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Durat
 // the exchanges end by themselves, which cuts every wait short.
 func (s *shift) windDown(talking context.Context, halt <-chan struct{}, grace time.Duration) (err error) {
 	s.tell((*dispatch.Desk).Stop)
+	s.gathering.hurry()
 	pause(talking, grace, halt)
 
 	s.tell((*dispatch.Desk).Interrupt)

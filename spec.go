@@ -29,6 +29,9 @@ func (s Spec) Err() error {
 	if s.err == nil && s.job.Kind == "" {
 		return invalid("kind", "it is empty; make kinds with Define, and specs with Kind.Spec")
 	}
+	if s.err == nil && s.job.Unique.Name != "" && s.job.MaxWait > 0 && s.job.OnDuplicate != store.Replace {
+		return invalid("max wait", "it is for a job that replaces its duplicates")
+	}
 	return s.err
 }
 

@@ -17,20 +17,21 @@ func (s *shift) sweeps(ctx context.Context, last <-chan struct{}) {
 	failing := false
 	for ctx.Err() == nil {
 		more, err := s.sweep(ctx, interval)
-		// The exchanges tell of an outage; this is for a fault of the sweep's own.
-		if err != nil && !failing && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !isFatal(err) {
+		if !failing && isOwnFault(ctx, err) {
 			s.client.config.Logger.Warn("cannot sweep the store", "error", err)
 		}
 		if failing = err != nil; more {
 			continue
 		}
-		pause(ctx, interval, last)
-		select {
-		case <-last:
+		if pause(ctx, interval, last); isClosed(last) {
 			return
-		default:
 		}
 	}
+}
+
+// isOwnFault reports whether an error of upkeep is worth logging. The exchanges tell of an outage.
+func isOwnFault(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !isFatal(err)
 }
 
 func (s *shift) sweep(ctx context.Context, interval time.Duration) (more bool, err error) {

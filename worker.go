@@ -26,7 +26,8 @@ type Worker struct {
 	// kind is defined with, and the one named after the kind.
 	Queues []string
 
-	// Concurrency is the most jobs that run at once. The default is 10.
+	// Concurrency is the most jobs that run at once. The default is 10, or twice
+	// the size of the largest [Batch] if that is more.
 	Concurrency int
 
 	// Lease is how long the worker may be out of touch before others take its
@@ -46,6 +47,11 @@ type Worker struct {
 	// value is none.
 	Window int
 
+	// Ahead lets the worker start delayed jobs up to this long before they are due, to pass
+	// them on to something that delays them further: see [Run.DueIn]. It does not apply to a
+	// retry. No worker starts a job earlier than it has asked to.
+	Ahead time.Duration
+
 	// Name identifies the worker to people. The default is "host:pid".
 	Name string
 }
@@ -53,6 +59,8 @@ type Worker struct {
 // Run works until ctx ends, and then stops gracefully: it starts nothing new,
 // gives running jobs their grace, and ends the contexts of those that are left.
 // They are free for other workers as soon as they return, with no attempt spent.
+//
+// It also fires the store's schedules: see [Schedule].
 //
 // Run outlasts outages of the store. It returns nil after a clean stop, and an
 // error if the worker is not valid, the store has been closed, outcomes could
@@ -62,6 +70,7 @@ func (w *Worker) Run(ctx context.Context) error { return w.work(ctx, false) }
 // Drain is [Worker.Run], but returns nil once the worker's queues hold nothing
 // that is ready and not paused, running in any worker, or due within a minute.
 // In an ordered queue, a job behind a retry is due when that is.
+// Of the schedules' ticks it fires those that are due as it begins.
 // If ctx ends first, it stops gracefully and returns ctx's error.
 func (w *Worker) Drain(ctx context.Context) error { return w.work(ctx, true) }
 
@@ -79,13 +88,18 @@ func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
 	if w.Client == nil {
 		return config, nil, invalid("client", "it is nil")
 	}
+	batch := 0
+	for _, h := range w.Handlers {
+		batch = max(batch, h.slots)
+	}
 	host, _ := os.Hostname() // a name without it will do
 	config = dispatch.Config{
 		Worker: store.Worker{
 			Name:        cmp.Or(w.Name, storable(fmt.Sprintf("%s:%d", host, os.Getpid()), maxName)),
-			Concurrency: cmp.Or(w.Concurrency, 10),
+			Concurrency: cmp.Or(w.Concurrency, min(max(10, 2*batch), maxCount)),
 		},
 		Lease:    cmp.Or(w.Lease, 15*time.Second),
+		Ahead:    w.Ahead.Truncate(time.Microsecond),
 		Window:   max(0, cmp.Or(w.Window, 8192)),
 		NewLease: func() int64 { return 1 + rand.Int64N(1<<53-1) },
 	}
@@ -93,9 +107,13 @@ func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
 		return config, nil, invalid("lease", "%v is shorter than %v", config.Lease, store.MinTTL)
 	}
 	r, config.Worker.Queues, err = w.Client.route(w.Handlers, w.Queues)
+	if err == nil && 0 < w.Concurrency && w.Concurrency < batch {
+		err = invalid("concurrency", "%d is less than a batch of %d; it counts jobs, not calls", w.Concurrency, batch)
+	}
 	return config, r, cmp.Or(err,
 		checkRange("concurrency", config.Worker.Concurrency, 1, maxCount),
 		checkRange("window", config.Window, 0, maxCount),
+		checkDuration("ahead", w.Ahead),
 		checkDuration("lease", config.Lease),
 		checkName("worker name", config.Worker.Name))
 }

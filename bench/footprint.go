@@ -37,23 +37,28 @@ func footprint(ctx context.Context, r *rig) (f figures, err error) {
 
 // idle watches a worker process on an empty queue. The rig's size is in seconds.
 func idle(ctx context.Context, r *rig) (f figures, err error) {
-	err = ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {
-		if err := r.warmUp(ctx, w); err != nil {
-			return err
-		}
-		before, err := w()
-		if err != nil {
-			return err
-		}
-		began := time.Now()
-		select {
-		case <-time.After(time.Duration(r.size) * time.Second):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		after, err := w()
-		f = figures{cpuShare: 100 * (after.Usage.CPU - before.Usage.CPU).Seconds() / time.Since(began).Seconds()}
+	err = ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) (err error) {
+		f, err = r.watchIdle(ctx, w, time.Duration(r.size)*time.Second)
 		return err
 	})
 	return f, err
+}
+
+// watchIdle has a worker run one job, and then takes its share of a core for a time.
+func (r *rig) watchIdle(ctx context.Context, w worker, d time.Duration) (figures, error) {
+	if err := r.warmUp(ctx, w); err != nil {
+		return nil, err
+	}
+	before, err := w()
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	after, err := w()
+	return figures{cpuShare: 100 * (after.Usage.CPU - before.Usage.CPU).Seconds() / time.Since(began).Seconds()}, err
 }

@@ -123,7 +123,7 @@ func TestAWrongCountFailsTheTrial(t *testing.T) {
 
 func TestSelectWorkloads(t *testing.T) {
 	workloads := onSQLite.workloads
-	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 1, "drain,backlog": 2, "drain,drian": 0, "": 0} {
+	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 3, "drain,backlog": 2, "drain,drian": 0, "": 0} {
 		if got, err := onSQLite.selectWorkloads(list); len(got) != want || (err != nil) != (want == 0) {
 			t.Errorf("%q selected %d workloads (%v), want %d", list, len(got), err, want)
 		}

@@ -28,6 +28,8 @@ var commonWorkloads = []workload{
 	{name: "timeshare", about: "the shares of worker time of keys with 5 s and 50 ms jobs (long)", rows: timeShareRows, long: true},
 	{name: "blocked", about: "drain beside 100,000 keys that are paused or at a limit (long)", rows: blockedRows, long: true},
 	{name: "limited", about: "drain when every job is under a limit", rows: limitedRows},
+	{name: "unique", about: "enqueue jobs with unique names, in batches of 1,000", rows: uniqueRows},
+	{name: "schedules", about: "10,000 schedules, idle and then due together", rows: scheduleRows},
 	{name: "idle", about: "an idle worker's use of the CPU", rows: idleRows},
 	{name: "fleet", about: "drain with 50 worker processes, and with one", rows: fleetRows},
 	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},

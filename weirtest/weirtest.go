@@ -5,6 +5,7 @@ package weirtest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"testing"
 
@@ -46,11 +47,17 @@ func Enqueued[T any](t testing.TB, c *weir.Client, kind weir.Kind[T]) []Job[T] {
 	return jobs
 }
 
-// Drain runs c's jobs with the handlers, one at a time, as [weir.Worker.Drain] does.
+// Drain runs c's jobs with the handlers, one at a time, as [weir.Worker.Drain] does. If one
+// is a batch handler, as many run at once as on a worker at its defaults.
 func Drain(t testing.TB, c *weir.Client, handlers ...weir.Handler) {
 	t.Helper()
 	w := weir.Worker{Client: c, Handlers: handlers, Concurrency: 1, Window: -1}
-	check(t, w.Drain(t.Context()))
+	err := w.Drain(t.Context())
+	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && invalid.Field == "concurrency" {
+		w.Concurrency = 0
+		err = w.Drain(t.Context())
+	}
+	check(t, err)
 }
 
 // Run gives the handler one attempt at one job, at once, under a real worker.

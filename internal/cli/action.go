@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) retryCommand() *cobra.Command {
-	return a.actionCommand(weir.ActionRetry, "retried", &cobra.Command{
+	return a.actionCommand(&weir.Bulk{Action: weir.ActionRetry}, "retried", &cobra.Command{
 		Short: "Run jobs again, now",
 		Long: `Make jobs ready now. A finished job gets all its attempts back, and a scheduled
 one is only brought forward.
@@ -26,18 +26,43 @@ Filters select failed, cancelled and expired jobs, unless --state names others.`
 }
 
 func (a *app) cancelCommand() *cobra.Command {
-	return a.actionCommand(weir.ActionCancel, "cancelled", &cobra.Command{
+	bulk := &weir.Bulk{Action: weir.ActionCancel}
+	cmd := a.actionCommand(bulk, "cancelled", &cobra.Command{
 		Short: "Cancel waiting or running jobs",
 		Long: `Cancel jobs. A waiting job ends at once. A running job is stopped by its worker,
 and ends as cancelled unless it has succeeded by then.`,
 		Example: `  weir cancel 42
-  weir cancel --queue mail --key acme`,
+  weir cancel --queue mail --key acme
+  weir cancel --queue sync --key acme --unique user-7`,
 		SuggestFor: []string{"kill", "stop"},
+	})
+	var name string
+	cmd.Flags().Var(into(&name, parseText), "unique", "only the waiting job with this unique `NAME`, in one --queue and --key")
+	byFilter := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if name == "" {
+			return byFilter(cmd, args)
+		}
+		return a.cancelUnique(cmd, args, &bulk.Filter, name)
+	}
+	return cmd
+}
+
+func (a *app) cancelUnique(cmd *cobra.Command, args []string, f *weir.Filter, name string) error {
+	if len(args) > 0 || len(f.Queues) != 1 || len(f.Keys) > 1 || anyGiven(cmd, "state", "kind", "error", "newest", "limit", "all", "dry-run") != "" {
+		return usagef("--unique goes with one --queue and, unless it is the default, one --key; and with nothing else")
+	}
+	return a.inspect(cmd.Context(), func(c *weir.Client) error {
+		id, err := c.CancelUnique(cmd.Context(), f.Queues[0], append(f.Keys, "")[0], name)
+		if err == nil {
+			fmt.Fprintln(a.stdout, "cancelled job", id)
+		}
+		return err
 	})
 }
 
 func (a *app) deleteCommand() *cobra.Command {
-	return a.actionCommand(weir.ActionDelete, "deleted", &cobra.Command{
+	return a.actionCommand(&weir.Bulk{Action: weir.ActionDelete}, "deleted", &cobra.Command{
 		Short: "Delete jobs and their histories",
 		Long:  "Delete jobs and their histories, for good. A running job is stopped by its worker.",
 		Example: `  weir delete 42
@@ -48,8 +73,8 @@ func (a *app) deleteCommand() *cobra.Command {
 }
 
 // actionCommand completes cmd, which has its help. past is the action's past tense.
-func (a *app) actionCommand(action weir.Action, past string, cmd *cobra.Command) *cobra.Command {
-	bulk := weir.Bulk{Action: action}
+func (a *app) actionCommand(bulk *weir.Bulk, past string, cmd *cobra.Command) *cobra.Command {
+	action := bulk.Action
 	cmd.Use = string(action) + " {ID... | FILTER... | --all}"
 	a.filterFlags(cmd, &bulk.Filter)
 	flags := cmd.Flags()
@@ -58,13 +83,13 @@ func (a *app) actionCommand(action weir.Action, past string, cmd *cobra.Command)
 	flags.BoolVar(&bulk.DryRun, "dry-run", false, "only count the jobs")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if bulk.Filter.IDs, err = parseSelection(bulk, args); err != nil {
+		if bulk.Filter.IDs, err = parseSelection(*bulk, args); err != nil {
 			return err
 		}
 		ctx, _, release := catchInterrupts(cmd.Context())
 		defer release()
 		return a.inspect(ctx, func(c *weir.Client) error {
-			done, err := a.apply(ctx, c, bulk)
+			done, err := a.apply(ctx, c, *bulk)
 			if bulk.DryRun {
 				past = "would " + string(action)
 			}
@@ -135,6 +160,8 @@ func (a *app) explainRefusal(ctx context.Context, c *weir.Client, action weir.Ac
 		a.console.complain(fmt.Errorf("cannot %s job %d: there is no such job", action, id))
 	case err != nil:
 		return err
+	case action == weir.ActionRetry && job.State.Final() && job.Unique != "":
+		a.console.complain(fmt.Errorf("cannot retry job %d: its unique name has passed to another job", id))
 	default:
 		a.console.complain(fmt.Errorf("cannot %s job %d: its state is %s", action, id, job.State))
 	}

@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,10 +14,10 @@ import (
 )
 
 type addFlags struct {
-	options []weir.Option
-	wait    time.Duration // 0 for not at all, or weir.NoLimit
-	from    string
-	input   input.Options
+	jobFlags
+	wait  time.Duration // 0 for not at all, or weir.NoLimit
+	from  string
+	input input.Options
 }
 
 func (a *app) addCommand() *cobra.Command {
@@ -37,8 +35,9 @@ Bad records are named and the others are added.
 Durations are such as 500ms, 30s, 1h30m and 7d.`,
 		Example: `  weir add mail '{"to":"ann@example.com"}' --key acme
   weir add report --at '2030-01-31 09:00' --attempts 3
+  weir add sync --unique user-7 --on-duplicate replace --in 5s --max-wait 1m
   weir add resize '{"file":"a.png"}' --wait=30s
-  weir add mail --from customers.csv --key-field company
+  weir add mail --from customers.csv --key-field company --unique-field email
   find . -type f -name '*.go' | weir add sum --from - --format lines`,
 		SuggestFor:        []string{"enqueue", "push", "submit"},
 		Args:              takes(1, 2),
@@ -46,6 +45,9 @@ Durations are such as 500ms, 30s, 1h30m and 7d.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkAddFlags(cmd, args); err != nil {
 				return err
+			}
+			if f.input.UniqueField != "" {
+				f.options = append(f.uniqueFieldDefaults(), f.options...)
 			}
 			kind := weir.Define[json.RawMessage](args[0], f.options...)
 			if err := kind.Spec(nil).Err(); err != nil {
@@ -69,61 +71,44 @@ Durations are such as 500ms, 30s, 1h30m and 7d.`,
 }
 
 func (f *addFlags) define(cmd *cobra.Command) {
-	flags, o := cmd.Flags(), &f.options
-	flags.SortFlags = false
-	flags.Var(option(o, parseText, weir.Queue), "queue", "put the job in queue `Q` (default KIND)")
-	flags.Var(option(o, verbatim, weir.Key), "key", "the tenant `K`; a queue's keys share its workers fairly")
-	flags.Var(option(o, parseInt, weir.Priority), "priority", "start before jobs with a higher `N` (default 0)")
-	flags.Var(option(o, parseDuration, weir.Delay), "in", "start after `DUR`")
-	flags.Var(option(o, parseTime, weir.At), "at", "start at `TIME`: local \"2030-01-31 09:00\", or RFC 3339")
-	flags.Var(option(o, parseDuration, weir.Expire), "expire", "make no start or retry later than `DUR` after it is first due")
-	flags.Var(option(o, parseInt, weir.Attempts), "attempts", "fail for good after `N` failed runs (default 25)")
-	flags.Var(option(o, parseDuration, weir.Backoff), "backoff", "wait `DUR` for the first retry, then twice as long (default 1s)")
-	flags.Var(option(o, parseDuration, weir.Timeout), "timeout", "stop a run after `DUR`")
-	flags.Var(option(o, parseInt, weir.MaxStalls), "max-stalls", "survive `N` deaths of its worker (default 3)")
-	flags.Var(option(o, parsePair, meta), "meta", "keep `NAME=VALUE` with the job (repeatable)")
+	f.jobFlags.define(cmd)
+	flags := cmd.Flags()
+	flags.Var(option(&f.options, parseTime, weir.At), "at", "start at `TIME`: local \"2030-01-31 09:00\", or RFC 3339")
 	flags.Var(into(&f.wait, limit(parseDuration)), "wait", "wait for the end, for at most `DUR`, and print the result")
 	flags.Lookup("wait").NoOptDefVal = "none"
 	flags.Var(into(&f.from, parseText), "from", "add a job for each record of `FILE`, or - for standard input")
 	flags.StringVar((*string)(&f.input.Format), "format", "", "the file's format `F`: jsonl, json, csv or lines (default by its name)")
 	flags.Var(into(&f.input.KeyField, parseText), "key-field", "take each job's key from its field `F`")
+	flags.Var(into(&f.input.UniqueField, parseText), "unique-field", "take each job's unique name from its field `F`")
 }
 
-// option returns a flag that appends an option to *options.
-func option[T any](options *[]weir.Option, parse func(string) (T, error), with func(T) weir.Option) flagFunc {
-	return func(s string) error {
-		v, err := parse(s)
-		*options = append(*options, with(v))
-		return err
+// uniqueFieldDefaults lets a file be added again after some of its jobs have run. Each
+// record's name then takes the place of this one, which is for checking the other flags.
+func (f *addFlags) uniqueFieldDefaults() []weir.Option {
+	defaults := []weir.Option{weir.Unique("any")}
+	if f.onDuplicate == "" || f.onDuplicate == weir.Skip {
+		defaults = append(defaults, weir.UniqueFor(24*time.Hour))
 	}
+	return defaults
 }
-
-func verbatim(s string) (string, error) { return s, nil }
-
-func parsePair(s string) ([2]string, error) {
-	name, value, ok := strings.Cut(s, "=")
-	if !ok {
-		return [2]string{}, errors.New("write NAME=VALUE")
-	}
-	return [2]string{name, value}, nil
-}
-
-func meta(pair [2]string) weir.Option { return weir.Meta(pair[0], pair[1]) }
 
 func checkAddFlags(cmd *cobra.Command, args []string) error {
 	given := cmd.Flags().Changed
-	for _, pair := range [][2]string{{"in", "at"}, {"key", "key-field"}, {"from", "wait"}} {
+	for _, pair := range [][2]string{{"in", "at"}, {"key", "key-field"}, {"from", "wait"}, {"unique", "unique-field"}} {
 		if given(pair[0]) && given(pair[1]) {
 			return usagef("give --%s or --%s, not both", pair[0], pair[1])
 		}
 	}
-	if flag := anyGiven(cmd, "format", "key-field"); flag != "" && !given("from") {
+	if flag := anyGiven(cmd, "format", "key-field", "unique-field"); flag != "" && !given("from") {
 		return usagef("--%s describes a file; name one with --from", flag)
 	}
 	if given("from") && len(args) > 1 {
 		return usagef("give a payload or --from, not both")
 	}
-	return nil
+	if given("from") && given("unique") {
+		return usagef("--unique would give every record the same name; take each one's from a field, with --unique-field")
+	}
+	return checkUniqueFlags(cmd)
 }
 
 // payload returns what the arguments after the kind stand for.
@@ -171,6 +156,7 @@ func (a *app) addOne(ctx context.Context, spec weir.Spec, wait time.Duration) er
 			return err
 		}
 		id := added[0].ID
+		a.noteDuplicate(added[0])
 		if wait != 0 {
 			return a.await(ctx, c, id, spec.Queue(), wait)
 		}

@@ -31,6 +31,7 @@ type source struct {
 	reader *input.Reader
 	kind   weir.Kind[json.RawMessage]
 	keyed  bool
+	named  bool
 
 	// end is why the input ended: io.EOF, or an error. It and the reader may be
 	// used once the batches have run out, unless their context has ended.
@@ -70,6 +71,9 @@ func (s *source) next() (record, bool) {
 	spec := s.kind.Spec(r.Payload)
 	if s.keyed {
 		spec = spec.With(weir.Key(r.Key))
+	}
+	if s.named {
+		spec = spec.With(weir.Unique(r.Unique))
 	}
 	return record{r.Line, spec, spec.Err()}, true
 }

@@ -51,6 +51,7 @@ func (a *app) subcommands() []*cobra.Command {
 		a.setCommand(),
 		a.pauseCommand(),
 		a.resumeCommand(),
+		a.cronCommand(),
 		a.migrateCommand(),
 		a.demoCommand(),
 		a.benchCommand(),

@@ -13,8 +13,12 @@ func TestCommandsAreDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, cmd := range new(app).subcommands() {
-		if !strings.Contains(cmd.Example, "weir "+cmd.Name()) {
+	all := new(app).subcommands()
+	for _, cmd := range all {
+		all = append(all, cmd.Commands()...)
+	}
+	for _, cmd := range all {
+		if !strings.Contains(cmd.Example, "weir "+cmd.CommandPath()) {
 			t.Errorf("the help of %s has no example", cmd.Name())
 		}
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {

@@ -53,7 +53,7 @@ func takes(least, most int) cobra.PositionalArgs {
 		case len(args) < least:
 			return usagef("missing %s", strings.Fields(cmd.Use)[1+len(args)])
 		case len(args) > most:
-			return usagef("unexpected argument %q; the form is: weir %s", args[most], cmd.Use)
+			return usagef("unexpected argument %q; the form is: %s %s", args[most], cmd.Parent().CommandPath(), cmd.Use)
 		}
 		return nil
 	}

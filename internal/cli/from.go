@@ -35,7 +35,7 @@ func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], name
 		return fmt.Errorf("%w\nno jobs were added", err)
 	}
 
-	src := &source{reader: reader, kind: kind, keyed: options.KeyField != ""}
+	src := &source{reader: reader, kind: kind, keyed: options.KeyField != "", named: options.UniqueField != ""}
 	return a.change(reading, func(c *weir.Client) error {
 		l := &load{to: c, stdout: a.stdout, console: a.console, rejects: rejects{console: a.console}}
 		stopBar := a.console.showProgress(func() progress {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"github.com/weir/weir"
@@ -39,12 +40,18 @@ func commandHandler(halt context.Context, runner *command.Runner, log *slog.Logg
 }
 
 func environment(run *weir.Run) []string {
+	var schedule, tick string // set in any case, or a worker that a job has started would pass its own on
+	if !run.Tick.IsZero() {
+		schedule, tick = run.Schedule, run.Tick.Format(time.RFC3339Nano)
+	}
 	return []string{
 		"WEIR_JOB_ID=" + strconv.FormatInt(run.ID, 10),
 		"WEIR_KIND=" + run.Kind,
 		"WEIR_QUEUE=" + run.Queue,
 		"WEIR_KEY=" + run.Key,
 		"WEIR_ATTEMPT=" + strconv.Itoa(run.Attempt),
+		"WEIR_SCHEDULE=" + schedule,
+		"WEIR_TICK=" + tick,
 	}
 }
 

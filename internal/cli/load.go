@@ -18,10 +18,11 @@ type load struct {
 	stdout  *output
 	console *console
 
-	added   atomic.Int64
-	rejects rejects
-	settled span // each of these records was added or rejected
-	inDoubt span
+	added             atomic.Int64
+	skipped, replaced int
+	rejects           rejects
+	settled           span // each of these records was added or rejected
+	inDoubt           span
 }
 
 // A span is a run of records. It has their number as well as their lines, since
@@ -100,7 +101,16 @@ func (l *load) commit(ctx context.Context, batch []record) error {
 		l.inDoubt = span{}.plus(batch)
 		return err
 	}
-	l.added.Add(int64(len(receipts)))
+	for _, r := range receipts {
+		switch r.Outcome {
+		case weir.Skipped:
+			l.skipped++
+		case weir.Replaced:
+			l.replaced++
+		default:
+			l.added.Add(1)
+		}
+	}
 	l.settled = l.settled.plus(batch)
 	return l.printIDs(receipts)
 }
@@ -127,11 +137,17 @@ func (l *load) report(queue string, stopped error) error {
 		l.console.complain(stopped)
 	}
 	summary := fmt.Sprintf("added %s to queue %q", plural(int(l.added.Load()), "job"), queue)
+	if l.replaced > 0 {
+		summary += fmt.Sprintf(", replaced %d", l.replaced)
+	}
+	if l.skipped > 0 {
+		summary += ", skipped " + plural(l.skipped, "duplicate")
+	}
 	if stopped == nil && l.rejects.count == 0 {
 		l.console.say("%s", summary)
 		return nil
 	}
-	if l.added.Load() > 0 {
+	if l.added.Load() > 0 || l.replaced+l.skipped > 0 {
 		summary += ", from " + l.settled.lines()
 	}
 	l.console.say("%s", summary)

@@ -45,28 +45,24 @@ func (a *app) showCommand() *cobra.Command {
 	return cmd
 }
 
-// printJob leaves out what the job does not have.
 func (a *app) printJob(job *weir.JobInfo) {
-	const margin = 12
-	state, timeout := string(job.State), ""
+	state := string(job.State)
 	if job.Cancelling {
 		state += ", and asked to stop"
 	}
-	if job.Timeout > 0 {
-		timeout = job.Timeout.String()
-	}
-	for _, field := range []struct{ name, value string }{
+	a.printFields([]field{
 		{"id", strconv.FormatInt(job.ID, 10)},
 		{"state", state},
 		{"waiting", reasonsText(job.Waiting)},
 		{"kind", job.Kind},
 		{"queue", job.Queue},
 		{"key", job.Key},
+		{"unique", uniqueText(job)},
 		{"priority", strconv.Itoa(job.Priority)},
 		{"attempts", fmt.Sprintf("%d of %d", job.AttemptsSpent, job.MaxAttempts)},
 		{"stalls", fmt.Sprintf("%d of %d", job.Stalls, job.MaxStalls)},
 		{"backoff", job.Backoff.String()},
-		{"timeout", timeout},
+		{"timeout", durationText(job.Timeout)},
 		{"worker", job.Worker},
 		{"created", timestamp(job.CreatedAt)},
 		{"updated", timestamp(job.UpdatedAt)},
@@ -80,9 +76,17 @@ func (a *app) printJob(job *weir.JobInfo) {
 		{"checkpoint", string(job.Checkpoint)},
 		{"result", resultText(job.Result)},
 		{"error", job.Error},
-	} {
-		if value := strings.TrimSuffix(field.value, "\n"); value != "" {
-			fmt.Fprintf(a.stdout, "%-*s%s\n", margin, field.name, indent(escapeLines(value), margin))
+	})
+}
+
+type field struct{ name, value string }
+
+// printFields leaves out those that are empty.
+func (a *app) printFields(fields []field) {
+	const margin = 12
+	for _, f := range fields {
+		if value := strings.TrimSuffix(f.value, "\n"); value != "" {
+			fmt.Fprintf(a.stdout, "%-*s%s\n", margin, f.name, indent(escapeLines(value), margin))
 		}
 	}
 }
@@ -109,6 +113,20 @@ func timestamp(t time.Time) string {
 		return ""
 	}
 	return t.Local().Format("2006-01-02 15:04:05.000 MST")
+}
+
+func durationText(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return d.String()
+}
+
+func uniqueText(job *weir.JobInfo) string {
+	if job.UniqueFor > 0 {
+		return fmt.Sprintf("%s (until %v after a success)", job.Unique, job.UniqueFor)
+	}
+	return job.Unique
 }
 
 func reasonsText(reasons []weir.Reason) string {

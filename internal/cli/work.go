@@ -27,7 +27,8 @@ func (a *app) workCommand() *cobra.Command {
 
 {{field}} in an argument is replaced by that field of the payload. The command
 also gets the payload on standard input, and WEIR_JOB_ID, WEIR_KIND, WEIR_QUEUE,
-WEIR_KEY and WEIR_ATTEMPT in its environment.
+WEIR_KEY and WEIR_ATTEMPT in its environment. For a job of 'weir cron', WEIR_TICK
+is the time that it was meant for.
 
 Exit status 0 is a success, with standard output as the job's result. 65 fails
 the job for good. Any other is retried, with the end of standard error as the

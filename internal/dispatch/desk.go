@@ -28,9 +28,10 @@ var errFinished = errors.New("the job is no longer running")
 type Config struct {
 	Worker   store.Worker
 	Lease    time.Duration
-	Window   int          // the most jobs to claim ahead; 0 is none
-	Drain    bool         // stop once there is nothing left to do
-	NewLease func() int64 // returns a lease id that nobody has used
+	Window   int           // the most jobs to claim ahead; 0 is none
+	Ahead    time.Duration // how long before it is due a job may start
+	Drain    bool          // stop once there is nothing left to do
+	NewLease func() int64  // returns a lease id that nobody has used
 }
 
 // Job is a claimed job on its way through a worker.

@@ -117,7 +117,7 @@ func (d *Desk) wants(now time.Time) (wants []store.Want) {
 			room, refills = room-ahead, refills+1
 		}
 		if q.unsure || q.reserved+ahead > 0 {
-			wants = append(wants, store.Want{Queue: q.name, Count: q.reserved + ahead, Slots: q.reserved})
+			wants = append(wants, store.Want{Queue: q.name, Count: q.reserved + ahead, Slots: q.reserved, Ahead: d.config.Ahead})
 		}
 	}
 	for i, w := range wants {

@@ -134,7 +134,8 @@ func (d *Desk) accept(want store.Want, status *store.Status, delay time.Duration
 	for i := range status.Claims {
 		c := claim{&status.Claims[i], d.lease.number, now}
 		switch {
-		case q.returning: // they are late, or older jobs went back meanwhile and must go first
+		case q.returning, // they are late, or older jobs went back meanwhile and must go first
+			c.DueIn > d.config.Ahead: // another worker has asked for it early
 			d.settle(c.job(q), store.Outcome{Verdict: store.Release})
 		case c.Started:
 			d.occupy(q, 1)

@@ -19,7 +19,9 @@ type csvDecoder struct {
 	totals  int // the line of the latest row, if it looks like a spreadsheet's sums
 }
 
-func newCSVDecoder(t *text, keyField string) (*csvDecoder, error) {
+// newCSVDecoder is given the fields that the user has named, of which some may be empty.
+func newCSVDecoder(t *text, fields ...string) (*csvDecoder, error) {
+	keyField := cmp.Or(fields...) // any of them tells the header from a title
 	s, err := readSample(t)
 	if err != nil {
 		return nil, err
@@ -49,7 +51,7 @@ func newCSVDecoder(t *text, keyField string) (*csvDecoder, error) {
 	if d.header, err = newHeader(names, l.body); err != nil {
 		return nil, err
 	}
-	if err := requireField(d.header.names, keyField); err != nil {
+	if err := requireFields(d.header.names, fields...); err != nil {
 		return nil, badInput(d.header.line, err)
 	}
 	d.rows.trim = names.spaced && len(names.cells) > 1

@@ -56,6 +56,7 @@ func TestCSVHeader(t *testing.T) {
 	play(t, CSV, []scenario{
 		{"alone", Options{}, "id,name\n", nil},
 		{"spaces and case", Options{KeyField: "NAME"}, " id ,name\u00A0\n1,Ann", []string{"2" + ann + " Ann"}},
+		{"no unique field", Options{KeyField: "id", UniqueField: "x"}, "id,name\n1,Ann", []string{`stop line 1: there is no field "x"; the fields are: "id", "name"`}},
 		{"no key field", Options{KeyField: "x"}, "id,name\n1,Ann", []string{`stop line 1: there is no field "x"; the fields are: "id", "name"`}},
 		{"duplicate", Options{}, "a,b,a \n1,2,3", []string{`stop line 1: columns 1 and 3 are both named "a"; rename one`}},
 		{"empty columns", Options{}, ",id,,name\n,1,,Ann\n,2,x,Bob", []string{"2" + ann, `skip line 3: column 3 holds "x", but has no name…`}},

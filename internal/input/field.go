@@ -40,14 +40,16 @@ func field(payload []byte, name string) (string, error) {
 	return "", fmt.Errorf("field %q holds %.40s; it must hold a string or a number", name, value)
 }
 
-// requireField fails if [field] would fail for every object with these names.
-func requireField(names []string, name string) error {
-	m := match{want: name}
-	for _, n := range names {
-		m.offer([]byte(n))
-	}
-	if name != "" && m.count != 1 {
-		return m.failure(names)
+// requireFields fails if [field] would, for one of wanted, with every object that has these names.
+func requireFields(names []string, wanted ...string) error {
+	for _, name := range wanted {
+		m := match{want: name}
+		for _, n := range names {
+			m.offer([]byte(n))
+		}
+		if name != "" && m.count != 1 {
+			return m.failure(names)
+		}
 	}
 	return nil
 }

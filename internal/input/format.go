@@ -53,9 +53,9 @@ func newDecoder(t *text, opts Options) (decoder, error) {
 	case JSON:
 		return &jsonDecoder{text: t}, nil
 	case CSV:
-		return newCSVDecoder(t, opts.KeyField)
+		return newCSVDecoder(t, opts.KeyField, opts.UniqueField)
 	case Lines:
-		return newLinesDecoder(t, opts.KeyField)
+		return newLinesDecoder(t, opts.KeyField, opts.UniqueField)
 	}
 	return nil, fmt.Errorf("unknown format %q; %w", format, ErrFormat)
 }

@@ -9,6 +9,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,6 +27,8 @@ type Options struct {
 	// KeyField names the top-level field that holds each record's key. An exact
 	// match wins over one in another letter case. If empty, there are no keys.
 	KeyField string
+	// UniqueField is the same for each record's unique name.
+	UniqueField string
 	// MaxBytes is the size of the largest payload. Zero means 1 MiB.
 	MaxBytes int
 }
@@ -38,6 +41,8 @@ type Record struct {
 	Payload []byte
 	// Key is the string, or the number as written, in [Options.KeyField].
 	Key string
+	// Unique is the same for [Options.UniqueField].
+	Unique string
 }
 
 // A RecordError is a fault in the input itself, rather than a failure to read it.
@@ -118,10 +123,11 @@ func (r *Reader) read() (Record, error) {
 		return Record{}, badRecord(line, tooLarge("record", r.opts.MaxBytes))
 	}
 	key, err := field(payload, r.opts.KeyField)
-	if err != nil {
+	unique, uniqueErr := field(payload, r.opts.UniqueField)
+	if err = cmp.Or(err, uniqueErr); err != nil {
 		return Record{}, badRecord(line, err)
 	}
-	return Record{Line: line, Payload: bytes.Clone(payload), Key: key}, nil
+	return Record{Line: line, Payload: bytes.Clone(payload), Key: key, Unique: unique}, nil
 }
 
 // Notes tells the user what has been inferred or passed over so far, one phrase

@@ -11,8 +11,8 @@ type linesDecoder struct {
 	padded int // how many lines so far end in space
 }
 
-func newLinesDecoder(t *text, keyField string) (*linesDecoder, error) {
-	if err := requireField([]string{lineField}, keyField); err != nil {
+func newLinesDecoder(t *text, fields ...string) (*linesDecoder, error) {
+	if err := requireFields([]string{lineField}, fields...); err != nil {
 		return nil, fmt.Errorf("format %s: %w", Lines, err)
 	}
 	return &linesDecoder{text: t, object: newObject([]string{lineField})}, nil

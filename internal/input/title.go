@@ -48,7 +48,7 @@ func (l layout) skipColumnTitles(keyField string) layout {
 }
 
 func (r row) names(keyField string) bool {
-	return keyField != "" && requireField(r.cells, keyField) == nil
+	return keyField != "" && requireFields(r.cells, keyField) == nil
 }
 
 // checkTitles refuses a layout whose first row is as likely to be a title as the

@@ -52,8 +52,8 @@ type Backlogs interface {
 	KeyBacklog(queue, key string) (waiting, limit int)
 }
 
-// CheckBacklogs returns a [FullError] if there is no room for the jobs.
-func CheckBacklogs(specs []Spec, b Backlogs) error {
+// CheckBacklogs returns a [FullError] if there is no room for the jobs that are to be added.
+func CheckBacklogs(specs []Spec, plans []Plan, b Backlogs) error {
 	type scope struct {
 		queue, key string
 		ofKey      bool
@@ -65,6 +65,9 @@ func CheckBacklogs(specs []Spec, b Backlogs) error {
 		s := &specs[i]
 		if i == 0 || s.Queue != specs[i-1].Queue {
 			_, limit, keysCapped = b.QueueBacklog(s.Queue)
+		}
+		if plans[i].Admission != Added {
+			continue
 		}
 		if limit > 0 {
 			adding[scope{queue: s.Queue}]++

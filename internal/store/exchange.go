@@ -13,7 +13,8 @@ import "time"
 //     time has come, and then claims.
 //  6. It closes the lease, if asked.
 //
-// Each of these that frees or takes a seat ends with a [Key.Review].
+// Each of these that frees or takes a seat ends with a [Key.Review]. One that ends
+// holds then lets their followers take over: see [Unique].
 //
 // Starts, reports and outcomes for a job that the lease does not hold with that
 // token change nothing, so a worker resends them freely.
@@ -88,7 +89,7 @@ const (
 	Snooze                       // due again after Delay
 	SnoozeKey                    // back to its old place, and its key is blocked for Delay
 	Interrupt                    // started, then stopped by a shutdown: back to its old place
-	Release                      // never started: back to its old place
+	Release                      // never started: back to its old place or, if it is early, to its time
 	Expire                       // too late to start
 )
 
@@ -106,6 +107,9 @@ type Want struct {
 	// Bytes bounds the total size of the jobs after the first Slots. Of those a
 	// store may claim fewer than would fit, to keep its call short.
 	Bytes int
+	// Ahead makes jobs that are [Job.Fresh] count as due this much sooner. They join
+	// their lanes, so any worker can get them, and one that has not asked releases them.
+	Ahead time.Duration
 }
 
 // MaxPromote is how many due jobs one [Want] moves into their lanes, earliest
@@ -140,8 +144,8 @@ type Status struct {
 	Priority int16 // the best among them
 	Running  int   // across all workers
 
-	Scheduled bool          // whether any job is
-	DueIn     time.Duration // until the first of them; 0 if it is overdue
+	Scheduled bool          // whether any job is, other than a follower
+	DueIn     time.Duration // until the want would find the first of them due; 0 if it is overdue
 
 	Throttled bool          // whether ready jobs wait for a rate, or for a snoozed key
 	OpensIn   time.Duration // until the first of them may go
@@ -149,6 +153,14 @@ type Status struct {
 	Seated    bool          // some of the claims took seats
 	NeedsSlot bool          // the claim stopped at a job that would take one
 	Spacing   time.Duration // the shortest of the rates that the claims are under, or 0
+}
+
+// Await says that a job is scheduled for a time, which the want finds due that much
+// sooner. The zero time says nothing.
+func (s *Status) Await(runAt time.Time, ahead time.Duration, now time.Time) {
+	if in := max(0, runAt.Sub(now)-ahead); !runAt.IsZero() && (!s.Scheduled || in < s.DueIn) {
+		s.Scheduled, s.DueIn = true, in
+	}
 }
 
 // Claim is a job as its worker sees it.
@@ -162,6 +174,7 @@ type Claim struct {
 	Checkpoint []byte
 	CreatedAt  time.Time
 	Waited     time.Duration // since it fell due
+	DueIn      time.Duration // if it is early
 	Expires    bool
 	ExpiresIn  time.Duration // not positive once it has expired
 }

@@ -65,11 +65,16 @@ type Spec struct {
 	Delay  time.Duration
 	At     time.Time
 	Expire time.Duration // counted from when it is due; 0 is never
+
+	Unique      Unique
+	OnDuplicate OnDuplicate
+	MaxWait     time.Duration // it is due no later than this after [Name.Since]; 0 is no limit
 }
 
 // Receipt says what became of one [Spec].
 type Receipt struct {
-	ID int64
+	ID        int64
+	Admission Admission
 }
 
 // Job is all that a store knows about a job. A zero time means "not yet" or
@@ -77,6 +82,7 @@ type Receipt struct {
 type Job struct {
 	ID int64
 	Body
+	Unique Unique
 
 	State      State
 	Spent      int  // attempts that ended in a success or a failure
@@ -91,6 +97,10 @@ type Job struct {
 	// job to the back, and the store then draws the next number. A scheduled job
 	// that has one holds back its key, if its queue is ordered.
 	Seq int64
+
+	// While the job is scheduled.
+	Behind int64 // the job that it follows, or 0: see [Unique]
+	Fresh  bool  // it has been since it was added, so [Want.Ahead] applies to it
 
 	// While the job is running: who holds it, and whether to stop.
 	Worker     string
@@ -117,13 +127,14 @@ type Event struct {
 // EventType says what happened. An event that ends a job is named by its state.
 type EventType string
 
-// The events that leave a job unfinished.
+// The events that leave a job unfinished, and one that cancels it.
 const (
 	Retrying    EventType = "retrying"
 	Snoozed     EventType = "snoozed"
 	Interrupted EventType = "interrupted"
 	Stalled     EventType = "stalled"
 	Retried     EventType = "retried"
+	Superseded  EventType = "replaced"
 )
 
 // MaxHistory is how many events a store keeps for a job: the latest ones.

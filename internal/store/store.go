@@ -25,7 +25,10 @@ type Store interface {
 	// order. A queue's ids rise, and none is reused. With a non-zero tx the jobs become
 	// part of that transaction; otherwise they are durable on return.
 	//
-	// If they would take a backlog past its cap, it returns a [FullError].
+	// No two have the same [Unique] name. The one that is skipped uses up an id too.
+	//
+	// If they would take a backlog past its cap, it returns a [FullError]. Only
+	// those count that are [Added].
 	// An error that wraps [ErrUncertain] means that the jobs may have been
 	// added. After any other error they have not.
 	Enqueue(ctx context.Context, tx Tx, jobs []Spec) ([]Receipt, error)
@@ -57,7 +60,19 @@ type Store interface {
 	// Apply does action to each of at most [MaxPage] distinct ids, in order,
 	// and returns those that it acted on. It passes over a job that is missing,
 	// is in none of the states, or is in one that the action does not accept.
+	// It retries a finished job with a name only if [Name.Allows].
 	Apply(ctx context.Context, action Action, ids []int64, states []State) ([]int64, error)
+
+	// Holder returns the id of [Name.Holder], or 0.
+	Holder(ctx context.Context, queue, key, name string) (int64, error)
+
+	// Schedules returns those that match.
+	Schedules(ctx context.Context, filter ScheduleFilter) (Schedules, error)
+
+	// Swap changes distinct schedules and adds their jobs, as Enqueue does, and returns
+	// a receipt for each swap. If any has another version it returns [ErrConflict].
+	// It does all or nothing, in each partition.
+	Swap(ctx context.Context, swaps []Swap) ([]Receipt, error)
 
 	// ConfigureQueue and ConfigureKey change settings, for waiting jobs too.
 	// The queue and the key need not exist. Held jobs that come under a limit
@@ -103,6 +118,7 @@ var (
 	ErrUncertain   = errors.New("the jobs may or may not have been added")
 	ErrFull        = errors.New("too many pending jobs, try again later")
 	ErrStale       = errors.New("a later exchange has overtaken this one")
+	ErrConflict    = errors.New("the schedule has changed meanwhile")
 	ErrNotHeld     = errors.New("the worker no longer holds the job")
 	ErrClosed      = errors.New("the store is closed")
 	ErrNoStore     = errors.New("there is no store")

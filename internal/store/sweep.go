@@ -15,8 +15,8 @@ type SweepRequest struct {
 //  2. expires waiting jobs whose time is up;
 //  3. reviews the keys whose [Key.ReviewAt] has come;
 //  4. prunes finished jobs past their queue's [Retention], oldest first;
-//  5. forgets lanes that are empty and out of debt, and queues that have
-//     neither jobs nor settings.
+//  5. forgets lanes that are empty and out of debt, names that are no longer
+//     kept, and queues that have neither jobs nor settings.
 //
 // A lease is not blamed for a silence from everyone, which means that the store
 // was down or the machine asleep. When an exchange or a sweep is the first for

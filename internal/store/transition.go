@@ -10,9 +10,10 @@ import (
 // transition returns the events to add to the job's history.
 
 // NewJob returns the job that s describes, as added at now.
-func NewJob(id int64, s *Spec, now time.Time) Job {
-	j := Job{ID: id, Body: s.Body, CreatedAt: now, UpdatedAt: now}
-	j.schedule(now, max(s.Delay, s.At.Sub(now)), false)
+func NewJob(s *Spec, p *Plan, now time.Time) Job {
+	j := Job{ID: p.ID, Body: s.Body, Unique: s.Unique, Behind: p.Behind, CreatedAt: now, UpdatedAt: now}
+	j.schedule(now, p.Due.Sub(now), false)
+	j.Fresh = j.State == Scheduled
 	if s.Expire > 0 {
 		j.ExpiresAt = after(j.RunAt, s.Expire)
 	}
@@ -23,7 +24,7 @@ func NewJob(id int64, s *Spec, now time.Time) Job {
 func (j *Job) Claim(now time.Time) Claim {
 	c := Claim{
 		ID: j.ID, Body: j.Body, Spent: j.Spent, Stalls: j.Stalls, Suspect: j.Suspect,
-		Checkpoint: j.Checkpoint, CreatedAt: j.CreatedAt, Waited: max(0, now.Sub(j.RunAt)),
+		Checkpoint: j.Checkpoint, CreatedAt: j.CreatedAt, Waited: max(0, now.Sub(j.RunAt)), DueIn: j.early(now),
 	}
 	if !j.ExpiresAt.IsZero() {
 		c.Expires, c.ExpiresIn = true, j.ExpiresAt.Sub(now)
@@ -31,9 +32,25 @@ func (j *Job) Claim(now time.Time) Claim {
 	return c
 }
 
+// early returns how long it is until a job that was claimed ahead is due, or 0. A
+// job that was never delayed is not early, even if the clock has been set back.
+func (j *Job) early(now time.Time) time.Duration {
+	if j.RunAt.After(j.CreatedAt) {
+		return max(0, j.RunAt.Sub(now))
+	}
+	return 0
+}
+
+// Promote makes a scheduled job ready.
+func (j *Job) Promote(now time.Time) []Event {
+	j.State, j.UpdatedAt, j.Fresh = Ready, now, false
+	return nil
+}
+
 // Settle applies a worker's outcome to a running job. A job that was asked to
 // stop is cancelled by any outcome but a success: work that was done stays done.
-// In an ordered queue a job keeps its place while it waits to run again.
+// In an ordered queue a job keeps its place while it waits to run again. One that
+// was early does not run again before it is due.
 func (j *Job) Settle(o *Outcome, ordered bool, now time.Time) []Event {
 	e := Event{At: now, Error: o.Error, Worker: j.Worker}
 	cancelled := j.letGo(now)
@@ -59,10 +76,10 @@ func (j *Job) Settle(o *Outcome, ordered bool, now time.Time) []Event {
 		e.Type = j.finish(Expired, now)
 	case o.Verdict == Retry:
 		j.Spent++
-		j.schedule(now, o.Delay, ordered)
+		j.schedule(now, max(o.Delay, j.early(now)), ordered)
 		e.Type = Retrying
 	case o.Verdict == Snooze:
-		j.schedule(now, o.Delay, ordered)
+		j.schedule(now, max(o.Delay, j.early(now)), ordered)
 		e.Type = Snoozed
 	case o.Verdict == SnoozeKey:
 		j.putBack()
@@ -70,6 +87,9 @@ func (j *Job) Settle(o *Outcome, ordered bool, now time.Time) []Event {
 	case o.Verdict == Interrupt:
 		j.putBack()
 		e.Type = Interrupted
+	case j.early(now) > 0:
+		j.schedule(now, j.early(now), false)
+		return nil
 	default:
 		j.putBack()
 		return nil
@@ -114,7 +134,7 @@ func (j *Job) Cancel(now time.Time) []Event {
 	return []Event{{At: now, Type: j.finish(Cancelled, now)}}
 }
 
-// Retry makes a scheduled job ready now. A finished job also gets its attempts
+// Retry makes a scheduled job due now. A finished job also gets its attempts
 // and stalls back, and no longer expires. It keeps its checkpoint, unless it
 // had succeeded.
 func (j *Job) Retry(now time.Time) []Event {
@@ -153,11 +173,11 @@ func (j *Job) letGo(now time.Time) (cancelled bool) {
 
 // schedule sends the job to its lane, now or after a delay.
 func (j *Job) schedule(now time.Time, delay time.Duration, keepPlace bool) {
-	j.State, j.StartedAt = Ready, time.Time{}
+	j.State, j.StartedAt, j.Fresh = Ready, time.Time{}, false
 	if !keepPlace {
 		j.Seq = 0
 	}
-	if j.RunAt = after(now, max(0, delay)); j.RunAt.After(now) {
+	if j.RunAt = after(now, max(0, delay)); j.RunAt.After(now) || j.Behind != 0 {
 		j.State = Scheduled
 	}
 }
@@ -168,7 +188,7 @@ func (j *Job) putBack() {
 }
 
 func (j *Job) finish(s State, now time.Time) EventType {
-	j.State, j.FinishedAt, j.UpdatedAt = s, now, now
+	j.State, j.FinishedAt, j.UpdatedAt, j.Behind, j.Fresh = s, now, now, 0, false
 	return EventType(s)
 }
 

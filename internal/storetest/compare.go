@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -47,6 +46,9 @@ func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 				p.limit(rt)
 			}
 		}
+		if p.named = rapid.Bool().Draw(rt, "with names"); p.named {
+			actions["holder"], actions["swap"] = p.holder, p.swap
+		}
 		rt.Repeat(actions)
 		for id := range p.lastID {
 			p.get(rt, id+1)
@@ -59,9 +61,11 @@ type pair struct {
 	ctx            context.Context
 	model, subject store.Store
 	now            atomic.Int64
-	keepCount      int // the subject's default, if it has its own
+	keepCount      int  // the subject's default, if it has its own
+	named          bool // jobs have unique names, and workers claim ahead
 	lastID         int64
 	lastLease      int64
+	lastVersion    int64
 	workers        [2]puppet
 }
 
@@ -179,38 +183,6 @@ func (p *pair) sweep(t *rapid.T) {
 	}
 }
 
-func (p *pair) enqueue(t *rapid.T) {
-	var specs []store.Spec
-	most := rapid.SampledFrom([]int{5, 1}).Draw(t, "most") // stores have shortcuts for a lone job
-	for range rapid.IntRange(1, min(3, most)).Draw(t, "sorts") {
-		s := store.Spec{Delay: someDuration.Draw(t, "delay"), Expire: someDuration.Draw(t, "expire")}
-		s.Body = store.Body{
-			Kind: rapid.SampledFrom([]string{"k", "l"}).Draw(t, "kind"), Queue: someQueue.Draw(t, "queue"), Key: someKey.Draw(t, "key"),
-			Priority: rapid.SampledFrom([]int16{0, 0, 0, -1, 1}).Draw(t, "priority"), Meta: someBytes.Draw(t, "meta"),
-			Policy: store.DefaultPolicy,
-		}
-		s.Policy.MaxStalls = rapid.SampledFrom([]int{3, 1, 0}).Draw(t, "max stalls")
-		for range rapid.IntRange(1, most).Draw(t, "copies") {
-			s.Payload = strconv.AppendInt(nil, p.lastID+int64(len(specs)), 10)
-			specs = append(specs, s)
-		}
-	}
-	// A store may leave gaps between the ids of two calls.
-	receipts, err := p.subject.Enqueue(p.ctx, store.Tx{}, specs)
-	_, err = both(t, p, func(s store.Store) ([]store.Receipt, error) {
-		if s == p.subject {
-			return receipts, err
-		}
-		if err == nil {
-			s.(interface{ SkipTo(id int64) }).SkipTo(receipts[0].ID)
-		}
-		return s.Enqueue(p.ctx, store.Tx{}, specs)
-	})
-	if err == nil {
-		p.lastID = receipts[len(specs)-1].ID
-	}
-}
-
 func (p *pair) exchange(t *rapid.T) {
 	w := &p.workers[rapid.IntRange(0, len(p.workers)-1).Draw(t, "worker")]
 	if w.lease == 0 {
@@ -221,6 +193,11 @@ func (p *pair) exchange(t *rapid.T) {
 		w.number++
 	}
 	req := w.request(t)
+	for i := range req.Wants {
+		if p.named && rapid.IntRange(0, 3).Draw(t, "claim ahead") == 3 {
+			req.Wants[i].Ahead = someDuration.Draw(t, "ahead")
+		}
+	}
 	reply, err := both(t, p, func(s store.Store) (*store.Reply, error) { return s.Exchange(p.ctx, req) })
 	switch {
 	case err != nil || rarely(t, "lose the reply"):

@@ -41,6 +41,7 @@ func RunProcesses(t *testing.T, b Backend) {
 		{"a job that exits its process fails alone", jobExitsItsProcess},
 		{"SIGTERM lets short jobs finish and frees long ones", terminatedWorker},
 		{"three workers share the 10,000 jobs of a dead one", deadWorkersJobsAreShared},
+		{"each tick has one job, while workers are killed", killedTickers},
 		{"16 workers run each delayed job once", manyWorkersWaitForDelayedJobs},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -225,4 +226,41 @@ func manyWorkersWaitForDelayedJobs(p *processRig) {
 			p.Fatalf("job %d started at %v, before it was due at %v", job.ID, job.StartedAt, job.RunAt)
 		}
 	}
+}
+
+func killedTickers(p *processRig) {
+	const schedules = 40
+	for i := range schedules {
+		p.schedule(weir.Schedule{Name: strconv.Itoa(i), Cron: "* * * * * *", Missed: weir.MissedAll, Job: kind.Spec("0s", weir.Queue("unserved"))})
+	}
+	workers := []*child{p.spawn(role{}), p.spawn(role{}), p.spawn(role{})}
+	for i := range 12 { // close after a tick, when they are busy with it
+		if i%3 == 0 {
+			time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+		}
+		time.Sleep(time.Duration(i) * time.Millisecond)
+		workers[i%3].signal(syscall.SIGKILL)
+		workers[i%3] = p.spawn(role{})
+	}
+	last := time.Now()
+	p.await("every schedule has passed the last kill", func() bool {
+		for s, err := range p.client.Schedules(p.ctx) {
+			if p.ok(err); s.Next[0].Before(last) {
+				return false
+			}
+		}
+		return true
+	})
+
+	latest := map[string]time.Time{}
+	for j, err := range p.client.List(p.ctx, weir.Filter{}) {
+		p.ok(err)
+		name := j.Meta["weir.schedule"]
+		tick, err := time.Parse(time.RFC3339, j.Meta["weir.tick"])
+		if p.ok(err); !latest[name].IsZero() {
+			p.equal("the time between two jobs' ticks", tick.Sub(latest[name]), time.Second)
+		}
+		latest[name] = tick
+	}
+	p.equal("schedules that have added jobs", len(latest), schedules)
 }

@@ -26,8 +26,9 @@ type wire struct {
 	cut       atomic.Bool
 	forget    atomic.Int64 // make up the replies to this many exchanges, as a server that then loses its writes would
 	lag       atomic.Int64 // hold up the next reply for this long
-	loseEvery int64        // lose the reply to one exchange in this many
-	deaf      bool         // drop every notice
+	loseEvery int64        // lose the reply to one exchange, and one swap, in this many
+	swaps     atomic.Int64
+	deaf      bool // drop every notice
 }
 
 func (w *wire) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
@@ -50,6 +51,17 @@ func (w *wire) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, 
 		return store.Swept{}, errCut
 	}
 	return w.Store.Sweep(ctx, req)
+}
+
+func (w *wire) Swap(ctx context.Context, swaps []store.Swap) ([]store.Receipt, error) {
+	if w.cut.Load() {
+		return nil, errCut
+	}
+	receipts, err := w.Store.Swap(ctx, swaps)
+	if w.loseEvery > 0 && w.swaps.Add(1)%w.loseEvery == 0 {
+		return nil, errCut
+	}
+	return receipts, err
 }
 
 func (w *wire) Watch(topic store.Topic, queues []string, notify func(string)) func() {

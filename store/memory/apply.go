@@ -10,7 +10,7 @@ func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, st
 	err = e.atomically(ctx, func() error {
 		for _, id := range ids {
 			j := e.jobs[id]
-			if j == nil || !action.Accepts(j.State, states) {
+			if j == nil || !action.Accepts(j.State, states) || action == store.RetryJob && !e.mayRetry(j) {
 				continue
 			}
 			switch action {
@@ -19,7 +19,7 @@ func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, st
 			case store.CancelJob:
 				e.change(j, j.Cancel)
 			case store.DeleteJob:
-				e.remove(j)
+				e.remove(j, 0)
 			}
 			done = append(done, id)
 		}

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -12,7 +13,7 @@ func (e *engine) claim(l *lease, want store.Want) (status store.Status) {
 	if q == nil {
 		return status
 	}
-	e.promote(q)
+	e.promote(q, want.Ahead)
 	e.review()
 	e.open(q)
 	if t := q.next(); t != nil && q.settings.ShareTime {
@@ -26,7 +27,7 @@ func (e *engine) claim(l *lease, want store.Want) (status store.Status) {
 		}
 		e.review()
 	}
-	e.describe(q, &status)
+	e.describe(q, want.Ahead, &status)
 	return status
 }
 
@@ -51,13 +52,16 @@ func (e *engine) claimOne(q *queue, from *lane, l *lease, want *store.Want, stat
 }
 
 // describe fills in what a claim has left.
-func (e *engine) describe(q *queue, status *store.Status) {
+func (e *engine) describe(q *queue, ahead time.Duration, status *store.Status) {
 	now, t := e.micros(), q.next()
 	if room := q.Room(q.settings.Limits, now); t != nil && room > 0 {
 		status.Ready, status.Priority = min(t.Ready, room), t.priority
 	}
-	if j := first(q.scheduled); j != nil {
-		status.Scheduled, status.DueIn = true, max(0, j.RunAt.Sub(e.now))
+	if j := first(q.fresh); j != nil {
+		status.Await(j.RunAt, ahead, e.now)
+	}
+	if j := first(q.again); j != nil {
+		status.Await(j.RunAt, 0, e.now)
 	}
 	if opens := q.Opens(q.settings.Limits.Rate, now); t != nil && opens != 0 {
 		status.Throttle(opens, now)
@@ -68,16 +72,19 @@ func (e *engine) describe(q *queue, status *store.Status) {
 }
 
 // promote moves due jobs into their lanes.
-func (e *engine) promote(q *queue) {
+func (e *engine) promote(q *queue, ahead time.Duration) {
 	for range store.MaxPromote {
-		j := first(q.scheduled)
-		if j == nil || j.RunAt.After(e.now) {
+		j, again := first(q.fresh), first(q.again)
+		if j != nil && j.RunAt.After(e.now.Add(ahead)) {
+			j = nil
+		}
+		if again != nil && !again.RunAt.After(e.now) && (j == nil || cmp.Or(again.RunAt.Compare(j.RunAt), cmp.Compare(again.ID, j.ID)) < 0) {
+			j = again
+		}
+		if j == nil {
 			return
 		}
-		e.change(j, func(now time.Time) []store.Event {
-			j.State, j.UpdatedAt = store.Ready, now
-			return nil
-		})
+		e.change(j, j.Promote)
 	}
 }
 

@@ -11,22 +11,39 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 	if store.TxOf(tx) != nil {
 		return nil, errNoTx
 	}
-	err = e.atomically(ctx, func() error {
-		if err := store.CheckBacklogs(specs, e); err != nil {
-			return err
-		}
-		for _, s := range specs {
-			s.Payload, s.Meta = bytes.Clone(s.Payload), bytes.Clone(s.Meta)
-			e.lastID++
-			j := &job{Job: store.NewJob(e.lastID, &s, e.now)}
-			e.jobs[j.ID] = j
-			e.ids.ReplaceOrInsert(j.ID)
-			e.place(j)
-			receipts = append(receipts, store.Receipt{ID: j.ID})
-		}
-		return nil
+	err = e.atomically(ctx, func() (err error) {
+		receipts, err = e.enqueue(specs)
+		return err
 	})
 	return receipts, err
+}
+
+func (e *engine) enqueue(specs []store.Spec) (receipts []store.Receipt, err error) {
+	plans := make([]store.Plan, len(specs))
+	for i, s := range specs {
+		plans[i] = s.Plan(e.lastID+1+int64(i), e.names[nameOf(&s.Body, s.Unique)], e.find, e.now)
+	}
+	if err := store.CheckBacklogs(specs, plans, e); err != nil {
+		return nil, err
+	}
+	e.lastID += int64(len(specs))
+	for i, s := range specs {
+		p := &plans[i]
+		if receipts = append(receipts, p.Receipt); p.Admission == store.Skipped {
+			continue
+		}
+		s.Payload, s.Meta = bytes.Clone(s.Payload), bytes.Clone(s.Meta)
+		j := &job{Job: store.NewJob(&s, p, e.now)}
+		e.jobs[j.ID] = j
+		e.ids.ReplaceOrInsert(j.ID)
+		e.place(j)
+		if s.Unique.Name != "" {
+			e.names[nameOf(&s.Body, s.Unique)] = p.Name
+		}
+		e.awaitTakeOver(p.Behind)
+	}
+	e.endStep()
+	return receipts, nil
 }
 
 func (e *engine) QueueBacklog(name string) (waiting, limit int, keysCapped bool) {

@@ -20,7 +20,7 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 		for _, h := range l.sorted(func(h *hold) bool { return h.Token > req.Heard }) {
 			e.settle(h, store.Outcome{Verdict: store.Release})
 		}
-		e.review()
+		e.endStep()
 		e.record(l, req)
 		for _, want := range req.Wants {
 			reply.Queues = append(reply.Queues, e.claim(l, want))
@@ -70,7 +70,7 @@ func (e *engine) record(l *lease, req *store.Request) {
 				e.settle(h, o)
 			}
 		}
-		e.review()
+		e.endStep()
 	}
 }
 

@@ -15,7 +15,8 @@ func (s *Store) Records() int {
 	e := store.Of(s).(*engine)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + e.reviews.Len() + len(e.leases) + len(e.queues)
+	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + e.reviews.Len() + len(e.leases) + len(e.queues) +
+		len(e.names) + e.kept.Len() + len(e.followers) + e.schedules.Len() + e.ticks.Len()
 	for _, q := range e.queues {
 		n += len(q.keys) + len(q.lanes) + len(q.tiers)
 	}

@@ -30,7 +30,8 @@ func (e *engine) lift(j *job) {
 	}
 	switch j.State {
 	case store.Scheduled:
-		q.scheduled.Delete(j)
+		q.timerOf(j).Delete(j)
+		delete(e.followers, j.Behind)
 		e.countScheduled(q, j, -1)
 	case store.Ready:
 		e.leaveLane(q, j)
@@ -50,7 +51,11 @@ func (e *engine) place(j *job) {
 	}
 	switch j.State {
 	case store.Scheduled:
-		q.scheduled.ReplaceOrInsert(j)
+		if j.Behind == 0 {
+			q.timerOf(j).ReplaceOrInsert(j)
+		} else {
+			e.followers[j.Behind] = j
+		}
 		e.countScheduled(q, j, +1)
 	case store.Ready:
 		e.joinLane(q, j)
@@ -66,16 +71,16 @@ func (e *engine) place(j *job) {
 	}
 }
 
-// remove deletes a job. A hold on it stays, with no job, to tell the worker.
-func (e *engine) remove(j *job) {
+// remove deletes a job. A hold on it stays, with no job, to tell the worker. Its
+// name stays taken until a time.
+func (e *engine) remove(j *job, keptUntil int64) {
 	e.lift(j)
 	delete(e.jobs, j.ID)
 	e.ids.Delete(j.ID)
+	e.retire(j, keptUntil)
 	if j.State == store.Running {
 		j.hold.job = nil
 		j.hold.lease.holds[j.ID] = j.hold
-	}
-	if j.State == store.Running {
 		e.hint(store.Notice{Topic: store.Work, Queue: j.Queue})
 	}
 	e.hint(store.Notice{Topic: store.Ended, Queue: j.Queue})

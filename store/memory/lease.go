@@ -100,7 +100,7 @@ func (e *engine) abandon(l *lease, limit int) (taken int, stalled []store.Job) {
 			}
 		}
 	}
-	e.review()
+	e.endStep()
 	if len(l.holds) == 0 {
 		delete(e.leases, l.id)
 	}

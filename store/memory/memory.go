@@ -28,10 +28,18 @@ func New() *Store {
 		jobs:   map[int64]*job{},
 		queues: map[string]*queue{},
 		leases: map[int64]*lease{},
+
+		names:     map[name]store.Name{},
+		followers: map[int64]*job{},
 	}
 	e.ids = newSet(e, func(a, b int64) bool { return a < b })
 	e.expiring = byTime(e, func(j *job) time.Time { return j.ExpiresAt })
 	e.reviews = newSet(e, func(a, b *key) bool { return cmp.Or(cmp.Compare(a.ReviewAt, b.ReviewAt), compareKeys(a, b)) < 0 })
+	e.kept = newSet(e, func(a, b *keptName) bool { return cmp.Or(cmp.Compare(a.until, b.until), cmp.Compare(a.id, b.id)) < 0 })
+	e.schedules = newSet(e, func(a, b *store.Schedule) bool { return a.Name < b.Name })
+	e.ticks = newSet(e, func(a, b *store.Schedule) bool {
+		return cmp.Or(a.NextAt.Compare(b.NextAt), cmp.Compare(a.Name, b.Name)) < 0
+	})
 	return &Store{store.NewHandle(e)}
 }
 
@@ -58,6 +66,14 @@ type engine struct {
 	reviews  *set[*key] // keys that a sweep is to review, the soonest first
 	queues   map[string]*queue
 	leases   map[int64]*lease
+
+	names      map[name]store.Name
+	kept       *set[*keptName] // the soonest to be free first
+	followers  map[int64]*job  // by the job that each is behind
+	successors []*store.Job    // followers that the call in progress has yet to let take over
+
+	schedules *set[*store.Schedule] // by name
+	ticks     *set[*store.Schedule] // those that will be due, the soonest first
 }
 
 // atomically runs f as one call of the store.

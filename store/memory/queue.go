@@ -14,8 +14,9 @@ type queue struct {
 	keys     map[string]*key // those that are not blank
 	counts   store.Counts
 
-	scheduled *set[*job]
-	finished  map[store.State]*set[*job]
+	fresh    *set[*job] // these two have the scheduled jobs, but for followers
+	again    *set[*job]
+	finished map[store.State]*set[*job]
 
 	lanes    map[string]map[int16]*lane // by key and priority
 	tiers    map[int16]*tier
@@ -31,14 +32,15 @@ func (e *engine) queue(name string) *queue {
 	}
 	runAt := func(j *job) time.Time { return j.RunAt }
 	q := &queue{
-		name:      name,
-		keys:      map[string]*key{},
-		scheduled: byTime(e, runAt),
-		finished:  map[store.State]*set[*job]{},
-		lanes:     map[string]map[int16]*lane{},
-		tiers:     map[int16]*tier{},
-		runnable:  newSet(e, func(a, b *tier) bool { return a.priority < b.priority }),
-		heads:     byTime(e, runAt),
+		name:     name,
+		keys:     map[string]*key{},
+		fresh:    byTime(e, runAt),
+		again:    byTime(e, runAt),
+		finished: map[store.State]*set[*job]{},
+		lanes:    map[string]map[int16]*lane{},
+		tiers:    map[int16]*tier{},
+		runnable: newSet(e, func(a, b *tier) bool { return a.priority < b.priority }),
+		heads:    byTime(e, runAt),
 		timed: newSet(e, func(a, b *lane) bool {
 			return cmp.Or(cmp.Compare(a.Until, b.Until), cmp.Compare(a.key, b.key), cmp.Compare(a.tier.priority, b.tier.priority)) < 0
 		}),
@@ -48,6 +50,13 @@ func (e *engine) queue(name string) *queue {
 	}
 	e.queues[name] = q
 	return q
+}
+
+func (q *queue) timerOf(j *job) *set[*job] {
+	if j.Fresh {
+		return q.fresh
+	}
+	return q.again
 }
 
 // next returns the tier that the next job comes from, or nil.

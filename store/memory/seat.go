@@ -38,6 +38,7 @@ func (e *engine) held(q *queue) (all []*hold) {
 // letGo ends a hold, and frees its seat.
 func (e *engine) letGo(h *hold) {
 	delete(h.lease.holds, h.ID)
+	e.awaitTakeOver(h.ID)
 	if h.seat == nil {
 		return
 	}

@@ -19,6 +19,7 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 		e.review()
 		e.reviewDue(&swept)
 		e.prune(&swept)
+		e.forgetNames()
 		e.forget()
 		if !swept.More {
 			e.sweptAt = e.now
@@ -73,7 +74,7 @@ func (e *engine) prune(swept *store.Swept) {
 					swept.More = true
 					return
 				}
-				e.remove(j)
+				e.remove(j, j.KeepsName())
 				budget--
 				excess--
 			}

@@ -17,6 +17,7 @@ import (
 const (
 	codeNewerFormat = "WE001"
 	codeStale       = "WE002"
+	codeConflict    = "WE004"
 	codeReadOnly    = "25006"
 	codeNoFunction  = "42883"
 	codeNoSchema    = "3F000"
@@ -115,6 +116,8 @@ func translate(err error) error {
 	switch codeOf(err) {
 	case codeStale:
 		return store.ErrStale
+	case codeConflict:
+		return store.ErrConflict
 	case codeNewerFormat:
 		return fmt.Errorf("%w: %w; upgrade weir", store.ErrNewerFormat, err)
 	case codeNoSchema:

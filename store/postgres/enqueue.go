@@ -17,54 +17,68 @@ import (
 )
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) ([]store.Receipt, error) {
-	ids, err := e.add(ctx, tx, specs)
-	if err != nil {
+	var a added
+	var err error
+	args, named := e.columns(specs), slices.ContainsFunc(specs, func(s store.Spec) bool { return s.Unique.Name != "" })
+	if named {
+		args = append(args, uniqueColumns(specs)...)
+	}
+	switch {
+	case tx != (store.Tx{}) && named:
+		err = e.rowIn(ctx, tx, call("enqueue_unique_in", args...), jsonColumn{&a.ids}, jsonColumn{&a.admissions}, jsonColumn{&a.refusals})
+	case tx != (store.Tx{}):
+		err = e.rowIn(ctx, tx, call("enqueue_in", args...), jsonColumn{&a.ids}, jsonColumn{&a.refusals})
+	case named:
+		err = e.change(ctx, e.shared, call("enqueue_unique", args...), &a.ids, &a.admissions, &a.refusals)
+	default:
+		err = e.row(ctx, e.shared, call("enqueue", args...), &a.ids, &a.refusals)
+	}
+	return e.receive(ctx, tx == store.Tx{}, specs, &a, err)
+}
+
+// added is the answer of a call that adds jobs.
+type added struct {
+	ids        []int64
+	admissions []int32 // nil if all were added
+	refusals   []store.Overflow
+}
+
+// receive does what follows a call that adds jobs, and which has committed them if own is set.
+func (e *engine) receive(ctx context.Context, own bool, specs []store.Spec, a *added, err error) ([]store.Receipt, error) {
+	if err != nil && own && mayHaveCommitted(err) {
+		err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
+	}
+	if err = cmp.Or(err, store.Refuse(a.refusals)); err != nil {
 		return nil, err
+	}
+	receipts := make([]store.Receipt, len(a.ids))
+	for i, id := range a.ids {
+		if receipts[i].ID = id; a.admissions != nil {
+			receipts[i].Admission = store.Admission(a.admissions[i])
+		}
+		if own && (i == 0 || specs[i].Queue != specs[i-1].Queue) {
+			e.Notify(store.Notice{Topic: store.Work, Queue: specs[i].Queue})
+		}
 	}
 	if queues := e.pile.add(specs); queues != nil {
 		_ = e.row(ctx, e.own, call("tidy", version(), e.now(), queues)) // any claim or sweep makes up for it
 	}
-	receipts := make([]store.Receipt, len(ids))
-	for i, id := range ids {
-		receipts[i].ID = id
-	}
 	return receipts, nil
-}
-
-func (e *engine) add(ctx context.Context, tx store.Tx, specs []store.Spec) (ids []int64, err error) {
-	args := e.columns(specs)
-	var refusals []store.Overflow
-	if tx != (store.Tx{}) {
-		err = e.rowIn(ctx, tx, call("enqueue_in", args...), jsonColumn{&ids}, jsonColumn{&refusals})
-		return ids, cmp.Or(err, store.Refuse(refusals))
-	}
-
-	if err = e.row(ctx, e.shared, call("enqueue", args...), &ids, &refusals); err != nil && mayHaveCommitted(err) {
-		err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
-	}
-	if err = cmp.Or(err, store.Refuse(refusals)); err != nil {
-		return nil, err
-	}
-	for i := range specs {
-		if i == 0 || specs[i].Queue != specs[i-1].Queue {
-			e.Notify(store.Notice{Topic: store.Work, Queue: specs[i].Queue})
-		}
-	}
-	return ids, nil
 }
 
 // mayHaveCommitted reports whether an enqueue that failed could have added its jobs.
 func mayHaveCommitted(err error) bool {
 	var refusal *pgconn.PgError
 	switch {
-	case errors.Is(err, store.ErrClosed), errors.As(err, new(unsentError)), pgconn.SafeToRetry(err):
+	case errors.Is(err, store.ErrClosed), errors.Is(err, store.ErrConflict), errors.As(err, new(unsentError)), pgconn.SafeToRetry(err):
 		return false
 	case !errors.As(err, &refusal), cmp.Or(refusal.SeverityUnlocalized, refusal.Severity) != "ERROR":
 		return true // the connection has ended
 	default:
 		// After its commit the call can only be cancelled, or find the server in trouble.
 		late := slices.ContainsFunc([]string{"53", "57", "58", "XX"}, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
-		return late && !strings.Contains(refusal.Where, "add_jobs(")
+		early := strings.Contains(refusal.Where, "add_jobs(") || strings.Contains(refusal.Where, "add_unique(")
+		return late && !early || strings.Contains(refusal.Where, "finish_adding(")
 	}
 }
 
@@ -95,8 +109,25 @@ func (e *engine) columns(specs []store.Spec) []any {
 	}
 }
 
+// uniqueColumns returns the further arguments of weir.add_unique.
+func uniqueColumns(specs []store.Spec) []any {
+	names := make([]string, len(specs))
+	for i := range specs {
+		names[i] = specs[i].Unique.Name
+	}
+	return []any{
+		names,
+		column(specs, func(s *store.Spec) time.Duration { return s.Unique.Period }),
+		column(specs, func(s *store.Spec) int32 { return int32(s.OnDuplicate) }),
+		column(specs, func(s *store.Spec) time.Duration { return s.MaxWait }),
+	}
+}
+
 // column returns a field of each spec, or only the first if they are all the same.
 func column[T comparable](specs []store.Spec, field func(*store.Spec) T) []T {
+	if len(specs) == 0 {
+		return nil
+	}
 	values := []T{field(&specs[0])}
 	for i := 1; i < len(specs); i++ {
 		if field(&specs[i]) != values[0] {

@@ -88,6 +88,8 @@ type jobRow struct {
 	StartedAt  time.Time     `json:"started_at"`
 	FinishedAt time.Time     `json:"finished_at"`
 	ExpiresAt  time.Time     `json:"expires_at"`
+	UniqueName string        `json:"unique_name"`
+	UniqueFor  int64         `json:"unique_micros"`
 }
 
 func (r *jobRow) fields() []any {
@@ -97,6 +99,7 @@ func (r *jobRow) fields() []any {
 func (r *jobRow) job() store.Job {
 	j := r.Job
 	j.Policy = store.Policy{Attempts: r.Attempts, MaxStalls: r.MaxStalls, Backoff: r.Backoff, Timeout: r.Timeout}
+	j.Unique = store.Unique{Name: r.UniqueName, Period: time.Duration(r.UniqueFor) * time.Microsecond}
 	j.CreatedAt, j.UpdatedAt, j.RunAt = r.CreatedAt.UTC(), r.UpdatedAt.UTC(), r.RunAt.UTC()
 	j.StartedAt, j.FinishedAt, j.ExpiresAt = r.StartedAt.UTC(), r.FinishedAt.UTC(), r.ExpiresAt.UTC()
 	return j

@@ -60,6 +60,10 @@ func TestThroughPgBouncer(t *testing.T) {
 	check(q.ResumeKey(t.Context(), "q", "held"))
 	live.AwaitState(t, q, held, weir.Succeeded)
 
+	must(q.SetSchedule(t.Context(), weir.Schedule{Name: "s", Cron: "@every 1s", Overlap: weir.OverlapWait, Job: live.Kind.Spec("tick")}))
+	live.Await(t, "it has ticked", func() bool { return len(must(q.Schedule(t.Context(), "s")).History) > 0 })
+	live.AwaitState(t, q, must(q.Schedule(t.Context(), "s")).History[0].Job, weir.Succeeded)
+
 	for _, log := range logs {
 		if text := log.String(); !strings.Contains(text, "polling for jobs") || strings.Count(text, "\n") != 1 {
 			t.Errorf("want one line, about polling, and the log has:\n%s", text)

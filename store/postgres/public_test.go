@@ -27,10 +27,11 @@ func TestSQLAddsTheSameJobsAsGo(t *testing.T) {
 		`, attempts => 2, backoff => '1 day', timeout => '90 seconds', max_stalls => 0`: {
 			weir.Attempts(2), weir.Backoff(24 * time.Hour), weir.Timeout(90 * time.Second), weir.MaxStalls(0),
 		},
-		`, delay => '1 hour', expire => '5 minutes'`: {weir.Delay(time.Hour), weir.Expire(5 * time.Minute)},
-		`, delay => '-1 hour'`:                       {weir.Delay(-time.Hour)},
-		`, run_at => '2090-01-02 03:04:05Z'`:         {weir.At(at)},
-		`, run_at => '-infinity'`:                    {weir.At(time.Unix(1, 0))},
+		`, delay => '1 hour', expire => '5 minutes'`:                               {weir.Delay(time.Hour), weir.Expire(5 * time.Minute)},
+		`, delay => '-1 hour'`:                                                     {weir.Delay(-time.Hour)},
+		`, run_at => '2090-01-02 03:04:05Z'`:                                       {weir.At(at)},
+		`, unique_name => NULL, on_duplicate => 'replace', unique_for => '1 hour'`: nil,
+		`, run_at => '-infinity'`:                                                  {weir.At(time.Unix(1, 0))},
 	} {
 		describe := func(id int64) []any {
 			j := *must(q.Get(t.Context(), id))
@@ -53,16 +54,19 @@ func TestSQLRefusesWhatGoDoes(t *testing.T) {
 	q, _, conn := fresh(t)
 	long, raw := strings.Repeat("x", 256), weir.Define[json.RawMessage]("q")
 	for args, spec := range map[string]weir.Spec{
-		`''`:                                 weir.Define[string]("").Spec(""),
-		`repeat('x', 256)`:                   weir.Define[string](long).Spec(""),
-		`'q', queue => ''`:                   live.Kind.Spec("", weir.Queue("")),
-		`'q', key => repeat('x', 256)`:       live.Kind.Spec("", weir.Key(long)),
-		`'q', key => E'a\nb'`:                live.Kind.Spec("", weir.Key("a\nb")),
-		`'q', priority => 32768`:             live.Kind.Spec("", weir.Priority(32768)),
-		`'q', attempts => 0`:                 live.Kind.Spec("", weir.Attempts(0)),
-		`'q', max_stalls => -1`:              live.Kind.Spec("", weir.MaxStalls(-1)),
-		`'q', meta => '{"":"b"}'`:            live.Kind.Spec("", weir.Meta("", "b")),
-		`'q', to_json(repeat('x', 1 << 20))`: live.Kind.Spec(strings.Repeat("x", 1<<20)),
+		`''`:                                        weir.Define[string]("").Spec(""),
+		`repeat('x', 256)`:                          weir.Define[string](long).Spec(""),
+		`'q', queue => ''`:                          live.Kind.Spec("", weir.Queue("")),
+		`'q', key => repeat('x', 256)`:              live.Kind.Spec("", weir.Key(long)),
+		`'q', key => E'a\nb'`:                       live.Kind.Spec("", weir.Key("a\nb")),
+		`'q', unique_name => ''`:                    live.Kind.Spec("", weir.Unique("")),
+		`'q', on_duplicate => 'merge'`:              live.Kind.Spec("", weir.OnDuplicate("merge")),
+		`'q', unique_name => 'n', max_wait => '1s'`: live.Kind.Spec("", weir.Unique("n"), weir.MaxWait(time.Second)),
+		`'q', priority => 32768`:                    live.Kind.Spec("", weir.Priority(32768)),
+		`'q', attempts => 0`:                        live.Kind.Spec("", weir.Attempts(0)),
+		`'q', max_stalls => -1`:                     live.Kind.Spec("", weir.MaxStalls(-1)),
+		`'q', meta => '{"":"b"}'`:                   live.Kind.Spec("", weir.Meta("", "b")),
+		`'q', to_json(repeat('x', 1 << 20))`:        live.Kind.Spec(strings.Repeat("x", 1<<20)),
 	} {
 		_, inGo := q.Enqueue(t.Context(), spec)
 		_, err := conn.Exec(t.Context(), "SELECT enqueue("+args+")")
@@ -153,7 +157,8 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 		GRANT USAGE ON SCHEMA weir TO app;
 		GRANT INSERT ON weir.job, weir.status, weir.arrival TO app;
 		GRANT SELECT ON weir.capped TO app;
-		GRANT USAGE ON weir.number TO app;`))
+		GRANT USAGE ON weir.number TO app;
+		GRANT SELECT, INSERT, UPDATE, DELETE ON weir.latest TO app;`))
 	live.Work(t, weir.Worker{Client: q}, live.Nothing)
 
 	conn := app.connect(t)
@@ -162,7 +167,7 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 		CREATE TABLE orders (tenant text, item text);
 		CREATE FUNCTION ship() RETURNS trigger LANGUAGE plpgsql AS $$
 		BEGIN
-			PERFORM `+at.role+`.enqueue('q', to_json(NEW.item), key => NEW.tenant, expire => '1 day');
+			PERFORM `+at.role+`.enqueue('q', to_json(NEW.item), key => NEW.tenant, expire => '1 day', unique_name => NEW.item);
 			RETURN NULL;
 		END $$;
 		CREATE TRIGGER ship AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION ship();`)
@@ -174,7 +179,7 @@ func TestATriggerOfAnotherRoleAddsAJob(t *testing.T) {
 
 	check(q.PauseKey(t.Context(), "q", "acme"))
 	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{KeyMaxBacklog: 1}))
-	run(conn, "INSERT INTO orders VALUES ('acme', 'rope')")
+	run(conn, "INSERT INTO orders VALUES ('acme', 'rope'), ('acme', 'rope')")
 	_, err := conn.Exec(t.Context(), "INSERT INTO orders VALUES ('acme', 'rocket')")
 	live.Equal(t, "past a cap", fmt.Sprint(err),
 		`ERROR: too many pending jobs, try again later: key "acme" of queue "q" has 1 waiting, and its limit is 1 (SQLSTATE 53400)`)

@@ -12,6 +12,23 @@ CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $1
 SELECT CASE WHEN refusals IS NULL THEN to_json(weir.add_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)) END, refusals
 FROM weir.refusals($5, $6, cardinality($3::bytea[])) AS refusals;
 
+-- name: enqueue_unique
+CALL weir.add_unique_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, NULL, NULL, NULL, NULL);
+
+-- name: enqueue_unique_in
+SELECT to_json(ids), to_json(admissions), refusals
+FROM weir.add_unique($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19);
+
+-- name: holder
+SELECT weir.holder($1, $2, $3, $4);
+
+-- name: schedules
+SELECT * FROM weir.schedules($1, $2, $3, $4, $5, $6, $7);
+
+-- name: swap
+CALL weir.swap($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19,
+               $20, $21, $22, $23, $24, $25, $26, NULL, NULL, NULL, NULL);
+
 -- name: tidy
 CALL weir.tidy($1, $2, $3);
 
@@ -19,7 +36,7 @@ CALL weir.tidy($1, $2, $3);
 CALL weir.tidy($1, $2, weir.queues_of($3));
 
 -- name: exchange
-CALL weir.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
+CALL weir.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24,
                    NULL, NULL, NULL, NULL, NULL, NULL);
 
 -- name: complete

@@ -12,12 +12,14 @@ import (
 //	time of creation, which the script puts first
 //	queue, NUL, priority + 32768, key, NUL, kind unless it is the queue, NUL, flags
 //	ownPolicy: max stalls, attempts, backoff, timeout
+//	named: the unique name, NUL, its period
 //	large: the size of the content, which is then on a shelf of its own; otherwise the content
 //
 // The content is the size of the metadata if hasMeta, the metadata, and the payload.
 const (
 	ownPolicy = 1 << iota
 	hasMeta
+	named
 	large
 )
 
@@ -27,7 +29,8 @@ const maxInline = 1024
 func isLarge(body *store.Body) bool { return len(body.Meta)+len(body.Payload) > maxInline }
 
 // appendBody appends a body without its time. It returns the content too, if that is large.
-func appendBody(b []byte, body *store.Body) (_, content []byte) {
+func appendBody(b []byte, s *store.Spec) (_, content []byte) {
+	body := &s.Body
 	b = appendPacked(append(append(b, body.Queue...), 0), int64(body.Priority)+32768, 2)
 	b = append(append(b, body.Key...), 0)
 	if body.Kind != body.Queue {
@@ -40,6 +43,10 @@ func appendBody(b []byte, body *store.Body) (_, content []byte) {
 		b[flags] |= ownPolicy
 		b = appendPacked(appendPacked(b, int64(p.MaxStalls), countSize), int64(p.Attempts), countSize)
 		b = appendPacked(appendPacked(b, int64(p.Backoff), 8), int64(p.Timeout), 8)
+	}
+	if u := s.Unique; u.Name != "" {
+		b[flags] |= named
+		b = appendPacked(append(append(b, u.Name...), 0), u.Period.Microseconds(), numberSize)
 	}
 	if len(body.Meta) > 0 {
 		b[flags] |= hasMeta
@@ -59,14 +66,18 @@ func appendContent(b []byte, body *store.Body) []byte {
 	return append(append(b, body.Meta...), body.Payload...)
 }
 
-// readBody reads a stored body. content is that of a large job, or "" to do without.
-func readBody(p, content packed) (body store.Body, createdAt time.Time) {
-	createdAt = p.time()
+// readBody reads a stored body into j. content is that of a large job, or "" to do without.
+func readBody(j *store.Job, p, content packed) {
+	body := &j.Body
+	j.CreatedAt = p.time()
 	body.Queue, body.Priority, body.Key = p.name(), int16(p.uint(2)-32768), p.name()
 	body.Kind, body.Policy = cmp.Or(p.name(), body.Queue), store.DefaultPolicy
 	flags := p.uint(1)
 	if flags&ownPolicy != 0 {
 		body.Policy = store.Policy{MaxStalls: p.count(), Attempts: p.count(), Backoff: time.Duration(p.uint(8)), Timeout: time.Duration(p.uint(8))}
+	}
+	if flags&named != 0 {
+		j.Unique = store.Unique{Name: p.name(), Period: time.Duration(p.uint(numberSize)) * time.Microsecond}
 	}
 	if flags&large == 0 {
 		content = p
@@ -75,5 +86,4 @@ func readBody(p, content packed) (body store.Body, createdAt time.Time) {
 		body.Meta = bytesOf(content.take(content.count()))
 	}
 	body.Payload = bytesOf(string(content))
-	return body, createdAt
 }

@@ -168,6 +168,8 @@ func translate(err error) error {
 	switch {
 	case goredis.HasErrorPrefix(err, "WEIRSTALE"):
 		return store.ErrStale
+	case goredis.HasErrorPrefix(err, "WEIRCONFLICT"):
+		return unsentError{store.ErrConflict}
 	case goredis.HasErrorPrefix(err, "WEIRFORMAT"):
 		return unsentError{fmt.Errorf("%w:%s; upgrade weir", store.ErrNewerFormat, strings.TrimPrefix(err.Error(), "WEIRFORMAT"))}
 	case goredis.IsOOMError(err):

@@ -28,7 +28,7 @@ func (p *partition) status(r reply, want store.Want, now time.Time) (s store.Sta
 		j := store.Job{ID: p.id(number)}
 		switch at, _ := slices.BinarySearch(sorted, number); found := jobs[at].(type) {
 		case string:
-			j.Body, j.CreatedAt = readBody(packed(found), "")
+			readBody(&j, packed(found), "")
 			j.RunAt = j.CreatedAt
 		case []any:
 			j = p.job(found)

@@ -81,6 +81,26 @@ func TestEveryFeatureOnACluster(t *testing.T) {
 	live.Equal(t, "retried", must(q.Apply(t.Context(), weir.Bulk{Action: weir.ActionRetry, Filter: weir.Filter{Error: "broken"}})), 1200)
 	live.Await(t, "they have succeeded", func() bool { return totals(t, q) == weir.QueueStats{Succeeded: 3600, Failed: 12} })
 
+	// Each schedule moves to the next queue, and so most to another partition.
+	for shift := range 2 {
+		for i, name := range queues {
+			job := live.Kind.Spec("tick", weir.Queue(queues[(i+shift)%len(queues)]), weir.Unique(name), weir.UniqueFor(time.Hour))
+			must(q.SetSchedule(t.Context(), weir.Schedule{Name: name, Cron: []string{"@yearly", "@every 1s"}[shift], Job: job}))
+		}
+	}
+	for _, name := range queues {
+		var history []weir.Tick
+		live.Await(t, "a tick has been skipped", func() bool {
+			history = must(q.Schedule(t.Context(), name)).History
+			return len(history) > 1
+		})
+		check(q.DeleteSchedule(t.Context(), name))
+		live.Equal(t, "the second tick", history[1], weir.Tick{At: history[0].At.Add(time.Second), Outcome: weir.Skipped, Job: history[0].Job})
+	}
+	for s := range q.Schedules(t.Context()) {
+		t.Errorf("the schedule %+v is left", s)
+	}
+
 	for _, name := range queues {
 		check(q.SetQueue(t.Context(), name, weir.QueueSettings{Keep: time.Millisecond, KeepFailed: time.Millisecond}))
 	}

@@ -44,28 +44,38 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 			return err
 		}
 	}
-	queues := p.queuesOf(specs)
-	c := p.call("enqueue", len(queues)).add(queues...).add(nil)
+	return p.add(ctx, p.call("enqueue"), specs, receipts)
+}
+
+// add completes a call with the arguments of lua/lib/add.lua, and makes it.
+func (p *partition) add(ctx context.Context, c *call, specs []store.Spec, receipts []store.Receipt) error {
+	queues, namedAt := p.queuesOf(specs), len(c.args)
+	c.add(false, len(queues)).add(queues...).add(nil)
 	c.args, c.replicas = slices.Grow(c.args, len(specs)), p.replicas
 	countAt := len(c.args) - 1
 
 	mine, buffer := make([]int, 0, len(specs)), make([]byte, 0, 64*len(specs))
-	var unusual []any
+	var terms []any
+	unusual := 0
 	for i := range specs {
 		s := &specs[i]
 		if p.ofQueue(s.Queue) != p {
 			continue
 		}
-		body, content := appendBody(buffer[len(buffer):], &s.Body)
-		if hasTimes(s) || content != nil {
-			expire := max(s.Expire, min(s.Expire, 1)*time.Microsecond)
-			unusual = append(unusual, len(mine), s.Delay.Microseconds(), max(0, s.At.UnixMicro()), expire.Microseconds(), content)
+		body, content := appendBody(buffer[len(buffer):], s)
+		if hasTimes(s) || content != nil || s.OnDuplicate != store.Skip {
+			unusual++
+			terms = append(terms, len(mine), s.Delay.Microseconds(), max(0, s.At.UnixMicro()), atLeastAMicro(s.Expire),
+				int(s.OnDuplicate), s.MaxWait.Microseconds(), content)
+		}
+		if s.Unique.Name != "" {
+			c.args[namedAt] = true
 		}
 		buffer, mine, c.args = body, append(mine, i), append(c.args, body)
 	}
 	c.args[countAt] = len(mine)
 
-	r, err := p.run(ctx, c.add(unusual...))
+	r, err := p.run(ctx, c.add(unusual).add(terms...))
 	first := r.int64()
 	if err == nil && first == 0 {
 		return unsentError{store.Refuse(readOverflows(r.list()))}
@@ -73,8 +83,16 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 	for n, i := range mine {
 		receipts[i].ID = p.id(first + int64(n))
 	}
+	for admissions := r.list(); len(admissions) > 0; {
+		a := admissions.list()
+		receipt := &receipts[mine[a.int()]]
+		receipt.Admission = store.Admission(a.int())
+		receipt.ID = p.id(a.int64())
+	}
 	return err
 }
+
+func atLeastAMicro(d time.Duration) int64 { return max(d.Microseconds(), int64(min(d, 1))) }
 
 // queuesOf returns those of the jobs' queues that are in p.
 func (p *partition) queuesOf(specs []store.Spec) (queues []any) {
@@ -101,10 +119,10 @@ func readOverflows(r reply) (all []store.Overflow) {
 
 // arrive is a quicker way to add a plain job. It reports false if the job must go the other.
 func (p *partition) arrive(ctx context.Context, s *store.Spec, receipt *store.Receipt) (bool, error) {
-	if hasTimes(s) || isLarge(&s.Body) {
+	if hasTimes(s) || isLarge(&s.Body) || s.Unique.Name != "" {
 		return false, nil
 	}
-	body, _ := appendBody(make([]byte, 0, 64+len(s.Payload)), &s.Body)
+	body, _ := appendBody(make([]byte, 0, 64+len(s.Payload)), s)
 	c := p.call("arrive", body)
 	c.replicas = p.replicas
 	r, err := p.run(ctx, c)

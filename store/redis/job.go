@@ -8,8 +8,12 @@ func (p *partition) job(r reply) (j store.Job) {
 	j.ID = p.id(n.uint(numberSize))
 	j.RunAt, j.UpdatedAt, j.ExpiresAt, j.StartedAt, j.FinishedAt = n.time(), n.time(), n.time(), n.time(), n.time()
 	j.Spent, j.Stalls, j.Suspect, j.Cancelling = n.count(), n.count(), n.bool(), n.bool()
+	j.Fresh = n.bool()
+	if behind := n.uint(numberSize); behind != 0 {
+		j.Behind = p.id(behind)
+	}
 	j.State, j.Error, j.Worker = store.State(r.text()), r.text(), r.text()
-	j.Body, j.CreatedAt = readBody(packed(r.text()), packed(r.text()))
+	readBody(&j, packed(r.text()), packed(r.text()))
 	j.Result, j.Progress, j.Checkpoint = bytesOf(r.text()), bytesOf(r.text()), bytesOf(r.text())
 	return j
 }

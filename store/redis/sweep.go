@@ -38,6 +38,7 @@ func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (swept st
 	step(&swept.Stalled, "leases")
 	step(&swept.Expired, "expire")
 	step(nil, "keys")
+	step(nil, "names")
 	step(nil, "queues", int64(defaultRetention.Keep), int64(defaultRetention.KeepFailed), defaultRetention.KeepCount)
 	if swept.More {
 		_, err = p.run(ctx, p.call("sweep", "unfinished"))

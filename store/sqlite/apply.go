@@ -17,7 +17,7 @@ func (t *txn) apply(action store.Action, ids []int64, states []store.State) (don
 	jobs := t.load(ids)
 	for _, id := range ids {
 		j := jobs[id]
-		if j == nil || !action.Accepts(j.State, states) {
+		if j == nil || !action.Accepts(j.State, states) || action == store.RetryJob && !t.mayRetry(j) {
 			continue
 		}
 		switch action {

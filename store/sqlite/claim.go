@@ -14,7 +14,7 @@ var errDamaged = errors.New("the counts of ready jobs do not match the jobs; som
 func (t *txn) claim(req *store.Request, want store.Want) (status store.Status) {
 	q := t.queue(want.Queue)
 	freed := q.freed
-	t.promote(q)
+	t.promote(q, want.Ahead)
 	t.review()
 	tr := t.nextTier(q)
 	if t.open(q, tr) {
@@ -32,20 +32,22 @@ func (t *txn) claim(req *store.Request, want store.Want) (status store.Status) {
 		t.review()
 	}
 	t.hold(req, q, status.Claims)
-	t.describe(q, tr, &status)
+	t.describe(q, tr, want.Ahead, &status)
 	t.hungry[q.name], q.freed = status.Ready == 0, freed && (status.Ready > 0 || status.Throttled)
 	return status
 }
 
 // describe fills in what a claim has left. tr is the next tier.
-func (t *txn) describe(q *queue, tr *tier, status *store.Status) {
+func (t *txn) describe(q *queue, tr *tier, ahead time.Duration, status *store.Status) {
 	now := t.micros()
 	if room := q.Room(q.settings.Limits, now); tr != nil && room > 0 {
 		status.Ready, status.Priority = min(tr.Ready, room), tr.priority
 	}
-	var due time.Time
-	if q.counts.Scheduled > 0 && t.row("next_due", args{"queue": q.name}, timeColumn{&due}) {
-		status.Scheduled, status.DueIn = true, max(0, due.Sub(t.now))
+	if q.counts.Scheduled > 0 {
+		var again, fresh time.Time
+		t.row("next_due", args{"queue": q.name}, timeColumn{&again}, timeColumn{&fresh})
+		status.Await(again, 0, t.now)
+		status.Await(fresh, ahead, t.now)
 	}
 	until := q.Opens(q.settings.Limits.Rate, now)
 	if tr == nil || until == 0 {
@@ -63,7 +65,7 @@ func (q *queue) mayHaveBlocked(tr *tier) bool {
 }
 
 // promote moves due jobs into their lanes.
-func (t *txn) promote(q *queue) {
+func (t *txn) promote(q *queue, ahead time.Duration) {
 	if q.counts.Scheduled == 0 {
 		return
 	}
@@ -73,7 +75,8 @@ func (t *txn) promote(q *queue) {
 	}
 	var due []dueJob
 	j := dueJob{lane: laneName{tierName: tierName{queue: q.name}}}
-	for range t.rows("due_jobs", args{"queue": q.name, "now": micros(t.now), "limit": store.MaxPromote}, &j.id, &j.seq, &j.lane.key, &j.lane.priority) {
+	named := args{"queue": q.name, "now": micros(t.now), "ahead": ahead.Microseconds(), "limit": store.MaxPromote}
+	for range t.rows("due_jobs", named, &j.id, &j.seq, &j.lane.key, &j.lane.priority) {
 		due = append(due, j)
 	}
 	for _, j := range due {

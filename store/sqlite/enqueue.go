@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,24 +13,24 @@ import (
 )
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
-	var full error // not a failure of the call, which may share its commit with others
-	add := func(t *txn) {
-		if full = store.CheckBacklogs(specs, t); full == nil {
-			receipts = t.enqueue(specs)
-		}
-	}
+	err = e.add(ctx, tx, func(t *txn) (refusal error) {
+		receipts, refusal = t.enqueue(specs)
+		return refusal
+	})
+	return receipts, err
+}
+
+// add runs a call that adds jobs. A refusal has changed nothing, and so does not
+// fail the commit, which the call may share with others.
+func (e *engine) add(ctx context.Context, tx store.Tx, do func(*txn) (refusal error)) (err error) {
+	var refusal error
+	add := func(t *txn) { refusal = do(t) }
 	if tx != (store.Tx{}) {
 		err = e.writeIn(ctx, tx, add)
 	} else if err = e.writer.write(ctx, add); errors.As(err, new(commitError)) {
 		err = fmt.Errorf("%w: %w", store.ErrUncertain, err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if full != nil {
-		return nil, full
-	}
-	return receipts, nil
+	return cmp.Or(err, refusal)
 }
 
 func (t *txn) QueueBacklog(name string) (waiting, limit int, keysCapped bool) {
@@ -46,45 +47,68 @@ func (t *txn) KeyBacklog(queue, key string) (waiting, limit int) {
 }
 
 // enqueue gives the jobs ids and places that both count up from the last ones.
-func (t *txn) enqueue(specs []store.Spec) []store.Receipt {
+func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 	firstID, firstSeq := t.meta.lastID+1, t.meta.lastSeq+1
+	plans, contested := t.plan(specs, firstID)
+	if err := store.CheckBacklogs(specs, plans, t); err != nil {
+		t.exec("unreserve_names", args{"paths": jsonText(pathsOf(specs)), "first_id": firstID})
+		return nil, err
+	}
 	t.meta.lastID += int64(len(specs))
 	for done := 0; done < len(specs); {
-		n := alike(specs[done:])
-		t.insertJobs(specs[done:done+n], firstID+int64(done), firstSeq-firstID)
+		n := alike(specs[done:], plans[done:])
+		if plans[done].Admission != store.Skipped {
+			t.insertJobs(specs[done:done+n], firstID+int64(done), firstSeq-firstID)
+		}
 		done += n
 	}
 
 	receipts, lanes := make([]store.Receipt, len(specs)), make([]int64, len(specs))
+	var followers []int64
 	for i := range specs {
-		j := store.NewJob(firstID+int64(i), &specs[i], t.now)
-		j.Seq, receipts[i].ID = t.nextSeq(), j.ID
-		q := t.queue(j.Queue)
-		*q.counts.Of(j.State)++
-		q.work = true
-		if j.State == store.Ready {
-			l := t.lane(laneOf(&j.Body))
-			l.tier.Add(&l.Lane, j.Seq)
-			lanes[i] = l.id
-		} else {
-			j.Seq = 0
-			t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
+		p, seq := &plans[i], t.nextSeq()
+		if receipts[i] = p.Receipt; p.Admission != store.Skipped {
+			lanes[i] = t.enter(store.NewJob(&specs[i], p, t.now), seq)
 		}
-		if j.State == store.Scheduled || !j.ExpiresAt.IsZero() {
-			t.putStatus(&j)
+		if p.Behind != 0 {
+			followers = append(followers, p.ID)
 		}
 	}
 	t.exec("insert_ready", args{"first_id": firstID, "first_seq": firstSeq, "lanes": jsonInts(lanes)})
-	return receipts
+	for _, i := range contested {
+		t.putName(specPath(&specs[i]), plans[i].Name)
+	}
+	t.takeOver(followers)
+	return receipts, nil
 }
 
-// alike returns how many of the first specs can share a statement. It is a
-// power of four up to 64, so that few statements are ever prepared.
-func alike(specs []store.Spec) int {
+// enter counts a new job, and returns the lane that has yet to get its row, or 0.
+func (t *txn) enter(j store.Job, seq int64) (lane int64) {
+	q := t.queue(j.Queue)
+	*q.counts.Of(j.State)++
+	q.work = true
+	if j.State == store.Ready {
+		l := t.lane(laneOf(&j.Body))
+		l.tier.Add(&l.Lane, seq)
+		j.Seq, lane = seq, l.id
+	} else {
+		t.countScheduled(j.Queue, j.Key, j.ID, 0, +1)
+	}
+	if j.State == store.Scheduled || !j.ExpiresAt.IsZero() {
+		t.putStatus(&j)
+	}
+	return lane
+}
+
+// alike returns how many of the first specs can share a statement, or are skipped.
+// It is a power of four up to 64, so that few statements are ever prepared.
+func alike(specs []store.Spec, plans []store.Plan) int {
 	a, n := &specs[0], 1
 	for ; n < min(len(specs), 64); n++ {
 		b := &specs[n]
-		if a.Kind != b.Kind || a.Queue != b.Queue || a.Priority != b.Priority || a.Policy != b.Policy || !bytes.Equal(a.Meta, b.Meta) {
+		if a.Kind != b.Kind || a.Queue != b.Queue || a.Priority != b.Priority || a.Policy != b.Policy || !bytes.Equal(a.Meta, b.Meta) ||
+			a.Unique.Period != b.Unique.Period || (a.Unique.Name == "") != (b.Unique.Name == "") ||
+			(plans[0].Admission == store.Skipped) != (plans[n].Admission == store.Skipped) {
 			break
 		}
 	}
@@ -96,17 +120,23 @@ func alike(specs []store.Spec) int {
 }
 
 func (t *txn) insertJobs(specs []store.Spec, firstID, seqOffset int64) {
-	name := "insert_jobs " + strconv.Itoa(len(specs))
-	t.define(name, func() string {
-		return strings.Replace(statements()["insert_jobs"], "{rows}", strings.Repeat(", (?, ?, ?)", len(specs))[2:], 1)
-	})
-	rows := make([]any, 0, 3*len(specs))
-	for i := range specs {
-		rows = append(rows, firstID+int64(i), specs[i].Key, specs[i].Payload)
-	}
 	all := &specs[0]
+	name, row, nameColumn := "insert_jobs "+strconv.Itoa(len(specs)), ", (?, ?, ?)", "NULL"
+	var period any
+	if all.Unique.Name != "" {
+		name, row, nameColumn, period = name+" named", ", (?, ?, ?, ?)", "column4", int64(all.Unique.Period)
+	}
+	t.define(name, func() string {
+		return strings.NewReplacer("{rows}", strings.Repeat(row, len(specs))[2:], "{name}", nameColumn).Replace(statements()["insert_jobs"])
+	})
+	rows := make([]any, 0, 4*len(specs))
+	for i := range specs {
+		if rows = append(rows, firstID+int64(i), specs[i].Key, specs[i].Payload); period != nil {
+			rows = append(rows, specs[i].Unique.Name)
+		}
+	}
 	t.exec(name, args{
 		"seq_offset": seqOffset, "queue": all.Queue, "kind": all.Kind, "priority": all.Priority,
-		"now": micros(t.now), "policy": policyValue(all.Policy), "meta": blob(all.Meta),
+		"now": micros(t.now), "policy": policyValue(all.Policy), "unique_for": period, "meta": blob(all.Meta),
 	}, rows...)
 }

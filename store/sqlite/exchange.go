@@ -50,7 +50,7 @@ func (t *txn) releaseUnheard(req *store.Request) {
 		t.endHold(id, jobs[id], &store.Outcome{Verdict: store.Release})
 	}
 	t.freeSeats(ids)
-	t.review()
+	t.endStep(ids)
 }
 
 // endHold applies an outcome other than a success. j is nil if it was deleted.
@@ -92,7 +92,6 @@ func (t *txn) record(req *store.Request) {
 // settle applies the outcomes, the successes first.
 func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 	t.succeed(lease, outcomes)
-	t.review()
 
 	var others []*store.Outcome
 	var ids []int64
@@ -108,7 +107,7 @@ func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 		}
 	}
 	t.freeSeats(ids)
-	t.review()
+	t.endStep(ids)
 }
 
 // succeed records the successes among the outcomes. Those that came from one
@@ -116,9 +115,13 @@ func (t *txn) settle(lease int64, outcomes []store.Outcome) {
 func (t *txn) succeed(lease int64, outcomes []store.Outcome) {
 	alike := map[success][]int64{}
 	var order []success // oldest claim first, so that rows are mostly appended
+	var elders []int64  // that may have followers, which are scheduled
 	for i := range outcomes {
 		o := &outcomes[i]
 		s := success{o.Queue, o.Token, o.Took()}
+		if o.Verdict == store.Succeed && t.queue(o.Queue).counts.Scheduled > 0 {
+			elders = append(elders, o.ID)
+		}
 		switch ids := alike[s]; {
 		case o.Verdict != store.Succeed:
 		case o.Result != nil:
@@ -133,6 +136,7 @@ func (t *txn) succeed(lease int64, outcomes []store.Outcome) {
 	for _, s := range order {
 		t.succeedAll(lease, s, alike[s], nil)
 	}
+	t.endStep(elders)
 }
 
 type success struct {

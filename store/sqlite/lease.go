@@ -52,7 +52,7 @@ func (t *txn) abandon(lease int64, limit int) (taken int, stalled []store.Job) {
 		}
 	}
 	t.freeSeats(ids)
-	t.review()
+	t.endStep(ids)
 
 	if more {
 		t.exec("lose_lease", args{"lease": lease})

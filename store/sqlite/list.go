@@ -65,7 +65,8 @@ func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
 		},
 			&j.ID, &j.Kind, &j.Queue, &j.Key, &j.Priority, &j.State, &j.Seq, &j.Spent, &j.Stalls, &j.Suspect,
 			&j.Error, &j.Worker, &j.Cancelling, timeColumn{&j.CreatedAt}, timeColumn{&j.UpdatedAt}, timeColumn{&j.RunAt},
-			timeColumn{&j.StartedAt}, timeColumn{&j.FinishedAt}, timeColumn{&j.ExpiresAt}, &policyColumn{policy: &j.Policy},
+			timeColumn{&j.StartedAt}, timeColumn{&j.FinishedAt}, timeColumn{&j.ExpiresAt},
+			&j.Fresh, &j.Behind, &j.Unique.Name, &j.Unique.Period, &policyColumn{policy: &j.Policy},
 			&j.Meta, &j.Payload, &j.Result, &j.Progress, &j.Checkpoint,
 		) {
 			if !yield(j) {

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -78,6 +79,7 @@ func (t *txn) reviewDue(swept *store.Swept) {
 // pruning gathers the jobs that one sweep deletes.
 type pruning struct {
 	ids   []int64
+	named []retired
 	bytes int
 }
 
@@ -92,7 +94,10 @@ func (t *txn) prune(swept *store.Swept) {
 	}
 	t.execFor("delete_finished", p.ids, args{})
 	t.erase(p.ids)
-	swept.More = swept.More || p.full()
+	t.retire(p.named...)
+	freed := column[string](t.session, "free_names", args{"now": t.micros(), "limit": maxPrune})
+	t.forgetNames(freed)
+	swept.More = swept.More || p.full() || len(freed) == maxPrune
 }
 
 // gather adds the jobs that q no longer keeps in a state, and stops counting them.
@@ -105,12 +110,18 @@ func (t *txn) gather(p *pruning, q *queue, state store.State) {
 	var id int64
 	var finishedAt time.Time
 	var size int
-	for i := range t.rows("oldest_finished", args{"queue": q.name, "state": string(state)}, &id, timeColumn{&finishedAt}, &size) {
+	var period time.Duration
+	var path sql.NullString
+	named := args{"queue": q.name, "state": string(state)}
+	for i := range t.rows("oldest_finished", named, &id, timeColumn{&finishedAt}, &size, &path, &period) {
 		if p.full() || i >= excess && finishedAt.After(cutoff) {
 			return
 		}
 		p.ids, p.bytes = append(p.ids, id), p.bytes+size
-		*kept--
+		if *kept--; path.Valid {
+			j := store.Job{State: state, FinishedAt: finishedAt, Unique: store.Unique{Period: period}}
+			p.named = append(p.named, retired{path.String, id, j.KeepsName()})
+		}
 	}
 }
 

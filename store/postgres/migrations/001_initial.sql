@@ -37,7 +37,9 @@ CREATE TABLE weir.job (
     key        text COLLATE "C" NOT NULL,
     kind       text COLLATE "C" NOT NULL,
     meta       bytea,
-    payload    bytea NOT NULL
+    payload    bytea NOT NULL,
+    unique_name text COLLATE "C",
+    unique_for  interval
 );
 
 -- What can change about a job. The usual job has no row here.
@@ -54,9 +56,12 @@ CREATE TABLE weir.status (
     expiring   boolean NOT NULL, -- it has an expires_at, and may be waiting
     suspect    boolean NOT NULL DEFAULT false,
     queue      text COLLATE "C" NOT NULL,
-    error      text NOT NULL DEFAULT ''
+    error      text NOT NULL DEFAULT '',
+    fresh      boolean NOT NULL DEFAULT false, -- it has been scheduled since it was added
+    behind     bigint -- the job that it follows; 0 until its arrival is absorbed
 );
-CREATE INDEX status_due ON weir.status (queue, run_at, id) WHERE scheduled;
+CREATE INDEX status_due ON weir.status (queue, fresh, run_at, id) WHERE scheduled AND behind IS NULL;
+CREATE INDEX status_behind ON weir.status (behind) WHERE behind > 0;
 CREATE INDEX status_expiry ON weir.status (expires_at, id) WHERE expiring;
 
 -- Jobs that have been added, and that their queue has yet to count. An enqueue
@@ -72,6 +77,7 @@ CREATE TABLE weir.arrival (
     key       text COLLATE "C" NOT NULL,
     ids       bigint[] NOT NULL,
     sizes     integer[] NOT NULL,
+    elders    bigint[],             -- the jobs that these follow, if they do
     PRIMARY KEY (queue, xact, seq)
 );
 
@@ -158,6 +164,47 @@ CREATE TABLE weir.event (
     error   text NOT NULL,
     PRIMARY KEY (id, n)
 );
+
+-- The job that was last added with a unique name. Only enqueues lock these rows, so
+-- whoever holds a queue's lock reads them at most, or skips those that are locked.
+CREATE TABLE weir.latest (
+    id    bigint NOT NULL,
+    since timestamptz NOT NULL, -- when the first of those that have replaced each other was added
+    queue text COLLATE "C" NOT NULL,
+    key   text COLLATE "C" NOT NULL,
+    name  text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, key, name)
+);
+
+-- The job of a name that was last found running by its follower. These rows are the queue's.
+CREATE TABLE weir.leader (
+    id    bigint NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    key   text COLLATE "C" NOT NULL,
+    name  text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, key, name)
+);
+
+-- Erased jobs that had names. Each keeps its name until a time, and then a sweep sees to weir.latest.
+CREATE TABLE weir.retired (
+    id    bigint PRIMARY KEY,
+    until timestamptz NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    key   text COLLATE "C" NOT NULL,
+    name  text COLLATE "C" NOT NULL
+);
+CREATE INDEX retired_until ON weir.retired (until);
+
+CREATE TABLE weir.schedule (
+    version   bigint NOT NULL,
+    next_at   timestamptz,
+    job       bigint NOT NULL, -- these two are its receipt
+    admission integer NOT NULL,
+    name      text COLLATE "C" PRIMARY KEY,
+    queue     text COLLATE "C" NOT NULL,
+    record    bytea NOT NULL
+);
+CREATE INDEX schedule_due ON weir.schedule (next_at, name) WHERE next_at IS NOT NULL;
 
 -- The queues can be listed here without walking their dead versions.
 CREATE TABLE weir.queue_name (name text COLLATE "C" PRIMARY KEY);
@@ -294,7 +341,7 @@ DO $$
 DECLARE
     _table text;
 BEGIN
-    FOREACH _table IN ARRAY '{arrival, ready, held, seat, queue, key, tier, lane, lease}'::text[] LOOP
+    FOREACH _table IN ARRAY '{arrival, ready, held, seat, queue, key, tier, lane, lease, schedule}'::text[] LOOP
         EXECUTE format('ALTER TABLE weir.%I SET (autovacuum_vacuum_scale_factor = 0.02, '
             'autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off)', _table);
     END LOOP;
@@ -305,7 +352,7 @@ CREATE TYPE weir.step AS (
     verb       text,
     token      bigint,
     first_id   bigint,
-    last_id    bigint,
+    last_id    bigint, -- for a follower, the job that it is to be behind
     ran        interval,
     delay      interval,
     data       bytea, -- the result, the error or the progress
@@ -339,6 +386,15 @@ CREATE TYPE weir.want AS (
     slots integer,
     bytes bigint, -- for the jobs that have no slot
     room  bigint  -- for all jobs of the exchange
+);
+
+-- What is to become of a job with a name. n is its number in its enqueue, from 1.
+CREATE TYPE weir.plan AS (
+    n         integer,
+    admission integer, -- 0 is added, 1 skipped, 2 replaced
+    holder    bigint,  -- the job that has the name, or NULL
+    since     timestamptz,
+    run_at    timestamptz -- if it takes the holder's
 );
 
 -- Something that has happened to a key.

@@ -20,6 +20,8 @@ SELECT j.id, j.kind, j.queue, j.key, j.priority,
        coalesce(c.started_at, f.started_at, h.started_at)        AS started_at,
        coalesce(c.finished_at, f.finished_at)                    AS finished_at,
        s.expires_at, j.attempts, j.max_stalls, j.backoff, j.timeout,
+       j.unique_name, j.unique_for, (extract(epoch FROM j.unique_for) * 1000000)::bigint AS unique_micros,
+       coalesce(s.fresh, false) AS fresh, s.behind,
        length(j.payload) + coalesce(length(j.meta), 0)           AS size,
        coalesce(length(r.checkpoint), 0)                         AS checkpoint_size,
        j.meta, j.payload, CASE WHEN c.id IS NULL THEN f.result ELSE c.result END AS result, r.progress, r.checkpoint
@@ -46,8 +48,11 @@ CROSS JOIN LATERAL (
 CREATE OR REPLACE VIEW weir.job_brief AS
 SELECT id, kind, queue, key, priority, state, booked, seq, spent, stalls, suspect, events, error, worker, cancelling,
        lease, token, finished_tid, created_at, updated_at, run_at, started_at, finished_at, expires_at,
-       attempts, max_stalls, backoff, timeout, size, checkpoint_size
+       attempts, max_stalls, backoff, timeout, unique_name, unique_for, unique_micros, fresh, behind, size, checkpoint_size
 FROM weir.job_record;
+
+CREATE OR REPLACE FUNCTION weir.is_unfinished(_state text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$ SELECT _state IN ('scheduled', 'ready', 'running') $$;
 
 -- Returns those of the jobs that exist, in the order given.
 CREATE OR REPLACE FUNCTION weir.load(_ids bigint[]) RETURNS SETOF weir.job_brief

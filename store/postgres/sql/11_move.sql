@@ -9,6 +9,7 @@ DECLARE
     _error text := coalesce(convert_from(_step.data, 'UTF8'), '');
     _worker text := j.worker;
     _attempt integer := 0;
+    _early boolean := j.run_at > greatest(_now, j.created_at);
     _event text;
 BEGIN
     events := '{}';
@@ -37,7 +38,15 @@ BEGIN
             _error := format('stalled too often (stall %s, with %s allowed): its worker died or was cut off while running it',
                              j.stalls, j.max_stalls);
         END IF;
+    WHEN 'follow' THEN
+        j.behind := nullif(_step.last_id, 0);
+        IF j.behind IS NOT NULL OR j.run_at > _now THEN
+            RETURN;
+        END IF;
+    WHEN 'replace' THEN
+        j.error := 'replaced by a later job with the same unique name';
     WHEN 'revive' THEN
+        _early := false;
         IF j.state = 'succeeded' THEN
             j.events := j.events + 1;
             events := events || (j.id, j.finished_at, j.events, j.spent, 'succeeded', '', '')::weir.event;
@@ -64,19 +73,24 @@ BEGIN
     _event := CASE _verb
         WHEN 'fail' THEN 'failed' WHEN 'give up' THEN 'failed' WHEN 'cancel' THEN 'cancelled' WHEN 'expire' THEN 'expired'
         WHEN 'retry' THEN 'retrying' WHEN 'snooze' THEN 'snoozed' WHEN 'snooze key' THEN 'snoozed'
-        WHEN 'revive' THEN 'retried' WHEN 'interrupt' THEN 'interrupted'
+        WHEN 'revive' THEN 'retried' WHEN 'interrupt' THEN 'interrupted' WHEN 'replace' THEN 'replaced'
     END;
-    IF _event IN ('failed', 'cancelled', 'expired') THEN
-        j.state := _event;
+    j.fresh := false;
+    IF _event IN ('failed', 'cancelled', 'expired', 'replaced') THEN
+        j.state := replace(_event, 'replaced', 'cancelled');
+        j.behind := NULL;
         j.finished_at := _now;
     ELSE
         IF _verb IN ('retry', 'snooze', 'revive') THEN
-            j.run_at := greatest(_now, _now + _step.delay);
+            j.run_at := greatest(_now, _now + _step.delay, CASE WHEN _early THEN j.run_at END);
         END IF;
-        IF _verb IN ('retry', 'snooze') AND NOT _ordered THEN
+        IF _verb IN ('retry', 'snooze') AND NOT _ordered OR _verb = 'release' AND _early THEN
             j.seq := NULL;
         END IF;
-        j.state := CASE WHEN _verb IN ('retry', 'snooze') AND j.run_at > _now THEN 'scheduled' ELSE 'ready' END;
+        j.state := CASE
+            WHEN _verb IN ('retry', 'snooze') AND j.run_at > _now OR _verb = 'release' AND _early OR j.behind IS NOT NULL THEN 'scheduled'
+            ELSE 'ready'
+        END;
         j.started_at := NULL;
     END IF;
     j.booked := j.state;
@@ -123,10 +137,10 @@ BEGIN
     ), statuses AS (
         INSERT INTO weir.status
         SELECT id, place, run_at, updated_at, expires_at, spent, stalls, events,
-               state = 'scheduled', waiting AND expires_at IS NOT NULL, suspect, queue, error
+               state = 'scheduled', waiting AND expires_at IS NOT NULL, suspect, queue, error, fresh, behind
         FROM j
         ON CONFLICT (id) DO UPDATE
-        SET (id, seq, run_at, updated_at, expires_at, spent, stalls, events, scheduled, expiring, suspect, queue, error) = ROW(excluded.*)
+        SET (id, seq, run_at, updated_at, expires_at, spent, stalls, events, scheduled, expiring, suspect, queue, error, fresh, behind) = ROW(excluded.*)
     ), finished AS (
         INSERT INTO weir.finished SELECT id, id, started_at, finished_at, queue, state FROM j WHERE NOT waiting
     )
@@ -173,6 +187,7 @@ BEGIN
         IF (_next.j).stalls > (_r.job).stalls OR (_next.j).state = 'expired' THEN
             moved := moved || _next.j;
         END IF;
+        CONTINUE WHEN (_r.job).state = 'scheduled' AND (_next.j).state = 'scheduled'; -- a follower
         IF (_r.job).state = 'scheduled' THEN
             stirs := stirs || weir.count_job(_r.job, -1);
         ELSIF (_next.j).state = 'scheduled' THEN

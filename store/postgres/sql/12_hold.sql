@@ -88,7 +88,10 @@ BEGIN
     _q.running := _q.running - _n;
     _q.succeeded := _q.succeeded + _n;
     _q.ended := _q.ended + _n;
-    RETURN CASE WHEN _q.seats = 0 THEN _q ELSE weir.stir_keys(_q, weir.free_seats(_parts), _now) END;
+    IF _q.seats > 0 THEN
+        _q := weir.stir_keys(_q, weir.free_seats(_parts), _now);
+    END IF;
+    RETURN CASE WHEN _q.scheduled = 0 THEN _q ELSE weir.free_followers(_q, _parts, _now) END;
 END $$;
 
 -- Ends holds in any other way, one job to a step. moved is as for weir.move.
@@ -102,6 +105,9 @@ BEGIN
     moved := _move.moved;
     IF q.stopping > 0 THEN
         q := (weir.end_stops(q, _lease, _parts)).q;
+    END IF;
+    IF q.scheduled > 0 THEN
+        q := weir.free_followers(q, _parts, _now);
     END IF;
 END $$;
 

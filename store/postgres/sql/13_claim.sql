@@ -1,19 +1,31 @@
 -- Giving jobs to a lease.
 
--- Moves due jobs into their lanes, and leaves due_from exact.
-CREATE OR REPLACE FUNCTION weir.promote(_q weir.queue, _now timestamptz) RETURNS weir.queue
+-- The scheduled jobs of one sort that are due in a span of time, the first first.
+CREATE OR REPLACE FUNCTION weir.due_jobs(_queue text, _fresh boolean, _from timestamptz, _to timestamptz, _n integer)
+RETURNS TABLE (id bigint, run_at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT id, run_at FROM weir.status
+    WHERE scheduled AND behind IS NULL AND queue = _queue AND fresh = _fresh AND run_at BETWEEN _from AND _to
+    ORDER BY run_at, id
+    LIMIT _n
+$$;
+
+-- Moves due jobs into their lanes, and leaves due_from exact. Fresh jobs are due sooner
+-- by _ahead, and due is when the next of either sort is.
+CREATE OR REPLACE FUNCTION weir.promote(INOUT q weir.queue, _ahead interval, _now timestamptz, OUT due timestamptz)
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF _q.due_from <= _now THEN
-        _q := (weir.move_free(_q, ARRAY(
-            SELECT weir.step('promote', NULL, id) FROM weir.status
-            WHERE scheduled AND queue = _q.name AND run_at BETWEEN _q.due_from AND _now
+    IF q.due_from <= _now + _ahead THEN
+        q := (weir.move_free(q, ARRAY(
+            SELECT weir.step('promote', NULL, id)
+            FROM (SELECT * FROM weir.due_jobs(q.name, true, q.due_from, _now + _ahead, 1000)
+                  UNION ALL SELECT * FROM weir.due_jobs(q.name, false, q.due_from, _now, 1000)) AS jobs
             ORDER BY run_at, id
             LIMIT 1000), _now)).q;
     END IF;
-    _q.due_from := (
-        SELECT run_at FROM weir.status WHERE scheduled AND queue = _q.name AND run_at >= _q.due_from ORDER BY run_at LIMIT 1);
-    RETURN _q;
+    SELECT least(fresh, again), least(fresh - _ahead, again) INTO q.due_from, due
+    FROM (SELECT (SELECT run_at FROM weir.due_jobs(q.name, true, q.due_from, 'infinity', 1)) AS fresh,
+                 (SELECT run_at FROM weir.due_jobs(q.name, false, q.due_from, 'infinity', 1)) AS again OFFSET 0) AS next;
 END $$;
 
 -- Reads the jobs of a deal in the order of their turns, for as long as they fit.
@@ -144,8 +156,8 @@ END $$;
 -- Answers one want. ready and priority are of the best tier that is left. note has
 -- the rest of the status, or nothing if no limit plays a part.
 CREATE OR REPLACE FUNCTION weir.claim(
-    INOUT q weir.queue, INOUT want weir.want, _lease bigint, _token bigint, _now timestamptz,
-    OUT ids bigint[], OUT started bigint[], OUT ready bigint, OUT priority smallint, OUT note weir.note)
+    INOUT q weir.queue, INOUT want weir.want, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
+    OUT ids bigint[], OUT started bigint[], OUT ready bigint, OUT priority smallint, OUT due timestamptz, OUT note weir.note)
 LANGUAGE plpgsql AS $$
 DECLARE
     _freed boolean := q.freed;
@@ -154,7 +166,9 @@ DECLARE
     _take record;
 BEGIN
     IF q.due_from IS NOT NULL THEN
-        q := weir.promote(q, _now);
+        _take := weir.promote(q, _ahead, _now);
+        q := _take.q;
+        due := _take.due;
     END IF;
     _limited := q.governed OR q.freed OR q.ready > q.runnable;
     IF _limited THEN

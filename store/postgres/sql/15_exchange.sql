@@ -46,7 +46,7 @@ END $$;
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz, _lease bigint, _number bigint, _heard bigint, _ttl bigint, _close boolean,
     _worker text, _worker_queues text[], _concurrency integer,
-    _names text[], _counts integer[], _slots integer[], _bytes bigint[],
+    _names text[], _counts integer[], _slots integer[], _bytes bigint[], _aheads interval[],
     _verbs text[], _queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _rans interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
     INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT holds json, INOUT notices text[])
@@ -97,7 +97,7 @@ BEGIN
 
         _handed := NULL;
         IF _q.ready + _q.seats = 0 AND NOT _q.governed AND _slots[_i] > 0 AND _room > 0 AND NOT _has_news AND _previous <= _heard THEN
-            _r := weir.hand_over(_q, _lease, _number, _now);
+            _r := weir.hand_over(_q, _lease, _number, _aheads[_i], _now);
             _q := _r.q;
             _handed := _r.ids;
             _room := _room - _r.size;
@@ -112,7 +112,7 @@ BEGIN
             _q := weir.take_in(_q, _lease, _now, _verbs, _queues, _tokens, _first_ids, _last_ids, _rans, _delays, _data, _checkpoints);
         END IF;
         IF _i <= cardinality(_counts) THEN
-            _r := weir.claim(_q, (_counts[_i], _slots[_i], _bytes[_i], _room)::weir.want, _lease, _number, _now);
+            _r := weir.claim(_q, (_counts[_i], _slots[_i], _bytes[_i], _room)::weir.want, _lease, _number, _aheads[_i], _now);
             _q := _r.q;
             _room := (_r.want).room;
             _ids := _ids || _handed || _r.ids;
@@ -121,7 +121,7 @@ BEGIN
             _ready[_i] := _r.ready;
             _priority[_i] := _r.priority;
             _running[_i] := greatest(_q.running, _q.seats);
-            _due[_i] := _q.due_from;
+            _due[_i] := _r.due;
             IF NOT _r.note IS NULL THEN
                 _note := _r.note;
                 _note.want := _i;

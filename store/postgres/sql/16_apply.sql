@@ -28,6 +28,7 @@ BEGIN
     IF _verb = 'delete' THEN
         _q := weir.lift(_q, _jobs, _now);
         _q.ended := _q.ended + 1;
+        PERFORM weir.retire(array_agg(id), array_agg(_now)) FROM unnest(_jobs) WHERE unique_name IS NOT NULL HAVING count(*) > 0;
         PERFORM weir.erase(ARRAY(SELECT id FROM unnest(_jobs)));
         RETURN weir.stir_keys(_q, (SELECT array_agg(weir.count_job(j, -1)) FROM unnest(_jobs) AS j WHERE state = 'scheduled'), _now);
     END IF;
@@ -65,6 +66,9 @@ BEGIN
         _old := weir.get_queue(_name);
         _q := weir.adopt(weir.absorb_all(_old, _now), _mine, _now);
         _jobs := ARRAY(SELECT j FROM weir.load(_mine) AS j WHERE state = ANY (_states));
+        IF _verb = 'revive' THEN
+            _jobs := weir.revivable(_jobs);
+        END IF;
         IF _jobs <> '{}' THEN
             _q := weir.act(_q, _verb, _jobs, _now);
             done := done || ARRAY(SELECT id FROM unnest(_jobs));

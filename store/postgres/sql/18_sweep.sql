@@ -117,21 +117,30 @@ DECLARE
     _j record;
     _ids bigint[] := '{}';
     _runs tid[] := '{}';
+    _named bigint[];
+    _untils timestamptz[];
     _n integer := 0;
 BEGIN
     SELECT * INTO _rule FROM weir.retention(q, _defaults, _now) WHERE state = _state;
     FOR _j IN
-        SELECT j.id, j.size, f.tid, f.finished_at
+        SELECT j.*, f.tid, f.finished_at
         FROM (SELECT ctid AS tid, * FROM weir.finished WHERE queue = q.name AND state = _state AND finished_at >= _from
               ORDER BY finished_at, last_id) AS f,
-             LATERAL (SELECT id, length(payload) AS size FROM weir.job WHERE id BETWEEN f.first_id AND f.last_id ORDER BY id) AS j
+             LATERAL (SELECT id, length(payload) AS size, unique_name IS NOT NULL AS named, unique_for
+                      FROM weir.job WHERE id BETWEEN f.first_id AND f.last_id ORDER BY id) AS j
     LOOP
         EXIT WHEN budget <= 0 OR _n >= _rule.excess AND _j.finished_at > _rule.cutoff;
         budget := budget - 1 - _j.size / 8192;
         _n := _n + 1;
         _ids[_n] := _j.id;
         _runs[_n] := _j.tid;
+        CONTINUE WHEN NOT _j.named;
+        _named := _named || _j.id;
+        _untils := _untils || coalesce(CASE _state WHEN 'succeeded' THEN _j.finished_at + _j.unique_for END, _now);
     END LOOP;
+    IF _named IS NOT NULL THEN
+        PERFORM weir.retire(_named, _untils);
+    END IF;
     PERFORM weir.cut_finished(_runs, weir.ranges(_ids)), weir.erase(_ids);
     CASE _state
         WHEN 'succeeded' THEN q.succeeded := q.succeeded - _n;
@@ -247,6 +256,8 @@ BEGIN
     CALL weir.sweep_keys(_now, more, notices);
     CALL weir.start_afresh();
     CALL weir.sweep_finished(_now, _defaults, more);
+    CALL weir.start_afresh();
+    more := weir.forget_names(_now) OR more;
     CALL weir.start_afresh();
     CALL weir.sweep_lanes(_now, more);
     CALL weir.start_afresh();

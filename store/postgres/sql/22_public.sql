@@ -1,5 +1,5 @@
 -- The interface for people, triggers and other languages: weir.enqueue,
--- weir.enqueue_many and weir.jobs. Nothing else in the schema is one.
+-- weir.enqueue_many, weir.enqueue_each and weir.jobs. Nothing else in the schema is one.
 
 CREATE OR REPLACE VIEW weir.jobs AS
 SELECT id, kind, queue, key, priority, state,
@@ -8,7 +8,8 @@ SELECT id, kind, queue, key, priority, state,
        weir.span(backoff / 1000) AS backoff, weir.span(nullif(timeout, 0) / 1000) AS timeout,
        convert_from(result, 'UTF8')::json AS result, nullif(error, '') AS error,
        convert_from(progress, 'UTF8')::json AS progress, convert_from(checkpoint, 'UTF8')::json AS checkpoint,
-       nullif(worker, '') AS worker, cancelling, created_at, updated_at, run_at, started_at, finished_at, expires_at
+       nullif(worker, '') AS worker, cancelling, created_at, updated_at, run_at, started_at, finished_at, expires_at,
+       unique_name, unique_for
 FROM weir.job_record;
 
 -- These checks restate those of package weir.
@@ -122,25 +123,47 @@ BEGIN
     RETURN weir.check_size('metadata', convert_to(_meta::text, 'UTF8'), 16 << 10);
 END $$;
 
--- Adds a job for each payload, and returns their ids in order. keys, if it is
--- given, has a key for each. An option that is NULL has its default.
-CREATE OR REPLACE FUNCTION weir.enqueue_many(
+CREATE OR REPLACE FUNCTION weir.check_policy(_on_duplicate text, _max_wait interval, _named boolean) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    _policy integer := array_position('{skip, replace, throttle}', coalesce(_on_duplicate, 'skip')) - 1;
+BEGIN
+    IF _policy IS NULL THEN
+        PERFORM weir.refuse('on-duplicate', format('%s is not skip, replace or throttle', to_json(left(_on_duplicate, 40))));
+    ELSIF _max_wait > '0' AND _policy <> 1 AND _named THEN
+        PERFORM weir.refuse('max wait', 'it is for a job that replaces its duplicates');
+    END IF;
+    RETURN _policy;
+END $$;
+
+-- Adds a job for each payload, and says in order what became of each: added, skipped or
+-- replaced. keys and unique_names, if they are given, have one for each. An option that
+-- is NULL has its default.
+CREATE OR REPLACE FUNCTION weir.enqueue_each(
     kind text, payloads anycompatiblearray, keys text[] DEFAULT NULL,
     queue text DEFAULT NULL, key text DEFAULT NULL, priority integer DEFAULT NULL,
     delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, expire interval DEFAULT NULL,
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
-    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL) RETURNS bigint[]
+    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
+    unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL, unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+RETURNS TABLE (id bigint, outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
+    _count integer := cardinality(payloads);
     _checked bytea[];
-    _kinds text[];
-    _queues text[];
     _keys text[];
+    _names text[];
+    _chosen integer[]; -- for each payload, the one that stands for all that have its name
+    _firsts integer[];
+    _added record;
+    _o record; -- the options
 BEGIN
-    IF coalesce(cardinality(payloads), 0) = 0 THEN
-        RETURN '{}';
-    ELSIF cardinality(keys) <> cardinality(payloads) THEN
-        PERFORM weir.refuse('keys', format('there are %s for %s payloads', cardinality(keys), cardinality(payloads)));
+    IF coalesce(_count, 0) = 0 THEN
+        RETURN;
+    ELSIF cardinality(keys) <> _count THEN
+        PERFORM weir.refuse('keys', format('there are %s for %s payloads', cardinality(keys), _count));
+    ELSIF cardinality(unique_names) <> _count THEN
+        PERFORM weir.refuse('unique names', format('there are %s for %s payloads', cardinality(unique_names), _count));
     ELSIF keys IS NOT NULL AND key IS NOT NULL THEN
         PERFORM weir.refuse('key', 'give key or keys, not both');
     ELSIF delay IS NOT NULL AND run_at IS NOT NULL THEN
@@ -149,30 +172,75 @@ BEGIN
         PERFORM weir.refuse('time', format('%s is more than 100 years away', run_at));
     END IF;
     _checked := weir.check_payloads(payloads::text[]);
-    _kinds := ARRAY[weir.check_name('kind', kind)];
-    _queues := ARRAY[weir.check_name('queue', coalesce(queue, kind))];
+    SELECT ARRAY[weir.check_name('kind', kind)] AS kinds, ARRAY[weir.check_name('queue', coalesce(queue, kind))] AS queues,
+           ARRAY[weir.check_range('priority', coalesce(priority, 0), -32768, 32767)::smallint] AS priorities,
+           ARRAY[weir.check_range('attempts', coalesce(attempts, 25), 1, 1000000)] AS attempts,
+           ARRAY[weir.check_range('max stalls', coalesce(max_stalls, 3), 0, 1000000)] AS max_stalls,
+           ARRAY[1000 * weir.check_duration('backoff', coalesce(backoff, '1 second'))] AS backoffs,
+           ARRAY[1000 * weir.check_duration('timeout', timeout)] AS timeouts, ARRAY[weir.check_meta(meta)] AS metas,
+           ARRAY[weir.span(weir.check_duration('delay', greatest(delay, '0')))] AS delays, ARRAY[coalesce(run_at, '-infinity')] AS ats,
+           ARRAY[weir.span(weir.check_duration('expiry', expire))] AS expires,
+           weir.check_policy(on_duplicate, max_wait, unique_names IS NOT NULL) AS policy
+    INTO _o;
     _keys := ARRAY(SELECT weir.check_key('key', k) FROM unnest(coalesce(keys, ARRAY[key])) AS k);
-    PERFORM weir.refuse_overflow(weir.refusals(_queues, _keys, cardinality(_checked)) -> 0);
-    RETURN weir.add_jobs(
-        weir.format(), NULL, _checked, _kinds, _queues, _keys,
-        ARRAY[weir.check_range('priority', coalesce(priority, 0), -32768, 32767)::smallint],
-        ARRAY[weir.check_range('attempts', coalesce(attempts, 25), 1, 1000000)],
-        ARRAY[weir.check_range('max stalls', coalesce(max_stalls, 3), 0, 1000000)],
-        ARRAY[1000 * weir.check_duration('backoff', coalesce(backoff, '1 second'))],
-        ARRAY[1000 * weir.check_duration('timeout', timeout)], ARRAY[weir.check_meta(meta)],
-        ARRAY[weir.span(weir.check_duration('delay', greatest(delay, '0')))], ARRAY[coalesce(run_at, '-infinity')],
-        ARRAY[weir.span(weir.check_duration('expiry', expire))]);
+
+    IF unique_names IS NULL THEN
+        PERFORM weir.refuse_overflow(weir.refusals(_o.queues, _keys, _count) -> 0);
+        RETURN QUERY SELECT unnest(weir.add_jobs(
+            weir.format(), NULL, _checked, _o.kinds, _o.queues, _keys, _o.priorities, _o.attempts, _o.max_stalls,
+            _o.backoffs, _o.timeouts, _o.metas, _o.delays, _o.ats, _o.expires)), 'added';
+        RETURN;
+    END IF;
+
+    -- Of the payloads that share a name the first is added or, unless it is to skip, the last.
+    _names := ARRAY(SELECT CASE WHEN name IS NULL THEN '' ELSE weir.check_name('unique name', name) END FROM unnest(unique_names) AS name);
+    SELECT array_agg(CASE _o.policy WHEN 0 THEN first ELSE last END ORDER BY n), array_agg(first ORDER BY n) INTO _chosen, _firsts
+    FROM (SELECT n, min(n) OVER alike AS first, max(n) OVER alike AS last FROM generate_series(1, _count) AS n
+          WINDOW alike AS (PARTITION BY weir.nth(_keys, n) COLLATE "C", _names[n] COLLATE "C", CASE _names[n] WHEN '' THEN n END)) AS jobs;
+    SELECT a.*, kept.numbers INTO _added
+    FROM (SELECT array_agg(n) AS numbers, array_agg(_checked[n]) AS payloads, array_agg(weir.nth(_keys, n)) AS keys, array_agg(_names[n]) AS names
+          FROM generate_series(1, _count) AS n WHERE _chosen[n] = n) AS kept,
+         weir.add_unique(weir.format(), NULL, kept.payloads, _o.kinds, _o.queues, kept.keys, _o.priorities, _o.attempts, _o.max_stalls,
+                         _o.backoffs, _o.timeouts, _o.metas, _o.delays, _o.ats, _o.expires, kept.names,
+                         ARRAY[weir.span(weir.check_duration('unique period', unique_for))], ARRAY[_o.policy],
+                         ARRAY[weir.span(weir.check_duration('max wait', max_wait))]) AS a;
+    PERFORM weir.refuse_overflow(_added.refusals -> 0);
+    RETURN QUERY
+    SELECT a.id, CASE WHEN a.admission = 1 OR n <> _firsts[n] AND _o.policy = 0 THEN 'skipped'
+                      WHEN a.admission = 2 OR n <> _firsts[n] THEN 'replaced' ELSE 'added' END
+    FROM generate_series(1, _count) AS n
+    JOIN unnest(_added.numbers, _added.ids, _added.admissions) AS a (number, id, admission) ON a.number = _chosen[n]
+    ORDER BY n;
 END $$;
 
--- Adds a job, and returns its id. The payload can be text, json or jsonb.
+-- Is weir.enqueue_each, and returns only the ids.
+CREATE OR REPLACE FUNCTION weir.enqueue_many(
+    kind text, payloads anycompatiblearray, keys text[] DEFAULT NULL,
+    queue text DEFAULT NULL, key text DEFAULT NULL, priority integer DEFAULT NULL,
+    delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, expire interval DEFAULT NULL,
+    attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
+    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
+    unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL, unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT id FROM weir.enqueue_each(kind, payloads, keys, queue, key, priority, delay, run_at, expire, attempts, backoff,
+                                                  timeout, max_stalls, meta, unique_names, on_duplicate, unique_for, max_wait));
+END $$;
+
+-- Adds a job, and returns its id, or that of the job for which it was skipped. The
+-- payload can be text, json or jsonb.
 CREATE OR REPLACE FUNCTION weir.enqueue(
     kind text, payload anycompatible DEFAULT '{}'::text,
     queue text DEFAULT NULL, key text DEFAULT NULL, priority integer DEFAULT NULL,
     delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL, expire interval DEFAULT NULL,
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
-    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL) RETURNS bigint
+    max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
+    unique_name text DEFAULT NULL, on_duplicate text DEFAULT NULL, unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (weir.enqueue_many(kind, ARRAY[payload::text], NULL, queue, key, priority, delay, run_at, expire,
-                              attempts, backoff, timeout, max_stalls, meta))[1];
+    RETURN (SELECT id FROM weir.enqueue_each(
+        kind, ARRAY[payload::text], NULL, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout, max_stalls, meta,
+        CASE WHEN unique_name IS NOT NULL THEN ARRAY[unique_name] END, on_duplicate, unique_for, max_wait));
 END $$;

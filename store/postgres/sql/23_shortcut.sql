@@ -12,6 +12,7 @@ DECLARE
 BEGIN
     DELETE FROM weir.held
     WHERE lease = _lease AND token = _token AND queue = _q.name AND _q.stopping = 0
+      AND (_q.scheduled = 0 OR NOT EXISTS (SELECT FROM weir.status WHERE behind > 0 AND behind BETWEEN _first_id AND _last_id))
       AND multirange_eq(ids, int8multirange(int8range(_first_id, _last_id + 1))); -- an operator would invite the wrong index
     IF FOUND THEN
         INSERT INTO weir.finished VALUES (_first_id, _last_id, _now - _ran, _now, _q.name, 'succeeded', _result);
@@ -26,7 +27,7 @@ END $$;
 -- run. Its lane would be left with no debt, and so it needs none. In any other
 -- case this does nothing, and ids is NULL.
 CREATE OR REPLACE FUNCTION weir.hand_over(
-    INOUT q weir.queue, _lease bigint, _token bigint, _now timestamptz, OUT ids bigint[], OUT size integer)
+    INOUT q weir.queue, _lease bigint, _token bigint, _ahead interval, _now timestamptz, OUT ids bigint[], OUT size integer)
 LANGUAGE plpgsql AS $$
 DECLARE
     _snapshot pg_snapshot;
@@ -35,7 +36,7 @@ DECLARE
 BEGIN
     size := 0;
     SELECT pg_current_snapshot(), ARRAY(SELECT tid FROM weir.arrivals(q.name, q.seen_below, q.unseen) LIMIT 2) INTO _snapshot, _found;
-    IF cardinality(_found) <> 1 OR q.paused OR q.due_from <= _now THEN
+    IF cardinality(_found) <> 1 OR q.paused OR q.due_from <= _now + _ahead THEN
         RETURN;
     END IF;
     DELETE FROM weir.arrival AS a

@@ -2,7 +2,7 @@
 -- Does an action to jobs, and returns those that it acted on. The arguments are the
 -- action, the states that it accepts as one string, and the ids.
 
---#include move
+--#include unique
 --#include change
 
 local action, states = text_arg(), text_arg()
@@ -13,8 +13,9 @@ local function act(j)
     queue.open(j.queue).work = true
   end
   if action == 'delete' then
-    move.lift(j).ended = true
-    job.erase(j.id, j.id)
+    local q = move.lift(j)
+    q.ended = true
+    if j.name then unique.erase(q, j.id, j.id) else job.erase(j.id, j.id) end
   elseif not j.lease then
     move.run(j, move[action])
   end
@@ -23,7 +24,7 @@ end
 local done = {}
 while arg_at < #ARGV do
   local j = job.load(number_arg())
-  if j and states:find(j.state, 1, true) then
+  if j and states:find(j.state, 1, true) and (action ~= 'revive' or not j.name or unique.may_retry(j)) then
     done[#done + 1] = j.id
     act(j)
   end

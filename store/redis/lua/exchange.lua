@@ -36,18 +36,19 @@ end
 local verb
 for _ = 1, number_arg() do
   local h = {verb = text_arg(), queue = text_arg()}
-  if not verb or verb == 'succeed' and h.verb ~= verb then key.review() end
+  if not verb or verb == 'succeed' and h.verb ~= verb then unique.end_step() end
   verb = h.verb
   h.token, h.first, h.last, h.took, h.delay = unpack_from('>I7I7I7I7I7', text_arg())
   h.data, h.checkpoint = text_arg(), text_arg()
   local act = (h.verb == 'start' or h.verb == 'report' or h.verb == 'succeed') and hold[h.verb] or hold.settle
   act(l, h)
 end
-key.review()
+unique.end_step()
 
 local answers, wants = {}, number_arg()
 for i = 1, wants do
-  answers[i] = claim.answer(l, {queue = text_arg(), count = number_arg(), slots = number_arg(), bytes = number_arg()}, wants)
+  local want = {queue = text_arg(), count = number_arg(), slots = number_arg(), bytes = number_arg(), sooner = number_arg()}
+  answers[i] = claim.answer(l, want, wants)
 end
 
 if close then hold.abandon(l, 100, {}) else lease.save(l) end -- a sweep takes back any more

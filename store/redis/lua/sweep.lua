@@ -46,21 +46,32 @@ function steps.keys()
   return #due == BATCH
 end
 
+function steps.names()
+  local due = call('ZRANGEBYSCORE', root .. 'kept', 0, now, 'LIMIT', 0, BATCH)
+  for _, member in ipairs(due) do
+    local name, rest = unpack_from('s', member)
+    call('ZREM', root .. 'kept', member)
+    unique.forget({name = name}, member:sub(rest))
+  end
+  return #due == BATCH
+end
+
 -- What is left of this script's work on queues, in jobs pruned. Other things count by their cost.
 local budget = 800
-local SPAN_COST, LANE_COST = 12, 6
+local SPAN_COST, LANE_COST, NAME_COST = 12, 6, 3
 
 local function prune(q, state, keep, most)
   local finished = queue.key(q, state)
   local excess, cutoff = most < 0 and 0 or q[state] - most, keep < 0 and -1 or now - math.ceil(keep / 1000)
+  local cost = q[state] > 0 and call('EXISTS', queue.key(q, 'names')) == 1 and NAME_COST or 1
   while q[state] > 0 and budget > 0 do
     local member = call('ZRANGE', finished, 0, 0)[1]
-    local first, last = span.bounds(member)
-    local n = math.min(last - first + 1, budget, unpack_from('>I7', member) <= cutoff and math.huge or excess)
+    local finished_at, first, last = unpack_from('>I7', member), span.bounds(member)
+    local n = math.min(last - first + 1, math.ceil(budget / cost), finished_at <= cutoff and math.huge or excess)
     if n <= 0 then return end
     span.cut(finished, member:sub(1, 7), first, first + n - 1)
-    job.erase(first, first + n - 1)
-    q[state], q.ended, excess, budget = q[state] - n, true, excess - n, budget - n - SPAN_COST
+    if cost == 1 then job.erase(first, first + n - 1) else unique.erase(q, first, first + n - 1, state == 'succeeded' and finished_at) end
+    q[state], q.ended, excess, budget = q[state] - n, true, excess - n, budget - n * cost - SPAN_COST
   end
 end
 

@@ -25,6 +25,8 @@ CREATE TABLE weir_job (
     priority   INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     policy     TEXT,             -- JSON; NULL is the default policy
+    unique_for INTEGER,          -- these two are NULL if it has no name
+    name       TEXT,
     meta       BLOB,
     payload    BLOB NOT NULL
 );
@@ -35,6 +37,8 @@ CREATE TABLE weir_status (
     queue      TEXT NOT NULL,
     seq        INTEGER NOT NULL, -- 0 while it is scheduled, unless it keeps its place
     scheduled  INTEGER NOT NULL,
+    fresh      INTEGER NOT NULL, -- it has been scheduled since it was added
+    behind     INTEGER NOT NULL, -- the job that it follows, or 0
     run_at     INTEGER NOT NULL,
     expiring   INTEGER NOT NULL, -- it is waiting, and has an expires_at
     expires_at INTEGER,
@@ -44,7 +48,8 @@ CREATE TABLE weir_status (
     updated_at INTEGER NOT NULL,
     error      TEXT NOT NULL
 );
-CREATE INDEX weir_status_due ON weir_status (queue, run_at) WHERE scheduled;
+CREATE INDEX weir_status_due ON weir_status (queue, fresh, run_at) WHERE scheduled AND behind = 0;
+CREATE INDEX weir_status_behind ON weir_status (behind) WHERE behind > 0;
 CREATE INDEX weir_status_expiry ON weir_status (expires_at) WHERE expiring;
 
 CREATE TABLE weir_ready (
@@ -103,6 +108,27 @@ CREATE TABLE weir_event (
     error   TEXT NOT NULL,
     PRIMARY KEY (id, n)
 ) WITHOUT ROWID;
+
+-- The names of package store. Its times are 0 for never.
+CREATE TABLE weir_name (
+    path       TEXT PRIMARY KEY, -- the queue, the key and the name, with tabs between them
+    latest     INTEGER NOT NULL,
+    leader     INTEGER NOT NULL,
+    since      INTEGER NOT NULL,
+    kept_until INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX weir_name_kept ON weir_name (kept_until) WHERE kept_until > 0;
+
+CREATE TABLE weir_schedule (
+    name      TEXT PRIMARY KEY,
+    queue     TEXT NOT NULL,
+    version   INTEGER NOT NULL,
+    next_at   INTEGER,
+    job       INTEGER NOT NULL, -- these two are its receipt
+    admission INTEGER NOT NULL,
+    record    BLOB NOT NULL
+);
+CREATE INDEX weir_schedule_due ON weir_schedule (next_at, name) WHERE next_at IS NOT NULL;
 
 CREATE TABLE weir_queue (
     name         TEXT PRIMARY KEY,
@@ -211,6 +237,8 @@ SELECT j.id, j.kind, j.queue, j.key, j.priority,
        coalesce(s.run_at, j.created_at)                          AS run_at,
        coalesce(f.started_at, h.started_at)                      AS started_at,
        f.finished_at, s.expires_at,
+       coalesce(s.fresh, 0) AS fresh, coalesce(s.behind, 0) AS behind,
+       coalesce(j.name, '') AS name, coalesce(j.unique_for, 0) AS unique_for,
        j.policy, j.meta, j.payload, f.result, r.progress, r.checkpoint
 FROM weir_job AS j
 LEFT JOIN weir_finished AS f ON f.id = j.id

@@ -1,19 +1,23 @@
 -- name: due_jobs
 SELECT s.id, s.seq, j.key, j.priority
-FROM weir_status AS s INDEXED BY weir_status_due
+FROM (
+    SELECT run_at, id, seq FROM weir_status INDEXED BY weir_status_due
+    WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 0 AND run_at <= :now
+    UNION ALL
+    SELECT run_at, id, seq FROM weir_status INDEXED BY weir_status_due
+    WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 1 AND run_at <= :now + :ahead
+    ORDER BY run_at, id
+    LIMIT +:limit
+) AS s
 CROSS JOIN weir_job AS j ON j.id = s.id
-WHERE s.queue = :queue AND s.scheduled AND s.run_at <= :now
-ORDER BY s.run_at, s.id
-LIMIT +:limit;
+ORDER BY s.run_at, s.id;
 
 -- name: promote
-UPDATE weir_status SET scheduled = 0, seq = :seq, updated_at = :now WHERE id = :id;
+UPDATE weir_status SET scheduled = 0, fresh = 0, seq = :seq, updated_at = :now WHERE id = :id;
 
 -- name: next_due
-SELECT run_at FROM weir_status INDEXED BY weir_status_due
-WHERE queue = :queue AND scheduled
-ORDER BY run_at
-LIMIT 1;
+SELECT (SELECT min(run_at) FROM weir_status INDEXED BY weir_status_due WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 0),
+       (SELECT min(run_at) FROM weir_status INDEXED BY weir_status_due WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 1);
 
 -- name: lane_jobs
 -- Each column costs as much to return as the row does to find, so the few jobs

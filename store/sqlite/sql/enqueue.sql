@@ -1,8 +1,8 @@
 -- name: insert_jobs
--- Jobs that differ only in key and payload. One statement for many rows is
+-- Jobs that differ only in key, payload and name. One statement for many rows is
 -- twice as fast as one for each.
-INSERT OR FAIL INTO weir_job (seq, queue, kind, priority, created_at, policy, meta, id, key, payload)
-SELECT column1 + :seq_offset, :queue, :kind, :priority, :now, :policy, :meta, column1, column2, column3
+INSERT OR FAIL INTO weir_job (seq, queue, kind, priority, created_at, policy, unique_for, meta, id, key, payload, name)
+SELECT column1 + :seq_offset, :queue, :kind, :priority, :now, :policy, :unique_for, :meta, column1, column2, column3, {name}
 FROM (VALUES {rows});
 
 -- name: insert_ready

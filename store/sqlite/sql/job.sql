@@ -1,6 +1,6 @@
 -- name: put_status
 INSERT OR REPLACE INTO weir_status
-VALUES (:id, :queue, :seq, :scheduled, :run_at, :expiring, :expires_at,
+VALUES (:id, :queue, :seq, :scheduled, :fresh, :behind, :run_at, :expiring, :expires_at,
         :spent, :stalls, :suspect, :updated_at, :error);
 
 -- name: put_ready

@@ -2,7 +2,7 @@
 -- {source} is the narrowest table that has every match, and {order} ASC or DESC.
 SELECT v.id, v.kind, v.queue, v.key, v.priority, v.state, v.seq, v.spent, v.stalls, v.suspect,
        v.error, v.worker, v.cancelling, v.created_at, v.updated_at, v.run_at, v.started_at,
-       v.finished_at, v.expires_at, v.policy,
+       v.finished_at, v.expires_at, v.fresh, v.behind, v.name, v.unique_for, v.policy,
        iif(:brief, NULL, v.meta), iif(:brief, NULL, v.payload), iif(:brief, NULL, v.result),
        iif(:brief, NULL, v.progress), iif(:brief, NULL, v.checkpoint)
 FROM ({source}) AS source

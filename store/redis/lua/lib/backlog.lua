@@ -4,15 +4,17 @@
 --
 --   capped    set: the queues that have any, for arrive.lua
 
--- Returns the caps that the bodies in a range of the arguments would pass. Each is
--- its queue, its limit, the jobs waiting, those being added, and its key if it has one.
-local function overflows(from, to)
+-- Returns the caps that a range of new jobs would pass, but for those whose terms have an admission.
+-- Each is its queue, its limit, the jobs waiting, those being added, and its key if it has one.
+local function overflows(first, last, body_of, terms)
   local adding, found = {}, {}
-  for i = from, to do
-    local name, lane_name = status.address(ARGV[i], 1)
-    local q, of = queue.open(name), lane_name:sub(3)
-    adding[q] = adding[q] or {}
-    adding[q][of] = (adding[q][of] or 0) + 1
+  for id = first, last do
+    if not (terms[id] and terms[id].admission) then
+      local name, lane_name = status.address(body_of(id), 1)
+      local q, of = queue.open(name), lane_name:sub(3)
+      adding[q] = adding[q] or {}
+      adding[q][of] = (adding[q][of] or 0) + 1
+    end
   end
 
   local function check(q, most, waiting, jobs, name)

@@ -9,9 +9,23 @@ local claim = {}
 local MAX_AHEAD, MAX_LANES, MAX_PROMOTE = 1200, 200, 100
 local UNUSUAL_COST = 6 -- in jobs ahead
 
-local function promote(q, most)
-  local due = call('ZRANGEBYSCORE', queue.key(q, 'scheduled'), '-inf', now, 'LIMIT', 0, most)
-  for _, id in ipairs(due) do move.run(job.load((unpack_from('>I7', id))), move.promote) end
+-- Returns the first jobs of a timer that are due by a time, each followed by its time.
+local function due_by(q, timer, time, most)
+  return call('ZRANGEBYSCORE', queue.key(q, timer), '-inf', time, 'WITHSCORES', 'LIMIT', 0, most)
+end
+
+-- Fresh jobs are due sooner by so much. It returns when the next of either sort is, or 0.
+local function promote(q, most, sooner)
+  local fresh, again, f, a = due_by(q, 'fresh', now + sooner, most), due_by(q, 'again', now, most), 1, 1
+  for _ = 1, math.min(most, (#fresh + #again) / 2) do
+    local id, other = fresh[f] and unpack_from('>I7', fresh[f]), again[a] and unpack_from('>I7', again[a])
+    local lead = id and other and again[a + 1] - fresh[f + 1]
+    if id and (not other or lead > 0 or lead == 0 and id < other) then f = f + 2 else id, a = other, a + 2 end
+    move.run(job.load(id), move.promote)
+  end
+
+  local next_fresh, next_again = tonumber(due_by(q, 'fresh', '+inf', 1)[2]), tonumber(due_by(q, 'again', '+inf', 1)[2])
+  return next_fresh and math.min(math.max(1, next_fresh - sooner), next_again or math.huge) or next_again or 0
 end
 
 -- Returns the names and times of the first lanes that are blocked until a time.
@@ -135,7 +149,7 @@ end
 function claim.answer(l, want, wants)
   local q, ids, jobs = queue.open(want.queue), {}, {}
   local freed, batch = q.freed, math.max(want.slots, math.ceil(MAX_PROMOTE / wants))
-  if q.scheduled > 0 then promote(q, batch) end
+  local due = q.scheduled > 0 and promote(q, batch, want.sooner) or 0
   open_keys(q, batch)
   want.ahead, want.lanes = math.max(UNUSUAL_COST, MAX_AHEAD / wants), math.ceil(MAX_LANES / wants)
   want.count = math.min(want.count, limit.room(q.rules.own, q))
@@ -158,11 +172,10 @@ function claim.answer(l, want, wants)
     each_range(list, function(first, last) job.set_place(first, last, job.hold_record(l.id, l.number, now, started_at)) end)
   end
 
-  local due = q.scheduled > 0 and tonumber(call('ZRANGE', queue.key(q, 'scheduled'), 0, 0, 'WITHSCORES')[2])
   local ready, opens = priority and math.min(queue.tier(q, priority).ready, limit.room(q.rules.own, q)) or 0, throttled_until(q, priority)
   q.freed = freed and (ready > 0 or opens > 0)
   return {
-    ready, ready > 0 and queue.priority_of(priority) or 0, math.max(q.running, q.seats), due or 0, ids, jobs,
+    ready, ready > 0 and queue.priority_of(priority) or 0, math.max(q.running, q.seats), due, ids, jobs,
     opens, want.seated and 1 or 0, want.needs_slot and 1 or 0, want.spacing or 0,
   }
 end

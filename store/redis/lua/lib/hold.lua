@@ -1,5 +1,5 @@
 --#include lease
---#include move
+--#include unique
 --#include seat
 
 -- What becomes of held jobs. News of a hold that is stale changes nothing.
@@ -32,6 +32,7 @@ local function let_go(l, h, each)
   span.cut(held_key(l), pack('>I7s', h.token, h.queue), h.first, h.last, function(first, last)
     l.held = l.held - (last - first + 1)
     if q.seats > 0 then seat.free(q, first, last) end
+    if q.scheduled > 0 then unique.await(q, first, last) end
     for id = first, next(stops) and last or -1 do
       local stop = stops[id]
       if stop then
@@ -132,7 +133,7 @@ function hold.abandon(l, limit, stalled)
       if j.stalls > stalls then stalled[#stalled + 1] = job.export(j) end
     end)
   end
-  key.review()
+  unique.end_step()
   l.lost = true
   if l.held > 0 then
     lease.save(l)

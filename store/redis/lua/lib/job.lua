@@ -54,11 +54,12 @@ function job.load(id, body)
   body = body or shelf.get('job', id)
   if not body then return nil end
   local j = status.usual(id, unpack_from('>I7', body))
-  local at, flags, _
+  local at
   j.queue, j.lane, at = status.address(body)
-  _, flags, at = unpack_from('sB', body, at)
+  local _, flags, policy_at = unpack_from('sB', body, at)
+  j.name, j.period, at = status.name(body, at)
   j.body, j.large, j.size, j.max_stalls = body, flags >= status.LARGE, #body, 3
-  if flags % 2 == status.OWN_POLICY then j.max_stalls, at = unpack_from('>I4', body, at), at + 24 end
+  if flags % 2 == status.OWN_POLICY then j.max_stalls = unpack_from('>I4', body, policy_at) end
   if j.large then j.size = unpack_from('>I4', body, at) end
 
   local stored, place = shelf.get('status', id), get_place(id)
@@ -73,8 +74,8 @@ function job.is_cancelling(j) return j.lease ~= nil and call('HEXISTS', job.stop
 function job.export(j, with_bytes, worker, cancelling)
   local function bytes(name, if_any) return with_bytes and if_any and shelf.get(name, j.id) or '' end
   return {
-    pack('>I7I7I7I7I7I7I4I4BB', j.id, j.run_at, j.updated_at, j.expires_at, j.started_at, j.finished_at,
-      j.spent, j.stalls, j.suspect and 1 or 0, cancelling and 1 or 0),
+    pack('>I7I7I7I7I7I7I4I4BBBI7', j.id, j.run_at, j.updated_at, j.expires_at, j.started_at, j.finished_at,
+      j.spent, j.stalls, j.suspect and 1 or 0, cancelling and 1 or 0, j.fresh and 1 or 0, j.behind),
     j.state, j.error, worker or '', j.body, bytes('large', j.large),
     bytes('result', j.state == 'succeeded'), bytes('progress', j.unusual), bytes('checkpoint', j.checkpoint_size > 0),
   }

@@ -185,21 +185,26 @@ function lane.put_back(q, l, seq, id, run_at, size)
   fair.put_back(l.tier, l, seq)
 end
 
-local function without(run, place)
+local function spliced(run, place, entry)
   for at = 1, #run, lane.SIZE do
-    if run:sub(at, at + 6) == place then return run:sub(1, at - 1) .. run:sub(at + lane.SIZE) end
+    if run:sub(at, at + 6) == place then return run:sub(1, at - 1) .. entry .. run:sub(at + lane.SIZE) end
   end
 end
 
-function lane.remove(q, l, seq)
+-- Puts another entry, or none, in place of the one that has seq.
+function lane.splice(q, l, seq, entry)
   local place = pack('>I7', seq)
   if l.tail ~= '' and seq >= unpack_from('>I7', l.tail) then
-    l.tail = without(l.tail, place)
+    l.tail = spliced(l.tail, place, entry)
   else
     local upto = '(' .. l.name .. '\0' .. place .. '\255'
     local run = call('ZREVRANGEBYLEX', queue.key(q, 'ready'), upto, '-', 'LIMIT', 0, 1)[1]:sub(#l.name + 2)
-    swap_run(q, l, run, without(run, place))
+    swap_run(q, l, run, spliced(run, place, entry))
   end
   l.head = false
+end
+
+function lane.remove(q, l, seq)
+  lane.splice(q, l, seq, '')
   fair.change(l.tier, l, l.ready - 1, l.blocked)
 end

@@ -20,7 +20,7 @@ function move.lift(j)
   q[j.state] = q[j.state] - 1
   if move.is_waiting(j) and j.expires_at > 0 then call('ZREM', root .. 'expiring', pack('>I7', j.id)) end
   if j.state == 'scheduled' then
-    call('ZREM', queue.key(q, 'scheduled'), pack('>I7', j.id))
+    call('ZREM', (status.timer(q, j)), pack('>I7', j.id))
     key.count(q, j, -1)
   elseif j.state == 'ready' then
     lane.remove(q, lane.open(q, j.lane), j.seq)
@@ -54,18 +54,31 @@ local function note(j, type, attempt, worker, error, at)
 end
 
 local function close(j, state)
-  j.state, j.finished_at = state, now
+  j.state, j.finished_at, j.fresh, j.behind = state, now, false, 0
   return state
 end
 
 local function schedule(j, delay, keep_place)
-  j.state, j.started_at, j.run_at = delay > 0 and 'scheduled' or 'ready', 0, now + math.max(0, delay)
+  j.state, j.started_at, j.run_at, j.fresh = (delay > 0 or j.behind > 0) and 'scheduled' or 'ready', 0, now + math.max(0, delay), false
   if not keep_place then j.seq = 0 end
 end
 
 local function put_back(j) j.state, j.started_at = 'ready', 0 end
 
-function move.promote(j) j.state = 'ready' end
+local function early(j) return j.run_at > j.created_at and math.max(0, j.run_at - now) or 0 end
+
+function move.promote(j) j.state, j.fresh = 'ready', false end
+
+function move.follow(j, behind)
+  j.behind = behind
+  if behind == 0 and j.run_at <= now then move.promote(j) end
+end
+
+function move.replace(j)
+  close(j, 'cancelled')
+  j.error = 'replaced by a later job with the same unique name'
+  note(j, 'replaced')
+end
 
 function move.expire(j) note(j, close(j, 'expired')) end
 
@@ -86,10 +99,12 @@ function move.settle(j, o, worker, cancelled)
     type = close(j, 'expired')
   elseif verb == 'retry' then
     j.spent, type = j.spent + 1, 'retrying'
-    schedule(j, o.delay, q.rules.ordered)
+    schedule(j, math.max(o.delay, early(j)), q.rules.ordered)
   elseif verb == 'snooze' then
     type = 'snoozed'
-    schedule(j, o.delay, q.rules.ordered)
+    schedule(j, math.max(o.delay, early(j)), q.rules.ordered)
+  elseif verb == 'release' and early(j) > 0 then
+    schedule(j, early(j), false)
   else
     type = verb == 'interrupt' and 'interrupted' or verb == 'snooze key' and 'snoozed'
     put_back(j)

@@ -49,14 +49,15 @@ function shelf.fields(from, to)
   return fields
 end
 
--- Stores value(id) for each id of a range.
+-- Stores value(id) for each id of a range, unless that is nil.
 function shelf.fill(name, first, last, value)
   for block, from, to in shelf.parts(first, last) do
     local args, n = {}, 0
     for id = from, to do
-      args[n + 1], args[n + 2], n = string.char(FIELD + id % shelf.BLOCK), value(id), n + 2
+      local v = value(id)
+      if v then args[n + 1], args[n + 2], n = string.char(FIELD + id % shelf.BLOCK), v, n + 2 end
     end
-    call('HSET', shelf.key(name, block), unpack(args))
+    if n > 0 then call('HSET', shelf.key(name, block), unpack(args)) end
   end
 end
 

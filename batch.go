@@ -1,0 +1,61 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// Batch says how [Kind.HandleBatch] gathers jobs.
+type Batch struct {
+	// Size is the most jobs in one call. The default is 100. Each job has a slot of
+	// its own, so a worker's Concurrency must be at least this.
+	Size int
+	// Wait is how long the first job of a call waits for others. The default is 100 ms.
+	Wait time.Duration
+	// SameKey gives each call the jobs of one key.
+	SameKey bool
+}
+
+// BatchJob is one job of a batch.
+type BatchJob[T any] struct {
+	Job[T]
+	ctx     context.Context
+	outcome atomic.Pointer[error]
+}
+
+// Context returns the job's own context, which has what middleware has put in it. It
+// ends if this job is cancelled or times out, while the batch's goes on.
+func (j *BatchJob[T]) Context() context.Context { return j.ctx }
+
+// SetOutcome makes err the job's outcome, as if a handler of its own had returned it,
+// whatever the batch's handler returns.
+func (j *BatchJob[T]) SetOutcome(err error) { j.outcome.Store(&err) }
+
+// HandleBatch returns a handler that runs this kind's jobs many to a call, in order
+// of id. What f returns, or its panic, is the outcome of each job that it has given none with
+// [BatchJob.SetOutcome]. ctx ends once the contexts of all its jobs have.
+//
+// In all else each job is on its own: it has a slot, counts against limits, passes through
+// middleware, and has started from when it begins to wait for the others.
+func (k Kind[T]) HandleBatch(b Batch, f func(ctx context.Context, jobs []*BatchJob[T]) error) Handler {
+	b.Size, b.Wait = cmp.Or(b.Size, 100), cmp.Or(b.Wait, 100*time.Millisecond)
+	all := &batcher{Batch: b, call: func(ctx context.Context, members []member) error {
+		jobs := make([]*BatchJob[T], len(members))
+		for i, m := range members {
+			jobs[i] = m.job.(*BatchJob[T])
+		}
+		return f(ctx, jobs)
+	}}
+	h := k.Handle(func(ctx context.Context, job *Job[T]) error {
+		mine := &BatchJob[T]{Job: *job, ctx: ctx}
+		err := job.shift.gathering.join(all, member{ctx, job.Run, mine})
+		return *cmp.Or(mine.outcome.Load(), &err)
+	})
+	h.slots, h.err = b.Size, cmp.Or(h.err, checkRange("batch size", b.Size, 1, maxCount), checkDuration("batch wait", b.Wait))
+	if f == nil {
+		h.run = nil
+	}
+	return h
+}

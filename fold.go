@@ -1,0 +1,70 @@
+package weir
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// uniqueName is a name with its scope.
+type uniqueName struct{ queue, key, name string }
+
+func uniqueNameOf(s *store.Spec) uniqueName { return uniqueName{s.Queue, s.Key, s.Unique.Name} }
+
+// enqueueFolded makes one job of those that share a name, since a store takes each
+// name once. That is the job which adding them one by one would leave.
+func enqueueFolded(ctx context.Context, s store.Store, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	var firsts map[uniqueName]int
+	var repeats map[int]int // for a job, the first with its name
+	for i := range jobs {
+		if jobs[i].Unique.Name == "" {
+			continue
+		}
+		if firsts == nil {
+			firsts, repeats = make(map[uniqueName]int, len(jobs)-i), map[int]int{}
+		}
+		name := uniqueNameOf(&jobs[i])
+		if first, repeated := firsts[name]; repeated {
+			repeats[i], jobs[first] = first, fold(jobs[first], jobs[i])
+		} else {
+			firsts[name] = i
+		}
+	}
+	if len(repeats) == 0 {
+		return s.Enqueue(ctx, tx, jobs)
+	}
+
+	var distinct []store.Spec
+	for i := range jobs {
+		if _, repeated := repeats[i]; !repeated {
+			distinct = append(distinct, jobs[i])
+		}
+	}
+	added, err := s.Enqueue(ctx, tx, distinct)
+	if err != nil {
+		return nil, err
+	}
+	receipts := make([]store.Receipt, len(jobs))
+	for i := range jobs {
+		if first, repeated := repeats[i]; !repeated {
+			receipts[i], added = added[0], added[1:]
+		} else if receipts[i] = receipts[first]; jobs[i].OnDuplicate == store.Skip {
+			receipts[i].Admission = store.Skipped
+		} else if receipts[i].Admission != store.Skipped {
+			receipts[i].Admission = store.Replaced
+		}
+	}
+	return receipts, nil
+}
+
+func fold(earlier, later store.Spec) store.Spec {
+	switch later.OnDuplicate {
+	case store.Skip:
+		return earlier
+	case store.Throttle:
+		if later.Delay, later.At = earlier.Delay, earlier.At; earlier.OnDuplicate == store.Replace {
+			later.OnDuplicate, later.MaxWait = store.Replace, earlier.MaxWait
+		}
+	}
+	return later
+}

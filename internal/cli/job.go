@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+)
+
+// jobFlags are the options of a job that is added now, or by a schedule.
+type jobFlags struct {
+	options     []weir.Option
+	onDuplicate weir.Duplicate
+}
+
+func (f *jobFlags) define(cmd *cobra.Command) {
+	flags, o := cmd.Flags(), &f.options
+	flags.SortFlags = false
+	flags.Var(option(o, parseText, weir.Queue), "queue", "put the job in queue `Q` (default KIND)")
+	flags.Var(option(o, verbatim, weir.Key), "key", "the tenant `K`; a queue's keys share its workers fairly")
+	flags.Var(option(o, parseInt, weir.Priority), "priority", "start before jobs with a higher `N` (default 0)")
+	flags.Var(option(o, parseDuration, weir.Expire), "expire", "make no start or retry later than `DUR` after it is first due")
+	flags.Var(option(o, parseInt, weir.Attempts), "attempts", "fail for good after `N` failed runs (default 25)")
+	flags.Var(option(o, parseDuration, weir.Backoff), "backoff", "wait `DUR` for the first retry, then twice as long (default 1s)")
+	flags.Var(option(o, parseDuration, weir.Timeout), "timeout", "stop a run after `DUR`")
+	flags.Var(option(o, parseInt, weir.MaxStalls), "max-stalls", "survive `N` deaths of its worker (default 3)")
+	flags.Var(option(o, parsePair, meta), "meta", "keep `NAME=VALUE` with the job (repeatable)")
+	flags.Var(option(o, parseText, weir.Unique), "unique", "allow one unfinished job with this `NAME` in its queue and key")
+	flags.Var(option(o, parseText, func(s string) weir.Option {
+		f.onDuplicate = weir.Duplicate(s)
+		return weir.OnDuplicate(f.onDuplicate)
+	}), "on-duplicate", "`WHAT` to do if the name is taken: skip, replace, or throttle to\nreplace but keep the time (default skip)")
+	flags.Var(option(o, parseDuration, weir.UniqueFor), "unique-for", "keep the name taken for `DUR` after a success")
+	flags.Var(option(o, parseDuration, weir.MaxWait), "max-wait", "with replace, put the job off for no more than `DUR` in all")
+	flags.Var(option(o, parseDuration, weir.Delay), "in", "start after `DUR`")
+	completeFlag(cmd, "on-duplicate", oneOf(weir.Skip, weir.Replace, weir.Throttle))
+}
+
+func checkUniqueFlags(cmd *cobra.Command) error {
+	if flag := anyGiven(cmd, "on-duplicate", "unique-for", "max-wait"); flag != "" && anyGiven(cmd, "unique", "unique-field") == "" {
+		return usagef("--%s is for a job with a name; give one with --unique", flag)
+	}
+	return nil
+}
+
+func (a *app) noteDuplicate(r weir.Receipt) {
+	switch r.Outcome {
+	case weir.Skipped:
+		a.console.say("skipped: job %d has that unique name", r.ID)
+	case weir.Replaced:
+		a.console.say("replaced the waiting job with that unique name")
+	}
+}
+
+// option returns a flag that appends an option to *options.
+func option[T any](options *[]weir.Option, parse func(string) (T, error), with func(T) weir.Option) flagFunc {
+	return func(s string) error {
+		v, err := parse(s)
+		*options = append(*options, with(v))
+		return err
+	}
+}
+
+func verbatim(s string) (string, error) { return s, nil }
+
+func parsePair(s string) ([2]string, error) {
+	name, value, ok := strings.Cut(s, "=")
+	if !ok {
+		return [2]string{}, errors.New("write NAME=VALUE")
+	}
+	return [2]string{name, value}, nil
+}
+
+func meta(pair [2]string) weir.Option { return weir.Meta(pair[0], pair[1]) }

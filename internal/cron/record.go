@@ -1,0 +1,130 @@
+package cron
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// format is the version of a [Record]'s JSON.
+const format = 1
+
+// Record is what a [store.Schedule] keeps. Durations are nanoseconds.
+type Record struct {
+	Format int `json:"format"`
+	Definition
+	Paused  bool    `json:"paused,omitzero"`
+	History []Entry `json:"history,omitempty"` // oldest first
+}
+
+// Definition is the part of a [Record] that is set.
+type Definition struct {
+	Cron    string        `json:"cron"`
+	Zone    string        `json:"zone"`
+	Jitter  time.Duration `json:"jitter,omitzero"`
+	Missed  string        `json:"missed"`
+	Window  time.Duration `json:"window,omitzero"`
+	Overlap string        `json:"overlap"`
+	Job     Job           `json:"job"`
+}
+
+// Job is a [store.Spec] with no time of its own. Definitions are compared, so its bytes are strings.
+type Job struct {
+	Kind        string        `json:"kind"`
+	Queue       string        `json:"queue"`
+	Key         string        `json:"key,omitzero"`
+	Priority    int16         `json:"priority,omitzero"`
+	Payload     string        `json:"payload"`
+	Meta        string        `json:"meta,omitzero"`
+	Attempts    int           `json:"attempts"`
+	MaxStalls   int           `json:"max_stalls"`
+	Backoff     time.Duration `json:"backoff"`
+	Timeout     time.Duration `json:"timeout,omitzero"`
+	Delay       time.Duration `json:"delay,omitzero"`
+	Expire      time.Duration `json:"expire,omitzero"`
+	Unique      string        `json:"unique,omitzero"`
+	UniqueFor   time.Duration `json:"unique_for,omitzero"`
+	OnDuplicate int           `json:"on_duplicate,omitzero"`
+	MaxWait     time.Duration `json:"max_wait,omitzero"`
+}
+
+// JobOf is the inverse of [Job.Spec]. The payload must be valid UTF-8.
+func JobOf(s *store.Spec) Job {
+	return Job{
+		Kind: s.Kind, Queue: s.Queue, Key: s.Key, Priority: s.Priority, Payload: string(s.Payload), Meta: string(s.Meta),
+		Attempts: s.Policy.Attempts, MaxStalls: s.Policy.MaxStalls, Backoff: s.Policy.Backoff, Timeout: s.Policy.Timeout,
+		Delay: s.Delay, Expire: s.Expire,
+		Unique: s.Unique.Name, UniqueFor: s.Unique.Period, OnDuplicate: int(s.OnDuplicate), MaxWait: s.MaxWait,
+	}
+}
+
+// Spec returns the job as it was given.
+func (j *Job) Spec() store.Spec {
+	s := store.Spec{
+		Body: store.Body{
+			Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: j.Priority, Payload: []byte(j.Payload),
+			Policy: store.Policy{Attempts: j.Attempts, MaxStalls: j.MaxStalls, Backoff: j.Backoff, Timeout: j.Timeout},
+		},
+		Delay: j.Delay, Expire: j.Expire,
+		Unique: store.Unique{Name: j.Unique, Period: j.UniqueFor}, OnDuplicate: store.OnDuplicate(j.OnDuplicate), MaxWait: j.MaxWait,
+	}
+	if j.Meta != "" {
+		s.Meta = []byte(j.Meta)
+	}
+	return s
+}
+
+// Entry says what became of a tick, or of all from one through another. Times are Unix microseconds.
+type Entry struct {
+	Tick    int64  `json:"tick"`
+	Through int64  `json:"through,omitzero"`
+	Outcome string `json:"outcome,omitzero"` // empty if the schedule's receipt has it
+	Job     int64  `json:"job,omitzero"`
+}
+
+// The outcomes of a tick beside those of an enqueue.
+const (
+	Missed = "missed"
+	Full   = "backlog_full"
+)
+
+const maxHistory = 10
+
+// Note adds to the history. That keeps the latest tick that got no job, however old.
+func (r *Record) Note(e Entry) {
+	if r.History = append(r.History, e); len(r.History) <= maxHistory {
+		return
+	}
+	skipped := func(e Entry) bool {
+		return e.Outcome == Missed || e.Outcome == Full || e.Outcome == store.Skipped.String()
+	}
+	drop := 0
+	if skipped(r.History[0]) && !slices.ContainsFunc(r.History[1:], skipped) {
+		drop = 1
+	}
+	r.History = slices.Delete(r.History, drop, drop+1)
+}
+
+// Read returns a schedule's record, with its receipt entered in the history.
+func Read(s *store.Schedule) (*Record, error) {
+	var r Record
+	if err := json.Unmarshal(s.Record, &r); r.Format > format {
+		return nil, fmt.Errorf("schedule %q: %w", s.Name, store.ErrNewerFormat)
+	} else if err != nil {
+		return nil, fmt.Errorf("schedule %q is damaged: %w", s.Name, err)
+	}
+	if last := len(r.History) - 1; last >= 0 && r.History[last].Outcome == "" {
+		r.History[last].Outcome, r.History[last].Job = s.Receipt.Admission.String(), s.Receipt.ID
+	}
+	return &r, nil
+}
+
+// Bytes returns the record as it is stored.
+func (r *Record) Bytes() []byte {
+	r.Format = format
+	data, _ := json.Marshal(r) // numbers and text cannot fail
+	return data
+}

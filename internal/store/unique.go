@@ -1,0 +1,176 @@
+package store
+
+import "time"
+
+// Unique is a job's name within its queue and key. The zero value is none.
+//
+// A name has at most one waiting job and one running one. A job that is added while
+// an earlier one is unfinished is its *follower*: it is scheduled, with the other as
+// its [Job.Behind], and no claim sees it. A store lets followers *take over* at the end
+// of the enqueue, and after each step that has ended holds:
+//
+//  1. A follower whose elder is running stays as it is.
+//  2. If [Job.CanTrade], it trades places with its elder. Its lane's turn is not affected.
+//  3. Every elder that is still unfinished is [Job.Replace]d. Then the keys are reviewed.
+//  4. In order of id, the followers that have not traded [Job.Follow].
+type Unique struct {
+	Name   string
+	Period time.Duration // for which the name stays taken after a success; whole microseconds
+}
+
+// OnDuplicate says what to do with a job whose name is taken.
+type OnDuplicate int
+
+// What to do. A name that is taken by a success always skips.
+const (
+	Skip     OnDuplicate = iota // keep the earlier job
+	Replace                     // follow it
+	Throttle                    // follow it and, if it is waiting, take its time
+)
+
+// Admission is what became of a job that was to be added.
+type Admission int
+
+// The admissions.
+const (
+	Added    Admission = iota
+	Skipped            // the receipt has the id of the job that has the name
+	Replaced           // it was added in place of a waiting job
+)
+
+func (a Admission) String() string { return [...]string{"added", "skipped", "replaced"}[a] }
+
+// Name is what a store written in Go keeps for a name, for as long as one of its two
+// jobs exists or it is kept. Times are Unix microseconds.
+type Name struct {
+	Latest    int64 // the job that was added last
+	Leader    int64 // the last that was running when one was added
+	Since     int64 // when the first of those that have replaced each other was added
+	KeptUntil int64 // if Latest has been pruned within its period
+}
+
+// Jobs returns a job, or nil if there is none with that id.
+type Jobs func(id int64) *Job
+
+// Holder returns the later of the name's unfinished jobs, or nil.
+func (n *Name) Holder(jobs Jobs) *Job {
+	for _, id := range []int64{n.Latest, n.Leader} {
+		if j := jobs(id); j != nil && !j.State.Final() {
+			return j
+		}
+	}
+	return nil
+}
+
+// Allows reports whether a finished job may be retried: it is the latest, and the name is free.
+func (n *Name) Allows(id int64, jobs Jobs) bool { return n.Latest == id && n.Holder(jobs) == nil }
+
+// Plan is what is to be done with a [Spec].
+type Plan struct {
+	Receipt
+	Name   Name  // as it will be
+	Behind int64 // the job that it follows, if any
+	Due    time.Time
+}
+
+// Plan decides on a job that would get id. n is its name's record, if it has a name.
+func (s *Spec) Plan(id int64, n Name, jobs Jobs, now time.Time) Plan {
+	p := Plan{
+		Receipt: Receipt{ID: id}, Name: Name{Latest: id, Leader: n.Leader, Since: now.UnixMicro()},
+		Due: after(now, max(0, s.Delay, s.At.Sub(now))),
+	}
+	if n.Latest != 0 {
+		switch holder := n.Holder(jobs); {
+		case holder == nil && max(n.KeptUntil, jobs(n.Latest).KeepsName()) > now.UnixMicro():
+			return Plan{Receipt: Receipt{n.Latest, Skipped}, Name: n}
+		case holder == nil:
+		case s.OnDuplicate == Skip:
+			return Plan{Receipt: Receipt{holder.ID, Skipped}, Name: n}
+		case holder.State == Running:
+			p.Behind, p.Name.Leader = holder.ID, holder.ID
+		default:
+			if p.Behind, p.Admission = holder.ID, Replaced; holder.Spent == 0 {
+				p.Name.Since = n.Since
+			}
+			if s.OnDuplicate == Throttle {
+				p.Due = after(now, max(0, holder.RunAt.Sub(now)))
+			}
+		}
+	}
+	if s.MaxWait > 0 {
+		waited := now.Sub(time.UnixMicro(p.Name.Since))
+		p.Due = after(now, min(p.Due.Sub(now), max(0, s.MaxWait-waited)))
+	}
+	return p
+}
+
+// KeepsName returns until when a job that has succeeded keeps its name, or 0. j may be nil.
+func (j *Job) KeepsName() int64 {
+	if j == nil || j.State != Succeeded || j.Unique.Period == 0 {
+		return 0
+	}
+	return j.FinishedAt.Add(j.Unique.Period).UnixMicro()
+}
+
+// CanTrade reports whether a follower gets its elder's place in their lane. Otherwise
+// a job that keeps being replaced would never get through a backlog.
+func (j *Job) CanTrade(elder *Job, now time.Time) bool {
+	return elder.State == Ready && elder.Priority == j.Priority && !j.RunAt.After(now) && !elder.RunAt.After(now)
+}
+
+// Trade makes the follower ready in its elder's place, and leaves that scheduled in
+// its own. So no count changes, and the elder can then be replaced like any other.
+func (j *Job) Trade(elder *Job, now time.Time) {
+	j.State, j.Seq, j.RunAt, j.UpdatedAt, j.Behind, j.Fresh = Ready, elder.Seq, elder.RunAt, now, 0, false
+	elder.State, elder.Seq = Scheduled, 0
+}
+
+// Replace cancels a waiting job that has a follower.
+func (j *Job) Replace(now time.Time) []Event {
+	j.finish(Cancelled, now)
+	j.Error = "replaced by a later job with the same unique name"
+	return []Event{{At: now, Type: Superseded}}
+}
+
+// Follow puts a follower behind the job that its elder was behind. If that is
+// none, it is then a job like any other.
+func (j *Job) Follow(behind int64, now time.Time) []Event {
+	if j.Behind, j.UpdatedAt = behind, now; behind == 0 && !j.RunAt.After(now) {
+		return j.Promote(now)
+	}
+	return nil
+}
+
+// Books is what [TakeOver] asks of a store written in Go.
+type Books struct {
+	Jobs   Jobs
+	Trade  func(follower, elder *Job)              // calls [Job.Trade]
+	Move   func(*Job, func(now time.Time) []Event) // runs a transition
+	Review func()
+}
+
+// TakeOver does what [Unique] describes, for followers that are in order of id.
+func TakeOver(b Books, followers []*Job, now time.Time) {
+	var free []*Job
+	var behind []int64
+	for _, j := range followers {
+		var next int64
+		switch elder := b.Jobs(j.Behind); {
+		case elder == nil || elder.State.Final():
+		case elder.State == Running:
+			continue
+		case j.CanTrade(elder, now):
+			b.Trade(j, elder)
+			b.Move(elder, elder.Replace)
+			continue
+		default:
+			next = elder.Behind
+			b.Move(elder, elder.Replace)
+		}
+		free, behind = append(free, j), append(behind, next)
+	}
+	b.Review()
+	for i, j := range free {
+		b.Move(j, func(now time.Time) []Event { return j.Follow(behind[i], now) })
+	}
+}

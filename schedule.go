@@ -1,0 +1,233 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/cron"
+	"github.com/weir/weir/internal/store"
+)
+
+// Schedule adds a job at each of its ticks. It is kept in the store, and any worker of
+// that store fires it, whatever its queues. However many there are, a tick adds one job.
+type Schedule struct {
+	// Name identifies it, in up to 200 bytes.
+	Name string
+	// Cron gives the ticks: five fields such as "30 9 * * mon-fri", six with the seconds
+	// first, a word such as "@daily", or an interval of a second or more, as in "@every 90s".
+	Cron string
+	// Zone is the IANA name of the time zone that Cron is read in. The default is UTC.
+	Zone string
+	// Job is what to add. A [Delay] counts from the tick, and it cannot have an [At].
+	// Middleware does not see it being added.
+	Job Spec
+
+	// Jitter delays each job by a random time below this.
+	Jitter time.Duration
+	// Missed is what to do about ticks that passed while no worker was up. The default is [MissedLatest].
+	Missed Missed
+	// Window is how far back [MissedAll] goes. The default is 24 hours.
+	Window time.Duration
+	// Overlap is what to do while the job of an earlier tick is unfinished. The default is [OverlapAllow].
+	Overlap Overlap
+}
+
+// Missed says which of a schedule's missed ticks get a job.
+type Missed string
+
+// The policies for missed ticks.
+const (
+	MissedLatest Missed = cron.MissedLatest
+	MissedAll    Missed = cron.MissedAll // within the schedule's Window
+	MissedNone   Missed = cron.MissedNone
+)
+
+// Overlap says what a tick does while the job of an earlier one is unfinished.
+type Overlap string
+
+// The last two give the jobs the [Unique] name "cron:" and the schedule's name.
+const (
+	OverlapAllow Overlap = "allow" // add a job, which may run beside it
+	OverlapSkip  Overlap = "skip"  // add none
+	OverlapWait  Overlap = "wait"  // add one that waits for it, as [Throttle] does
+)
+
+// ErrNoSchedule means that no schedule has the name.
+var ErrNoSchedule = errors.New("no such schedule")
+
+const maxScheduleName = 200
+
+// SetSchedule creates or changes a schedule. If it is there already, just as given, this
+// does nothing and reports false; so a program can set its schedules at each start.
+// A change keeps it paused if it was, and keeps its next tick unless Cron or Zone is new.
+func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err error) {
+	d, timing, err := c.define(&s)
+	if err != nil {
+		return false, err
+	}
+	_, err = c.alter(ctx, s.Name, true, func(e *edit) (bool, error) {
+		if changed = e.record.Definition != d; e.record.Cron != d.Cron || e.record.Zone != d.Zone {
+			if e.NextAt = timing.First(e.now); e.NextAt.IsZero() {
+				return false, invalid("schedule", "%q is for a date that never comes", s.Cron)
+			}
+		}
+		e.record.Definition = d
+		return changed, nil
+	})
+	return changed && err == nil, err
+}
+
+// define checks a schedule, and fills in its defaults.
+func (c *Client) define(s *Schedule) (d cron.Definition, timing cron.Timing, err error) {
+	jobs, err := c.check([]Spec{s.Job})
+	if err != nil {
+		return d, timing, err
+	}
+	d = cron.Definition{
+		Cron: strings.Join(strings.Fields(s.Cron), " "), Zone: cmp.Or(s.Zone, "UTC"), Jitter: s.Jitter, Window: s.Window,
+		Missed: string(cmp.Or(s.Missed, MissedLatest)), Overlap: string(cmp.Or(s.Overlap, OverlapAllow)), Job: cron.JobOf(&jobs[0]),
+	}
+	if s.Missed == MissedAll {
+		d.Window = cmp.Or(s.Window, 24*time.Hour)
+	}
+	if timing, err = (zones{}).timing(&d); err != nil {
+		return d, timing, err
+	}
+
+	switch {
+	case !slices.Contains([]Missed{"", MissedLatest, MissedAll, MissedNone}, s.Missed):
+		err = invalid("missed", "%.40q is not latest, all or none", s.Missed)
+	case !slices.Contains([]Overlap{"", OverlapAllow, OverlapSkip, OverlapWait}, s.Overlap):
+		err = invalid("overlap", "%.40q is not allow, skip or wait", s.Overlap)
+	case s.Window != 0 && s.Missed != MissedAll:
+		err = invalid("window", "it is for a schedule that makes up all missed ticks")
+	case d.Job.Unique != "" && Overlap(d.Overlap) != OverlapAllow:
+		err = invalid("overlap", "the job has a unique name, which already says what becomes of a second one")
+	case !jobs[0].At.IsZero():
+		err = invalid("time", "a schedule's job cannot have one; give it a delay")
+	}
+	return d, timing, cmp.Or(err, checkDuration("jitter", s.Jitter), checkDuration("window", s.Window), tickSpec(s.Name, &d, time.Now()).err)
+}
+
+// PauseSchedule stops a schedule's ticks. Jobs that it has added go on.
+func (c *Client) PauseSchedule(ctx context.Context, name string) error {
+	_, err := c.alter(ctx, name, false, func(e *edit) (bool, error) {
+		was := e.record.Paused
+		e.record.Paused = true
+		return !was, nil
+	})
+	return err
+}
+
+// ResumeSchedule undoes [Client.PauseSchedule]. The ticks in between do not count as missed.
+func (c *Client) ResumeSchedule(ctx context.Context, name string) error {
+	_, err := c.alter(ctx, name, false, func(e *edit) (bool, error) {
+		timing, err := zones{}.timing(&e.record.Definition)
+		if err != nil || !e.record.Paused {
+			return false, err
+		}
+		e.record.Paused, e.NextAt = false, timing.First(e.now)
+		return true, nil
+	})
+	return err
+}
+
+// DeleteSchedule removes a schedule. Jobs that it has added go on.
+func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
+	_, err := c.alter(ctx, name, false, func(e *edit) (bool, error) {
+		e.record = nil
+		return true, nil
+	})
+	return err
+}
+
+// RunSchedule adds a schedule's job for an extra tick, now, even if it is paused.
+func (c *Client) RunSchedule(ctx context.Context, name string) (Receipt, error) {
+	return c.alter(ctx, name, false, func(e *edit) (bool, error) {
+		d := e.record.Definition
+		d.Jitter = 0
+		e.fire(tickSpec(name, &d, e.now), e.now)
+		return true, nil
+	})
+}
+
+// edit is a change to a schedule that is being put together.
+type edit struct {
+	store.Schedule              // as it was read, but for NextAt
+	record         *cron.Record // nil deletes it
+	now            time.Time
+	job            *store.Spec
+}
+
+func (e *edit) fire(job Spec, tick time.Time) {
+	e.job = &job.job
+	e.record.Note(cron.Entry{Tick: tick.UnixMicro()})
+}
+
+func (e *edit) swap() store.Swap {
+	s := store.Swap{Schedule: store.Schedule{Name: e.Name, Queue: e.Queue, Version: 1 + rand.Int64N(1<<53-1)}, Old: e.Version, Job: e.job}
+	if e.record != nil {
+		if s.Queue, s.Record = e.record.Job.Queue, e.record.Bytes(); !e.record.Paused {
+			s.NextAt = e.NextAt
+		}
+	}
+	return s
+}
+
+// alter reads a schedule and lets change edit it, until that goes through or change reports false.
+func (c *Client) alter(ctx context.Context, name string, create bool, change func(*edit) (bool, error)) (Receipt, error) {
+	for {
+		e, err := c.readSchedule(ctx, name)
+		if create && errors.Is(err, ErrNoSchedule) {
+			e.record, err = &cron.Record{}, nil
+		}
+		if err != nil {
+			return Receipt{}, err
+		}
+		if changed, err := change(&e); !changed {
+			return Receipt{}, err
+		}
+		switch receipts, err := c.swap(ctx, []*edit{&e}); {
+		case err == nil:
+			return receiptOf(receipts[0]), nil
+		case !errors.Is(err, store.ErrConflict):
+			return Receipt{}, fmt.Errorf("schedule %q: %w", name, explainRefusal(err))
+		}
+	}
+}
+
+func (c *Client) readSchedule(ctx context.Context, name string) (e edit, err error) {
+	if len(name) > maxScheduleName {
+		return e, invalid("schedule name", "%.40q… is %d bytes long, and the limit is %d", name, len(name), maxScheduleName)
+	}
+	if err := checkName("schedule name", name); err != nil {
+		return e, err
+	}
+	page, err := c.store.Schedules(ctx, store.ScheduleFilter{Name: name, Limit: 1})
+	if e.Name, e.now = name, page.Now; err != nil || len(page.Schedules) == 0 {
+		return e, fmt.Errorf("schedule %q: %w", name, cmp.Or(err, ErrNoSchedule))
+	}
+	e.Schedule = page.Schedules[0]
+	e.record, err = cron.Read(&e.Schedule)
+	return e, err
+}
+
+func (c *Client) swap(ctx context.Context, edits []*edit) ([]store.Receipt, error) {
+	swaps := make([]store.Swap, len(edits))
+	for i, e := range edits {
+		swaps[i] = e.swap()
+	}
+	receipts, err := c.store.Swap(ctx, swaps)
+	for i, r := range receipts {
+		if job := edits[i].job; job != nil && r.Admission != store.Skipped {
+			c.emit(EventEnqueued, r.ID, &job.Body, Event{})
+		}
+	}
+	return receipts, err
+}

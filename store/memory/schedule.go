@@ -1,0 +1,67 @@
+package memory
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Schedules(ctx context.Context, f store.ScheduleFilter) (page store.Schedules, err error) {
+	add := func(s *store.Schedule) bool {
+		found := *s
+		found.Record = bytes.Clone(s.Record)
+		page.Schedules = append(page.Schedules, found)
+		return len(page.Schedules) < f.Limit
+	}
+	err = e.atomically(ctx, func() error {
+		if page.Now = e.now; e.ticks.Len() > 0 {
+			page.NextAt = first(e.ticks).NextAt
+		}
+		switch {
+		case f.Name != "":
+			if s := e.schedule(f.Name); s != nil {
+				add(s)
+			}
+		case f.Due:
+			e.ticks.Ascend(func(s *store.Schedule) bool { return !s.NextAt.After(e.now) && add(s) })
+		default:
+			e.schedules.AscendGreaterOrEqual(&store.Schedule{Name: f.After + "\x00"}, add)
+		}
+		return nil
+	})
+	return page, err
+}
+
+func (e *engine) schedule(name string) *store.Schedule {
+	s, _ := e.schedules.Get(&store.Schedule{Name: name})
+	return s
+}
+
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap) (receipts []store.Receipt, err error) {
+	err = e.atomically(ctx, func() error {
+		for _, swap := range swaps {
+			if s := e.schedule(swap.Name); s == nil && swap.Old != 0 || s != nil && s.Version != swap.Old {
+				return store.ErrConflict
+			}
+		}
+		added, err := e.enqueue(store.JobsOf(swaps))
+		if err != nil {
+			return err
+		}
+		receipts = store.Spread(swaps, added)
+		for i, swap := range swaps {
+			if old, found := e.schedules.Delete(&swap.Schedule); found {
+				e.ticks.Delete(old)
+			}
+			if s := &swap.Schedule; s.Record != nil {
+				s.Record, s.Receipt = bytes.Clone(s.Record), receipts[i]
+				if e.schedules.ReplaceOrInsert(s); !s.NextAt.IsZero() {
+					e.ticks.ReplaceOrInsert(s)
+				}
+			}
+		}
+		return nil
+	})
+	return receipts, err
+}

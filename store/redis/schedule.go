@@ -1,0 +1,145 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// A schedule lives in the partition of its queue, so that one script can change it and
+// add its job. lua/swap.lua stores its version and its receipt, and then what
+// packSchedule gives it.
+
+func packSchedule(s *store.Schedule) []byte {
+	if s.Record == nil {
+		return nil
+	}
+	return append(append(append(appendPacked(nil, max(0, s.NextAt.UnixMicro()), numberSize), s.Queue...), 0), s.Record...)
+}
+
+func (p *partition) readSchedule(name string, stored packed) store.Schedule {
+	s := store.Schedule{Name: name, Version: stored.uint(numberSize)}
+	if number := stored.uint(numberSize); number != 0 {
+		s.Receipt.ID = p.id(number)
+	}
+	s.Receipt.Admission = store.Admission(stored.uint(1))
+	s.NextAt, s.Queue = stored.time(), stored.name()
+	s.Record = []byte(stored)
+	return s
+}
+
+// Schedules merges a page of each partition, as far as the one that got least far.
+func (e *engine) Schedules(ctx context.Context, f store.ScheduleFilter) (all store.Schedules, _ error) {
+	pages, err := e.schedulePages(ctx, f)
+	if err != nil {
+		return all, err
+	}
+	order := func(a, b store.Schedule) int {
+		if f.Due {
+			return cmp.Or(a.NextAt.Compare(b.NextAt), cmp.Compare(a.Name, b.Name))
+		}
+		return cmp.Compare(a.Name, b.Name)
+	}
+	for _, page := range pages {
+		if all.Schedules = append(all.Schedules, page.Schedules.Schedules...); page.Now.After(all.Now) {
+			all.Now = page.Now
+		}
+		if !page.NextAt.IsZero() && (all.NextAt.IsZero() || page.NextAt.Before(all.NextAt)) {
+			all.NextAt = page.NextAt
+		}
+	}
+	slices.SortStableFunc(all.Schedules, order)
+	for _, page := range pages {
+		if found := page.Schedules.Schedules; page.cut && len(found) > 0 && !f.Due {
+			all.Schedules = slices.DeleteFunc(all.Schedules, func(s store.Schedule) bool { return order(s, found[len(found)-1]) > 0 })
+		}
+	}
+	all.Schedules = all.Schedules[:min(len(all.Schedules), f.Limit)]
+	return all, nil
+}
+
+type schedulePage struct {
+	store.Schedules
+	cut bool // there may be more
+}
+
+func (e *engine) schedulePages(ctx context.Context, f store.ScheduleFilter) ([]schedulePage, error) {
+	share := max(f.Limit/len(e.partitions), min(f.Limit, minShare))
+	return inEach(e.partitions, func(p *partition) (page schedulePage, err error) {
+		r, err := p.run(ctx, p.call("schedules", f.Name, f.Due, f.After, share, store.MaxPageBytes/8))
+		page.Now, page.NextAt, page.cut = r.time(), r.time(), r.bool()
+		for found := r.list(); len(found) > 0; {
+			page.Schedules.Schedules = append(page.Schedules.Schedules, p.readSchedule(found.text(), packed(found.text())))
+		}
+		return page, err
+	})
+}
+
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap) ([]store.Receipt, error) {
+	if len(e.partitions) > 1 && len(swaps) == 1 && swaps[0].Job == nil {
+		return make([]store.Receipt, 1), e.relocate(ctx, swaps[0])
+	}
+	jobs := store.JobsOf(swaps)
+	receipts := make([]store.Receipt, len(jobs))
+	partitions, groups := byPartition(swaps, func(s store.Swap) *partition { return e.ofQueue(s.Queue) })
+	_, err := inEach(partitions, func(p *partition) (struct{}, error) { return struct{}{}, p.swap(ctx, groups[p], jobs, receipts) })
+	if err != nil {
+		return nil, err
+	}
+	return store.Spread(swaps, receipts), nil
+}
+
+// swap adds those of the jobs that belong in p, which are those of the swaps.
+func (p *partition) swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec, receipts []store.Receipt) error {
+	c := p.call("swap", len(swaps))
+	for i := range swaps {
+		s := &swaps[i]
+		c.add(s.Name, s.Old, s.Version, max(0, s.NextAt.UnixMicro()), s.Job != nil, packSchedule(&s.Schedule))
+	}
+	return p.add(ctx, c, jobs, receipts)
+}
+
+// relocate is a swap that may have to take its schedule from another partition. It
+// deletes it there first, since one that is in two would fire twice. Two writers can still
+// create one in two places at once. Each looks for that afterwards, and the first partition's stays.
+func (e *engine) relocate(ctx context.Context, s store.Swap) error {
+	home, arrives := e.ofQueue(s.Queue), s.Old == 0
+	copies, err := e.copiesOf(ctx, s.Name)
+	if err != nil {
+		return err
+	}
+	if len(copies) > 0 && e.ofQueue(copies[0].Queue) != home {
+		if copies[0].Version != s.Old {
+			return store.ErrConflict
+		}
+		if err := e.drop(ctx, copies[0]); err != nil {
+			return err
+		}
+		s.Old, arrives = 0, true
+	}
+	if err := home.swap(ctx, []store.Swap{s}, nil, nil); err != nil || !arrives && len(copies) == 1 {
+		return err
+	}
+
+	copies, err = e.copiesOf(ctx, s.Name)
+	for i, extra := range copies {
+		if i > 0 || s.Record == nil {
+			err = cmp.Or(err, e.drop(ctx, extra))
+		}
+	}
+	return err
+}
+
+func (e *engine) copiesOf(ctx context.Context, name string) (copies []store.Schedule, _ error) {
+	pages, err := e.schedulePages(ctx, store.ScheduleFilter{Name: name, Limit: 1})
+	for _, page := range pages {
+		copies = append(copies, page.Schedules.Schedules...)
+	}
+	return copies, err
+}
+
+func (e *engine) drop(ctx context.Context, s store.Schedule) error {
+	return e.ofQueue(s.Queue).swap(ctx, []store.Swap{{Schedule: store.Schedule{Name: s.Name}, Old: s.Version}}, nil, nil)
+}
