@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Retry makes a job ready now. A finished job gets all its attempts and stalls
@@ -45,7 +46,7 @@ func (a Action) inStore() (store.Action, error) {
 	case ActionDelete:
 		return store.DeleteJob, nil
 	}
-	return 0, invalid("action", "%q is not retry, cancel or delete", a)
+	return 0, valid.Errorf("action", "%q is not retry, cancel or delete", a)
 }
 
 func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
@@ -89,7 +90,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if err != nil || len(filter.States) == 0 {
 		return 0, err
 	}
-	last, err := c.lastIDs(ctx)
+	last, err := store.LastIDs(ctx, c.store)
 	if err != nil {
 		return 0, err
 	}
@@ -99,7 +100,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 		}
 		var ids []int64
 		for i := range jobs {
-			if id := jobs[i].ID; id <= last[id%int64(len(last))] {
+			if id := jobs[i].ID; last.Has(id) {
 				ids = append(ids, id)
 			}
 		}
@@ -128,7 +129,7 @@ func (b *Bulk) resolve() (action store.Action, f Filter, err error) {
 		return 0, f, err
 	}
 	if !b.All && len(f.IDs)+len(f.Queues)+len(f.Keys)+len(f.Kinds)+len(f.States)+len(f.Error) == 0 {
-		return 0, f, invalid("filter", "it selects every job; set All if that is meant")
+		return 0, f, valid.Errorf("filter", "it selects every job; set All if that is meant")
 	}
 
 	switch {
@@ -141,18 +142,4 @@ func (b *Bulk) resolve() (action store.Action, f Filter, err error) {
 	}
 	f.States = slices.DeleteFunc(f.States, func(s State) bool { return !action.Accepts(store.State(s), nil) })
 	return action, f, nil
-}
-
-// lastIDs is as for [store.Partitioned], on any store.
-func (c *Client) lastIDs(ctx context.Context) ([]int64, error) {
-	if s, ok := c.store.(store.Partitioned); ok {
-		return s.LastIDs(ctx)
-	}
-	for jobs, err := range c.pages(ctx, Filter{Newest: true, Limit: 1}, true) {
-		if err != nil {
-			return nil, err
-		}
-		return []int64{jobs[0].ID}, nil
-	}
-	return []int64{0}, nil
 }

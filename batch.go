@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir/weir/internal/valid"
 )
 
 // Batch says how [Kind.HandleBatch] gathers jobs.
@@ -53,7 +55,7 @@ func (k Kind[T]) HandleBatch(b Batch, f func(ctx context.Context, jobs []*BatchJ
 		err := job.shift.gathering.join(all, member{ctx, job.Run, mine})
 		return *cmp.Or(mine.outcome.Load(), &err)
 	})
-	h.slots, h.err = b.Size, cmp.Or(h.err, checkRange("batch size", b.Size, 1, maxCount), checkDuration("batch wait", b.Wait))
+	h.slots, h.err = b.Size, cmp.Or(h.err, valid.Range("batch size", b.Size, 1, valid.MaxCount), valid.Duration("batch wait", b.Wait))
 	if f == nil {
 		h.run = nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Enqueuer adds jobs. A [*Client] is one, and so is what [Client.In] returns.
@@ -52,7 +53,7 @@ func (e txEnqueuer) Enqueue(ctx context.Context, specs ...Spec) ([]Receipt, erro
 
 func checkTx(tx Tx) error {
 	if tx == (Tx{}) {
-		return invalid("transaction", "it is empty; make one by passing an open transaction to the store's Tx function")
+		return valid.Errorf("transaction", "it is empty; make one by passing an open transaction to the store's Tx function")
 	}
 	return nil
 }
@@ -92,13 +93,13 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 
 // check returns the jobs that the specs describe, if all are valid.
 func (c *Client) check(specs []Spec) ([]store.Spec, error) {
-	if len(specs) > maxBatch {
-		return nil, invalid("batch", "it has %d jobs, and the limit is %d; split it", len(specs), maxBatch)
+	if err := valid.Batch(len(specs), 0); err != nil {
+		return nil, err
 	}
 	jobs, size := make([]store.Spec, len(specs)), 0
 	for i := range specs {
 		s := &specs[i]
-		err := cmp.Or(s.Err(), checkSize("payload", s.job.Payload, c.config.MaxPayload))
+		err := cmp.Or(s.Err(), valid.Size("payload", s.job.Payload, c.config.MaxPayload))
 		if err != nil && len(specs) > 1 {
 			err = fmt.Errorf("job %d of %d: %w", i+1, len(specs), err)
 		}
@@ -110,8 +111,5 @@ func (c *Client) check(specs []Spec) ([]store.Spec, error) {
 			j.Unique.Period, j.OnDuplicate, j.MaxWait = 0, store.Skip, 0
 		}
 	}
-	if size > maxBatchBytes {
-		return nil, invalid("batch", "it has %d bytes, and the limit is %d; split it", size, maxBatchBytes)
-	}
-	return jobs, nil
+	return jobs, valid.Batch(len(jobs), size)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/dispatch"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Errors for use with [errors.Is].
@@ -21,6 +22,8 @@ var (
 	// ErrNotHeld means that [Run.CompleteIn] came too late: the worker has lost
 	// its lease, or the job has been deleted or has ended.
 	ErrNotHeld = store.ErrNotHeld
+	// ErrDenied means that a server does not know the token, or that it lacks a role or a queue.
+	ErrDenied = store.ErrDenied
 	// ErrWrongState means that the job's state does not allow the action.
 	ErrWrongState = errors.New("wrong state")
 )
@@ -38,17 +41,9 @@ var (
 	ErrLeaseLost = dispatch.ErrLeaseLost
 )
 
-// InvalidError reports a value that weir refuses. Nothing was changed.
-type InvalidError struct {
-	Field  string // such as "kind", "payload" or "weight"
-	Reason string
-}
-
-func (e *InvalidError) Error() string { return "invalid " + e.Field + ": " + e.Reason }
-
-func invalid(field, format string, args ...any) error {
-	return &InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
-}
+// InvalidError reports a value that weir refuses. Nothing was changed. It has two strings:
+// Field, such as "kind", "payload" or "weight", and Reason.
+type InvalidError = valid.Error
 
 // BacklogError reports an enqueue that was refused because a backlog has no room
 // for it. It is [ErrBacklogFull].

@@ -97,7 +97,7 @@ func (s *shift) announce(j *dispatch.Job) {
 }
 
 func isFatal(err error) bool {
-	return errors.Is(err, store.ErrClosed) || errors.Is(err, store.ErrNewerFormat)
+	return errors.Is(err, store.ErrClosed) || errors.Is(err, store.ErrNewerFormat) || errors.Is(err, store.ErrDenied)
 }
 
 func unrecordedError(jobs int, outage error) error {

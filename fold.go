@@ -6,24 +6,19 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// uniqueName is a name with its scope.
-type uniqueName struct{ queue, key, name string }
-
-func uniqueNameOf(s *store.Spec) uniqueName { return uniqueName{s.Queue, s.Key, s.Unique.Name} }
-
 // enqueueFolded makes one job of those that share a name, since a store takes each
 // name once. That is the job which adding them one by one would leave.
 func enqueueFolded(ctx context.Context, s store.Store, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
-	var firsts map[uniqueName]int
+	var firsts map[store.Path]int
 	var repeats map[int]int // for a job, the first with its name
 	for i := range jobs {
 		if jobs[i].Unique.Name == "" {
 			continue
 		}
 		if firsts == nil {
-			firsts, repeats = make(map[uniqueName]int, len(jobs)-i), map[int]int{}
+			firsts, repeats = make(map[store.Path]int, len(jobs)-i), map[int]int{}
 		}
-		name := uniqueNameOf(&jobs[i])
+		name := jobs[i].Unique.In(&jobs[i].Body)
 		if first, repeated := firsts[name]; repeated {
 			repeats[i], jobs[first] = first, fold(jobs[first], jobs[i])
 		} else {

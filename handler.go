@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/weir/weir/internal/valid"
 )
 
 // Handler runs jobs for a [Worker]. [Kind.Handle], [Kind.HandleBatch] and [HandleAny] make one.
@@ -38,18 +40,18 @@ func (c *Client) route(handlers []Handler, extra []string) (r routes, queues []s
 		case h.err != nil:
 			return nil, nil, fmt.Errorf("handler %d: %w", i+1, h.err)
 		case h.run == nil:
-			return nil, nil, invalid("handlers", "handler %d has no function", i+1)
+			return nil, nil, valid.Errorf("handlers", "handler %d has no function", i+1)
 		case r[h.kind] != nil && h.kind == "":
-			return nil, nil, invalid("handlers", "two are for any kind")
+			return nil, nil, valid.Errorf("handlers", "two are for any kind")
 		case r[h.kind] != nil:
-			return nil, nil, invalid("handlers", "two are for the kind %q", h.kind)
+			return nil, nil, valid.Errorf("handlers", "two are for the kind %q", h.kind)
 		case h.kind != "":
 			queues = append(queues, h.queue, h.kind)
 		}
 		r[h.kind] = c.wrapRun(h.run)
 	}
 	for _, queue := range extra {
-		if err := checkName("queue", queue); err != nil {
+		if err := valid.Name("queue", queue); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -57,9 +59,9 @@ func (c *Client) route(handlers []Handler, extra []string) (r routes, queues []s
 
 	switch {
 	case len(r) == 0:
-		return nil, nil, invalid("handlers", "there are none")
+		return nil, nil, valid.Errorf("handlers", "there are none")
 	case len(queues) == 0:
-		return nil, nil, invalid("queues", "there are none; HandleAny needs Worker.Queues")
+		return nil, nil, valid.Errorf("queues", "there are none; HandleAny needs Worker.Queues")
 	}
 	return r, queues, nil
 }

@@ -3,7 +3,8 @@ package weir
 import (
 	"bytes"
 	"encoding/json"
-	"unicode/utf8"
+
+	"github.com/weir/weir/internal/valid"
 )
 
 // encode returns v as JSON. A [json.RawMessage] is checked and kept byte for byte.
@@ -13,17 +14,13 @@ func encode(field string, v any) ([]byte, error) {
 	case !isRaw:
 		data, err := marshal(v)
 		if err != nil {
-			return nil, invalid(field, "%v", err)
+			return nil, valid.Errorf(field, "%v", err)
 		}
 		return data, nil
 	case raw == nil:
 		return []byte("null"), nil
-	case !utf8.Valid(raw):
-		return nil, invalid(field, "it is not valid UTF-8")
-	case !json.Valid(raw):
-		return nil, invalid(field, "it is not JSON: %v", json.Unmarshal(raw, new(any)))
 	}
-	return bytes.Clone(raw), nil
+	return bytes.Clone(raw), valid.JSON(field, raw)
 }
 
 // decode is the inverse of encode.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // KeyStats describes one key of a queue.
@@ -59,7 +60,7 @@ func (c *Client) Keys(ctx context.Context, queue string) ([]KeyStats, error) {
 
 // Key describes one key of a queue. It need not have jobs or settings.
 func (c *Client) Key(ctx context.Context, queue, key string) (KeyStats, error) {
-	if err := checkKey("key", key); err != nil {
+	if err := valid.Key("key", key); err != nil {
 		return KeyStats{}, err
 	}
 	q, keys, err := c.readKeys(ctx, queue, &key)
@@ -71,7 +72,7 @@ func (c *Client) Key(ctx context.Context, queue, key string) (KeyStats, error) {
 
 // readKeys always finds the only key, if it is given one.
 func (c *Client) readKeys(ctx context.Context, queue string, only *string) (q store.QueueStats, keys store.Keys, err error) {
-	if err := checkName("queue", queue); err != nil {
+	if err := valid.Name("queue", queue); err != nil {
 		return q, keys, err
 	}
 	if q, err = c.queueStats(ctx, queue); err == nil {

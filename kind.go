@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Kind is a kind of job whose arguments are a T. Producers and workers share
@@ -19,7 +20,7 @@ type Kind[T any] struct {
 // Arguments are stored as JSON. With [encoding/json.RawMessage] as T they come
 // back byte for byte.
 func Define[T any](name string, options ...Option) Kind[T] {
-	spec := Spec{err: checkName("kind", name)}
+	spec := Spec{err: valid.Name("kind", name)}
 	spec.job.Body = store.Body{Kind: name, Queue: name, Policy: store.DefaultPolicy}
 	return Kind[T]{spec.With(options...)}
 }

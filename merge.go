@@ -30,10 +30,7 @@ type merger struct {
 
 // mergerFor keeps jobs for different partitions of a store from sharing a fate.
 func (c *Client) mergerFor(queue string) *merger {
-	partition := 0
-	if s, ok := c.store.(store.Partitioned); ok {
-		partition = s.PartitionOf(queue)
-	}
+	partition := store.PartitionOf(c.store, queue)
 	m, ok := c.mergers.Load(partition)
 	if !ok {
 		m, _ = c.mergers.LoadOrStore(partition, &merger{store: c.store})

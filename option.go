@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Option sets something about a job: for all of a kind in [Define], or for one
@@ -21,7 +22,7 @@ type Option struct {
 func Queue(name string) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Queue = name
-		return s, checkName("queue", name)
+		return s, nil
 	}}
 }
 
@@ -30,7 +31,7 @@ func Queue(name string) Option {
 func Key(key string) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Key = key
-		return s, checkKey("key", key)
+		return s, nil
 	}}
 }
 
@@ -39,7 +40,7 @@ func Key(key string) Option {
 func Priority(n int) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Priority = int16(n)
-		return s, checkRange("priority", n, math.MinInt16, math.MaxInt16)
+		return s, valid.Range("priority", n, math.MinInt16, math.MaxInt16)
 	}}
 }
 
@@ -48,7 +49,7 @@ func Priority(n int) Option {
 func Delay(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Delay, s.At = max(0, d), time.Time{}
-		return s, checkDuration("delay", s.Delay)
+		return s, nil
 	}}
 }
 
@@ -57,9 +58,6 @@ func Delay(d time.Duration) Option {
 func At(t time.Time) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Delay, s.At = 0, t
-		if time.Until(t) > maxDuration {
-			return s, invalid("time", "%s is more than 100 years away", t.Format(time.RFC3339))
-		}
 		return s, nil
 	}}
 }
@@ -69,7 +67,7 @@ func At(t time.Time) Option {
 func Expire(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Expire = d
-		return s, checkDuration("expiry", d)
+		return s, nil
 	}}
 }
 
@@ -78,7 +76,7 @@ func Expire(d time.Duration) Option {
 func Attempts(n int) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Policy.Attempts = n
-		return s, checkRange("attempts", n, 1, maxCount)
+		return s, nil
 	}}
 }
 
@@ -88,7 +86,7 @@ func Attempts(n int) Option {
 func Backoff(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Policy.Backoff = d
-		return s, checkDuration("backoff", d)
+		return s, nil
 	}}
 }
 
@@ -96,7 +94,7 @@ func Backoff(d time.Duration) Option {
 func Timeout(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Policy.Timeout = d
-		return s, checkDuration("timeout", d)
+		return s, nil
 	}}
 }
 
@@ -106,7 +104,7 @@ func Timeout(d time.Duration) Option {
 func MaxStalls(n int) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Policy.MaxStalls = n
-		return s, checkRange("max stalls", n, 0, maxCount)
+		return s, nil
 	}}
 }
 
@@ -115,7 +113,7 @@ func MaxStalls(n int) Option {
 func Meta(name, value string) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		if !utf8.ValidString(value) {
-			return s, invalid("metadata", "the value of %.40q is not valid UTF-8", name)
+			return s, valid.Errorf("metadata", "the value of %.40q is not valid UTF-8", name)
 		}
 		meta := decodeMeta(s.Meta)
 		if meta == nil {
@@ -124,6 +122,6 @@ func Meta(name, value string) Option {
 		meta[name] = value
 		var err error
 		s.Meta, err = encode("metadata", meta)
-		return s, cmp.Or(checkName("metadata name", name), err, checkSize("metadata", s.Meta, maxMeta))
+		return s, cmp.Or(valid.Name("metadata name", name), err, valid.Size("metadata", s.Meta, valid.MaxMeta))
 	}}
 }

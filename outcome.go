@@ -3,10 +3,11 @@ package weir
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"github.com/weir/weir/internal/dispatch"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Snooze is for a handler to return. The job runs again after d, with no attempt spent.
@@ -64,9 +65,10 @@ func judge(job *store.Claim, err, cause error) ending {
 		return ending{outcome: store.Outcome{Verdict: store.Succeed}, event: EventSucceeded}
 	case errors.Is(cause, ErrCancelled):
 		return ending{outcome: store.Outcome{Verdict: store.Interrupt}, event: EventCancelled}
-	case errors.Is(cause, ErrShutdown) && job.Policy.MaxStalls == 0:
-		return failure(errors.New("its worker was shut down while it ran, and it allows no stall"))
 	case errors.Is(cause, ErrShutdown):
+		if o := dispatch.Interruption(job); o.Verdict == store.Fail {
+			return failure(errors.New(o.Error))
+		}
 		return ending{outcome: store.Outcome{Verdict: store.Interrupt}, event: EventInterrupted}
 	case errors.Is(cause, ErrTimeout):
 		err = timeoutError(job.Policy.Timeout, err)
@@ -74,13 +76,13 @@ func judge(job *store.Claim, err, cause error) ending {
 
 	d, ok := errors.AsType[*directive](err)
 	if !ok {
-		d = &directive{verdict: store.Retry, delay: backoff(job.Policy.Backoff, job.Spent)}
+		d = &directive{verdict: store.Retry, delay: dispatch.Backoff(job)}
 	}
-	delay := min(max(0, d.delay), maxDuration)
+	delay := min(max(0, d.delay), valid.MaxDuration)
 	switch {
 	case d.verdict == store.Snooze, d.verdict == store.SnoozeKey:
 		return ending{outcome: store.Outcome{Verdict: d.verdict, Delay: delay}, event: EventSnoozed}
-	case d.verdict == store.Fail || job.Spent+1 >= job.Policy.Attempts:
+	case d.verdict == store.Fail || job.LastAttempt():
 		return failure(err)
 	default:
 		return ending{store.Outcome{Verdict: store.Retry, Delay: delay, Error: errorText(err)}, EventRetrying, err}
@@ -99,18 +101,4 @@ func timeoutError(timeout time.Duration, err error) error {
 }
 
 // errorText goes through fmt, which survives an Error method that panics.
-func errorText(err error) string { return storable(fmt.Sprint(err), maxError) }
-
-const maxBackoff = 6 * time.Hour
-
-// backoff is the wait before the next attempt, when earlier ones have failed too.
-func backoff(first time.Duration, earlier int) time.Duration {
-	d := first
-	for i := 0; i < earlier && 0 < d && d < maxBackoff; i++ {
-		d = min(2*d, maxBackoff)
-	}
-	return jitter(d)
-}
-
-// jitter adds up to a quarter, so that jobs which failed together do not return together.
-func jitter(d time.Duration) time.Duration { return d + rand.N(d/4+1) }
+func errorText(err error) string { return valid.ErrorText(fmt.Sprint(err)) }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Rate limits how often jobs start. The starts are spaced evenly, a little wider
@@ -20,12 +21,6 @@ type Rate struct {
 	// Burst is how many jobs may start together after a lull. The default is 1.
 	Burst int
 }
-
-const (
-	maxLimit     = 1_000_000_000
-	maxPeriod    = 366 * 24 * time.Hour
-	maxPerSecond = 100_000
-)
 
 // String returns a form such as "100/1s" or "5/1m (burst 2)", or "none".
 func (r Rate) String() string {
@@ -54,17 +49,7 @@ func (r Rate) MarshalJSON() ([]byte, error) {
 // resolve checks a rate that has a count, and fills in its defaults.
 func (r Rate) resolve(field string) (store.Rate, error) {
 	rate := store.Rate{Count: r.Count, Per: cmp.Or(r.Per, time.Second).Truncate(time.Microsecond), Burst: cmp.Or(r.Burst, 1)}
-	switch err := cmp.Or(checkRange(field, r.Count, 1, maxLimit), checkRange(field+" burst", rate.Burst, 1, maxCount)); {
-	case err != nil:
-		return rate, err
-	case rate.Per < time.Millisecond || rate.Per > maxPeriod:
-		return rate, invalid(field, "the period %v is not between 1ms and 366 days", r.Per)
-	case float64(rate.Count) > maxPerSecond*rate.Per.Seconds():
-		return rate, invalid(field, "%v is more than %d a second", r, maxPerSecond)
-	case float64(rate.Burst)*float64(rate.Spacing()) > float64(maxDuration.Microseconds()):
-		return rate, invalid(field+" burst", "%d is more than 100 years' worth of starts", rate.Burst)
-	}
-	return rate, nil
+	return rate, valid.Rate(field, rate)
 }
 
 // limits are the three that a queue, its default for keys, and a key each have.
@@ -92,7 +77,7 @@ func (l limits) change(prefix string, unset int) (c store.LimitsChange, err erro
 			return new(0)
 		case NoLimit:
 		default:
-			err = cmp.Or(err, checkRange(prefix+field, n, 1, maxLimit))
+			err = cmp.Or(err, valid.Range(prefix+field, n, 1, valid.MaxLimit))
 		}
 		return &n
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/dispatch"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Job is what a handler is given: a run, and its arguments.
@@ -72,7 +73,7 @@ func (r *Run) DueIn() time.Duration { return max(0, r.job.DueIn-time.Since(r.job
 // Report makes p the job's progress, within about 100 ms. It does not block,
 // and only the latest report is stored, so it can be called often.
 func (r *Run) Report(p Progress) {
-	p.Note = storable(p.Note, maxNote)
+	p.Note = valid.Text(p.Note, valid.MaxNote)
 	data, _ := marshal(p) // numbers and valid text cannot fail
 	r.shift.tell(func(d *dispatch.Desk) { d.Progress(r.job, data, time.Now()) })
 }
@@ -166,7 +167,7 @@ func (r *Run) output() (result []byte, err error) {
 
 func encodeOutput(field string, v any) ([]byte, error) {
 	data, err := encode(field, v)
-	if err = cmp.Or(err, checkSize(field, data, MaxResult)); err != nil {
+	if err = cmp.Or(err, valid.Size(field, data, MaxResult)); err != nil {
 		return nil, err
 	}
 	return data, nil

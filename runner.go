@@ -131,5 +131,5 @@ func (s *shift) handBack(job *dispatch.Job) ending {
 	}
 	s.client.config.Logger.Warn("no handler for this kind; handing the job back", "id", job.ID, "kind", job.Kind, "queue", job.Queue)
 	err := fmt.Errorf("worker %s has no handler for the kind %q", s.config.Worker.Name, job.Kind)
-	return ending{store.Outcome{Verdict: store.Snooze, Delay: jitter(delay), Error: errorText(err)}, EventSnoozed, err}
+	return ending{store.Outcome{Verdict: store.Snooze, Delay: dispatch.Jitter(delay), Error: errorText(err)}, EventSnoozed, err}
 }

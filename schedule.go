@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/cron"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Schedule adds a job at each of its ticks. It is kept in the store, and any worker of
@@ -61,8 +61,6 @@ const (
 // ErrNoSchedule means that no schedule has the name.
 var ErrNoSchedule = errors.New("no such schedule")
 
-const maxScheduleName = 200
-
 // SetSchedule creates or changes a schedule. If it is there already, just as given, this
 // does nothing and reports false; so a program can set its schedules at each start.
 // A change keeps it paused if it was, and keeps its next tick unless Cron or Zone is new.
@@ -74,7 +72,7 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err
 	_, err = c.alter(ctx, s.Name, true, func(e *edit) (bool, error) {
 		if changed = e.record.Definition != d; e.record.Cron != d.Cron || e.record.Zone != d.Zone {
 			if e.NextAt = timing.First(e.now); e.NextAt.IsZero() {
-				return false, invalid("schedule", "%q is for a date that never comes", s.Cron)
+				return false, valid.Errorf("schedule", "%q is for a date that never comes", s.Cron)
 			}
 		}
 		e.record.Definition = d
@@ -102,17 +100,17 @@ func (c *Client) define(s *Schedule) (d cron.Definition, timing cron.Timing, err
 
 	switch {
 	case !slices.Contains([]Missed{"", MissedLatest, MissedAll, MissedNone}, s.Missed):
-		err = invalid("missed", "%.40q is not latest, all or none", s.Missed)
+		err = valid.Errorf("missed", "%.40q is not latest, all or none", s.Missed)
 	case !slices.Contains([]Overlap{"", OverlapAllow, OverlapSkip, OverlapWait}, s.Overlap):
-		err = invalid("overlap", "%.40q is not allow, skip or wait", s.Overlap)
+		err = valid.Errorf("overlap", "%.40q is not allow, skip or wait", s.Overlap)
 	case s.Window != 0 && s.Missed != MissedAll:
-		err = invalid("window", "it is for a schedule that makes up all missed ticks")
+		err = valid.Errorf("window", "it is for a schedule that makes up all missed ticks")
 	case d.Job.Unique != "" && Overlap(d.Overlap) != OverlapAllow:
-		err = invalid("overlap", "the job has a unique name, which already says what becomes of a second one")
+		err = valid.Errorf("overlap", "the job has a unique name, which already says what becomes of a second one")
 	case !jobs[0].At.IsZero():
-		err = invalid("time", "a schedule's job cannot have one; give it a delay")
+		err = valid.Errorf("time", "a schedule's job cannot have one; give it a delay")
 	}
-	return d, timing, cmp.Or(err, checkDuration("jitter", s.Jitter), checkDuration("window", s.Window), tickSpec(s.Name, &d, time.Now()).err)
+	return d, timing, cmp.Or(err, valid.Duration("jitter", s.Jitter), valid.Duration("window", s.Window), tickSpec(s.Name, &d, time.Now()).err)
 }
 
 // PauseSchedule stops a schedule's ticks. Jobs that it has added go on.
@@ -171,11 +169,12 @@ func (e *edit) fire(job Spec, tick time.Time) {
 }
 
 func (e *edit) swap() store.Swap {
-	s := store.Swap{Schedule: store.Schedule{Name: e.Name, Queue: e.Queue, Version: 1 + rand.Int64N(1<<53-1)}, Old: e.Version, Job: e.job}
-	if e.record != nil {
-		if s.Queue, s.Record = e.record.Job.Queue, e.record.Bytes(); !e.record.Paused {
-			s.NextAt = e.NextAt
-		}
+	s := e.Next()
+	if s.Record = nil; e.record != nil {
+		s.Queue, s.Record = e.record.Job.Queue, e.record.Bytes()
+	}
+	if e.record == nil || e.record.Paused {
+		s.NextAt = time.Time{}
 	}
 	return s
 }
@@ -195,7 +194,7 @@ func (c *Client) alter(ctx context.Context, name string, create bool, change fun
 		}
 		switch receipts, err := c.swap(ctx, []*edit{&e}); {
 		case err == nil:
-			return receiptOf(receipts[0]), nil
+			return receiptOf(cmp.Or(receipts...)), nil
 		case !errors.Is(err, store.ErrConflict):
 			return Receipt{}, fmt.Errorf("schedule %q: %w", name, explainRefusal(err))
 		}
@@ -203,10 +202,7 @@ func (c *Client) alter(ctx context.Context, name string, create bool, change fun
 }
 
 func (c *Client) readSchedule(ctx context.Context, name string) (e edit, err error) {
-	if len(name) > maxScheduleName {
-		return e, invalid("schedule name", "%.40q… is %d bytes long, and the limit is %d", name, len(name), maxScheduleName)
-	}
-	if err := checkName("schedule name", name); err != nil {
+	if err := valid.ScheduleName(name); err != nil {
 		return e, err
 	}
 	page, err := c.store.Schedules(ctx, store.ScheduleFilter{Name: name, Limit: 1})
@@ -218,15 +214,20 @@ func (c *Client) readSchedule(ctx context.Context, name string) (e edit, err err
 	return e, err
 }
 
+// swap makes the edits, and returns the receipts of their jobs.
 func (c *Client) swap(ctx context.Context, edits []*edit) ([]store.Receipt, error) {
 	swaps := make([]store.Swap, len(edits))
+	var jobs []store.Spec
 	for i, e := range edits {
-		swaps[i] = e.swap()
+		if swaps[i] = e.swap(); e.job != nil {
+			jobs = append(jobs, *e.job)
+			swaps[i].Job = len(jobs)
+		}
 	}
-	receipts, err := c.store.Swap(ctx, swaps)
+	receipts, err := c.store.Swap(ctx, swaps, jobs)
 	for i, r := range receipts {
-		if job := edits[i].job; job != nil && r.Admission != store.Skipped {
-			c.emit(EventEnqueued, r.ID, &job.Body, Event{})
+		if r.Admission != store.Skipped {
+			c.emit(EventEnqueued, r.ID, &jobs[i].Body, Event{})
 		}
 	}
 	return receipts, err

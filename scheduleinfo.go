@@ -97,7 +97,7 @@ func (c *Client) Schedule(ctx context.Context, name string) (*ScheduleInfo, erro
 // Schedules yields all schedules, in order of name. An error ends the sequence.
 func (c *Client) Schedules(ctx context.Context) iter.Seq2[*ScheduleInfo, error] {
 	return func(yield func(*ScheduleInfo, error) bool) {
-		for known, f := (zones{}), (store.ScheduleFilter{Limit: schedulesAtOnce}); ; {
+		for known, f := (zones{}), (store.ScheduleFilter{After: store.AfterNotes, Limit: schedulesAtOnce}); ; {
 			page, err := c.store.Schedules(ctx, f)
 			if err != nil {
 				yield(nil, fmt.Errorf("list schedules: %w", err))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/fair"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Values for the fields of [QueueSettings] and [KeySettings].
@@ -84,12 +85,12 @@ func (c *Client) SetQueue(ctx context.Context, queue string, s QueueSettings) er
 		change.ShareTime = new(s.Share == ShareTime)
 	case "":
 	default:
-		return invalid("share", "%.40q is not %q or %q", s.Share, ShareJobs, ShareTime)
+		return valid.Errorf("share", "%.40q is not %q or %q", s.Share, ShareJobs, ShareTime)
 	}
 	var queueErr, keyErr error
 	change.Limits, queueErr = limits{s.Concurrency, s.Rate, s.MaxBacklog}.change("", NoLimit)
 	change.KeyLimits, keyErr = limits{s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog}.change("key-", NoLimit)
-	err := cmp.Or(queueErr, keyErr, checkLimit("keep", s.Keep), checkLimit("keep-failed", s.KeepFailed), checkLimit("keep-count", s.KeepCount))
+	err := cmp.Or(queueErr, keyErr, valid.Retention(change.Retention))
 	if err != nil {
 		return err
 	}
@@ -109,17 +110,10 @@ func queueSettingsOf(s *store.QueueSettings) QueueSettings {
 	}
 }
 
-func checkLimit[T int | time.Duration](field string, v T) error {
-	if v < 0 && v != NoLimit {
-		return invalid(field, "%v is negative", v)
-	}
-	return nil
-}
-
 // SetKey changes the settings of a key in a queue, for the jobs that it has too.
 func (c *Client) SetKey(ctx context.Context, queue, key string, s KeySettings) error {
 	if inRange := s.Weight >= 0.001 && s.Weight <= 1000; !inRange && s.Weight != 0 {
-		return invalid("weight", "%v is not between 0.001 and 1000", s.Weight)
+		return valid.Errorf("weight", "%v is not between 0.001 and 1000", s.Weight)
 	}
 	change, err := limits{s.Concurrency, s.Rate, s.MaxBacklog}.change("", Inherit)
 	if err != nil {
@@ -155,7 +149,7 @@ func (c *Client) ResumeKey(ctx context.Context, queue, key string) error {
 }
 
 func (c *Client) configureQueue(ctx context.Context, queue string, change store.QueueChange) error {
-	if err := checkName("queue", queue); err != nil {
+	if err := valid.Name("queue", queue); err != nil {
 		return err
 	}
 	if err := c.store.ConfigureQueue(ctx, queue, change); err != nil {
@@ -165,7 +159,7 @@ func (c *Client) configureQueue(ctx context.Context, queue string, change store.
 }
 
 func (c *Client) configureKey(ctx context.Context, queue, key string, change store.KeyChange) error {
-	if err := cmp.Or(checkName("queue", queue), checkKey("key", key)); err != nil {
+	if err := cmp.Or(valid.Name("queue", queue), valid.Key("key", key)); err != nil {
 		return err
 	}
 	if err := c.store.ConfigureKey(ctx, queue, key, change); err != nil {

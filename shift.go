@@ -77,7 +77,7 @@ func (s *shift) work(ctx context.Context, halt <-chan struct{}, grace time.Durat
 		loops.Go(func() { schedules.run(ctx, talking.Done()) })
 	}
 	if ctx.Err() == nil {
-		loops.Go(func() { s.sweeps(ctx, talking.Done()) })
+		loops.Go(func() { s.client.sweeps(ctx, s.config.Lease, talking.Done()) })
 		loops.Go(func() {
 			defer hangUp()
 			storeErr = s.exchanges(talking)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Spec describes a job to be added. [Kind.Spec] makes one. It is a value:
@@ -17,7 +18,9 @@ type Spec struct {
 func (s Spec) With(options ...Option) Spec {
 	for _, o := range options {
 		if s.err == nil && o.apply != nil {
-			s.job, s.err = o.apply(s.job)
+			if s.job, s.err = o.apply(s.job); s.err == nil {
+				s.err = valid.Options(&s.job)
+			}
 		}
 	}
 	return s
@@ -26,13 +29,14 @@ func (s Spec) With(options ...Option) Spec {
 // Err returns the [*InvalidError] that adding the job would, or nil. It does
 // not check the payload's size, since that limit is the client's.
 func (s Spec) Err() error {
-	if s.err == nil && s.job.Kind == "" {
-		return invalid("kind", "it is empty; make kinds with Define, and specs with Kind.Spec")
+	switch {
+	case s.err != nil:
+		return s.err
+	case s.job.Kind == "":
+		return valid.Errorf("kind", "it is empty; make kinds with Define, and specs with Kind.Spec")
+	default:
+		return valid.Together(&s.job)
 	}
-	if s.err == nil && s.job.Unique.Name != "" && s.job.MaxWait > 0 && s.job.OnDuplicate != store.Replace {
-		return invalid("max wait", "it is for a job that replaces its duplicates")
-	}
-	return s.err
 }
 
 // Kind returns the name of the job's kind.

@@ -3,22 +3,35 @@ package weir
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/dispatch"
 	"github.com/weir/weir/internal/store"
 )
+
+// Upkeep does what every running [Worker] does beside its jobs, until ctx ends: it fires
+// schedules, takes back the jobs of dead workers, expires jobs and prunes finished ones. It
+// is for a process that is up when no worker may be, and runs no job.
+func (c *Client) Upkeep(ctx context.Context) {
+	var ticks sync.WaitGroup
+	ticks.Go(func() { (&ticker{c, zones{}}).run(ctx, nil) })
+	c.sweeps(ctx, dispatch.DefaultLease, nil)
+	ticks.Wait()
+}
 
 // sweeps keeps the store in order until ctx ends. Once last is closed it
 // finishes the sweep in progress, so that a worker which only ever drains still
 // prunes all that is due.
-func (s *shift) sweeps(ctx context.Context, last <-chan struct{}) {
+func (c *Client) sweeps(ctx context.Context, lease time.Duration, last <-chan struct{}) {
 	// A quarter of the lease, so that a quiet fleet is not taken for an outage.
-	interval := min(time.Second, s.config.Lease/4)
+	deadline := lease / 4
+	interval := min(time.Second, deadline)
 	failing := false
 	for ctx.Err() == nil {
-		more, err := s.sweep(ctx, interval)
+		more, err := c.sweep(ctx, interval, deadline)
 		if !failing && isOwnFault(ctx, err) {
-			s.client.config.Logger.Warn("cannot sweep the store", "error", err)
+			c.config.Logger.Warn("cannot sweep the store", "error", err)
 		}
 		if failing = err != nil; more {
 			continue
@@ -34,21 +47,21 @@ func isOwnFault(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !isFatal(err)
 }
 
-func (s *shift) sweep(ctx context.Context, interval time.Duration) (more bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.config.Deadline())
+func (c *Client) sweep(ctx context.Context, interval, deadline time.Duration) (more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	swept, err := s.client.store.Sweep(ctx, store.SweepRequest{Interval: interval})
+	swept, err := c.store.Sweep(ctx, store.SweepRequest{Interval: interval})
 	for _, j := range swept.Stalled {
-		s.client.emit(EventStalled, j.ID, &j.Body, Event{Attempt: j.Spent + 1})
+		c.emit(EventStalled, j.ID, &j.Body, Event{Attempt: j.Spent + 1})
 		switch j.State {
 		case store.Failed:
-			s.client.emit(EventFailed, j.ID, &j.Body, Event{Err: errors.New(j.Error)})
+			c.emit(EventFailed, j.ID, &j.Body, Event{Err: errors.New(j.Error)})
 		case store.Cancelled:
-			s.client.emit(EventCancelled, j.ID, &j.Body, Event{})
+			c.emit(EventCancelled, j.ID, &j.Body, Event{})
 		}
 	}
 	for _, j := range swept.Expired {
-		s.client.emit(EventExpired, j.ID, &j.Body, Event{})
+		c.emit(EventExpired, j.ID, &j.Body, Event{})
 	}
 	return swept.More, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/cron"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // The metadata that a tick gives its job.
@@ -34,13 +35,13 @@ func (z zones) timing(d *cron.Definition) (cron.Timing, error) {
 	if z[d.Zone] == nil {
 		zone, err := cron.LoadZone(d.Zone)
 		if err != nil {
-			return cron.Timing{}, invalid("time zone", "%v", err)
+			return cron.Timing{}, valid.Errorf("time zone", "%v", err)
 		}
 		z[d.Zone] = zone
 	}
 	timing, err := cron.Parse(d.Cron, z[d.Zone])
 	if err != nil {
-		return timing, invalid("schedule", "%.60q: %v", d.Cron, err)
+		return timing, valid.Errorf("schedule", "%.60q: %v", d.Cron, err)
 	}
 	return timing, nil
 }
@@ -102,17 +103,17 @@ func (t *ticker) round(ctx context.Context) (wait time.Duration, page store.Sche
 	}
 
 	var edits []*edit
-	named := map[uniqueName]bool{}
+	named := map[store.Path]bool{}
 	for _, s := range page.Schedules {
 		e, readErr := t.advance(s, page.Now)
 		if err = cmp.Or(err, readErr); readErr != nil {
 			continue
 		}
 		if e.job != nil && e.job.Unique.Name != "" {
-			if named[uniqueNameOf(e.job)] {
+			if named[e.job.Unique.In(&e.job.Body)] {
 				continue // a call takes a name once
 			}
-			named[uniqueNameOf(e.job)] = true
+			named[e.job.Unique.In(&e.job.Body)] = true
 		}
 		edits = append(edits, e)
 	}
@@ -129,8 +130,12 @@ func (t *ticker) round(ctx context.Context) (wait time.Duration, page store.Sche
 	}
 }
 
-// advance takes a schedule that is due past the ticks that it has missed, and fires the next if that is due.
+// advance takes a schedule that is due past the ticks that it has missed, and fires the next if that
+// is due. It deletes a note.
 func (t *ticker) advance(s store.Schedule, now time.Time) (*edit, error) {
+	if store.IsNote(s.Name) {
+		return &edit{Schedule: s}, nil
+	}
 	r, err := cron.Read(&s)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Unique gives the job a name within its queue and key. The name is taken while a job
@@ -16,7 +17,7 @@ import (
 func Unique(name string) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Unique.Name = name
-		return s, checkName("unique name", name)
+		return s, valid.Name("unique name", name)
 	}}
 }
 
@@ -25,7 +26,7 @@ func Unique(name string) Option {
 func UniqueFor(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.Unique.Period = d.Truncate(time.Microsecond)
-		return s, checkDuration("unique period", d)
+		return s, nil
 	}}
 }
 
@@ -46,7 +47,7 @@ var duplicates = []Duplicate{store.Skip: Skip, store.Replace: Replace, store.Thr
 func OnDuplicate(d Duplicate) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		if s.OnDuplicate = store.OnDuplicate(slices.Index(duplicates, d)); s.OnDuplicate < 0 {
-			return s, invalid("on-duplicate", "%.40q is not skip, replace or throttle", d)
+			return s, valid.Errorf("on-duplicate", "%.40q is not skip, replace or throttle", d)
 		}
 		return s, nil
 	}}
@@ -57,7 +58,7 @@ func OnDuplicate(d Duplicate) Option {
 func MaxWait(d time.Duration) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		s.MaxWait = d.Truncate(time.Microsecond)
-		return s, checkDuration("max wait", d)
+		return s, nil
 	}}
 }
 
@@ -74,7 +75,7 @@ const (
 // CancelUnique cancels the waiting job that has a [Unique] name, and returns its id. If
 // there is none it returns [ErrNotFound], or [ErrWrongState] if the name's job is running.
 func (c *Client) CancelUnique(ctx context.Context, queue, key, name string) (int64, error) {
-	if err := cmp.Or(checkName("queue", queue), checkKey("key", key), checkName("unique name", name)); err != nil {
+	if err := cmp.Or(valid.Name("queue", queue), valid.Key("key", key), valid.Name("unique name", name)); err != nil {
 		return 0, err
 	}
 	for tried := int64(0); ; { // the job can be replaced between the two calls

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"time"
 
 	"github.com/weir/weir/internal/dispatch"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
 )
 
 // Worker runs jobs. Set its fields and call [Worker.Run] or [Worker.Drain]. Any
@@ -86,7 +86,7 @@ func (w *Worker) work(ctx context.Context, drain bool) error {
 // resolve checks the worker and fills in its defaults.
 func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
 	if w.Client == nil {
-		return config, nil, invalid("client", "it is nil")
+		return config, nil, valid.Errorf("client", "it is nil")
 	}
 	batch := 0
 	for _, h := range w.Handlers {
@@ -95,25 +95,25 @@ func (w *Worker) resolve() (config dispatch.Config, r routes, err error) {
 	host, _ := os.Hostname() // a name without it will do
 	config = dispatch.Config{
 		Worker: store.Worker{
-			Name:        cmp.Or(w.Name, storable(fmt.Sprintf("%s:%d", host, os.Getpid()), maxName)),
-			Concurrency: cmp.Or(w.Concurrency, min(max(10, 2*batch), maxCount)),
+			Name:        cmp.Or(w.Name, valid.Text(fmt.Sprintf("%s:%d", host, os.Getpid()), valid.MaxName)),
+			Concurrency: cmp.Or(w.Concurrency, min(max(10, 2*batch), valid.MaxCount)),
 		},
-		Lease:    cmp.Or(w.Lease, 15*time.Second),
+		Lease:    cmp.Or(w.Lease, dispatch.DefaultLease),
 		Ahead:    w.Ahead.Truncate(time.Microsecond),
 		Window:   max(0, cmp.Or(w.Window, 8192)),
-		NewLease: func() int64 { return 1 + rand.Int64N(1<<53-1) },
+		NewLease: store.RandomID,
 	}
 	if config.Lease < store.MinTTL {
-		return config, nil, invalid("lease", "%v is shorter than %v", config.Lease, store.MinTTL)
+		return config, nil, valid.Errorf("lease", "%v is shorter than %v", config.Lease, store.MinTTL)
 	}
 	r, config.Worker.Queues, err = w.Client.route(w.Handlers, w.Queues)
 	if err == nil && 0 < w.Concurrency && w.Concurrency < batch {
-		err = invalid("concurrency", "%d is less than a batch of %d; it counts jobs, not calls", w.Concurrency, batch)
+		err = valid.Errorf("concurrency", "%d is less than a batch of %d; it counts jobs, not calls", w.Concurrency, batch)
 	}
 	return config, r, cmp.Or(err,
-		checkRange("concurrency", config.Worker.Concurrency, 1, maxCount),
-		checkRange("window", config.Window, 0, maxCount),
-		checkDuration("ahead", w.Ahead),
-		checkDuration("lease", config.Lease),
-		checkName("worker name", config.Worker.Name))
+		valid.Range("concurrency", config.Worker.Concurrency, 1, valid.MaxCount),
+		valid.Range("window", config.Window, 0, valid.MaxCount),
+		valid.Duration("ahead", w.Ahead),
+		valid.Duration("lease", config.Lease),
+		valid.Name("worker name", config.Worker.Name))
 }

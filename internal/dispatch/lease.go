@@ -6,6 +6,9 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
+// DefaultLease is the length of a lease, unless a worker asks for another.
+const DefaultLease = 15 * time.Second
+
 // lease is the worker's side of its conversation with the store.
 type lease struct {
 	id     int64

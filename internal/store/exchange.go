@@ -182,6 +182,9 @@ type Claim struct {
 // Size is what the claim counts for against [Want.Bytes].
 func (c *Claim) Size() int { return len(c.Payload) + len(c.Meta) + len(c.Checkpoint) }
 
+// LastAttempt reports whether a failure would be the end of the job.
+func (c *Claim) LastAttempt() bool { return c.Spent+1 >= c.Policy.Attempts }
+
 // Alone reports whether the job has stalled before and is on its last chance.
 // It may be what kills its workers, so nothing runs beside it.
 func (c *Claim) Alone() bool { return c.Stalls > 0 && c.Stalls >= c.Policy.MaxStalls }

@@ -1,6 +1,10 @@
 package store
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
 	"math"
 	"slices"
 )
@@ -52,6 +56,25 @@ const (
 	MaxPage      = 1000
 	MaxPageBytes = 8 << 20
 )
+
+// Pages yields the jobs that match, in pages that are not empty. Here the filter's
+// limit is on all of them, and 0 is none. An error ends the sequence.
+func Pages(ctx context.Context, s Store, f Filter) iter.Seq2[[]Job, error] {
+	return func(yield func([]Job, error) bool) {
+		for query, left := f, cmp.Or(f.Limit, math.MaxInt); left > 0; {
+			query.Limit = min(left, MaxPage)
+			page, err := s.List(ctx, query)
+			if err != nil {
+				yield(nil, fmt.Errorf("list jobs: %w", err))
+				return
+			}
+			if len(page.Jobs) > 0 && !yield(page.Jobs, nil) || page.Next == 0 {
+				return
+			}
+			left, query.After = left-len(page.Jobs), page.Next
+		}
+	}
+}
 
 // Pager fills a [Page] within its bounds.
 type Pager struct {

@@ -1,6 +1,11 @@
 package store
 
-import "time"
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"time"
+)
 
 // Schedule is a record that its writers change by compare and set. A store knows
 // only when it is next due; what it means is decided above the seam.
@@ -11,7 +16,7 @@ type Schedule struct {
 	NextAt  time.Time // zero is never; whole microseconds
 	Record  []byte    // opaque
 
-	// Receipt is for the job of the swap that wrote it, if that had one. The store sets it.
+	// Receipt is for the job that the swap which wrote it has named, if any. The store sets it.
 	Receipt Receipt
 }
 
@@ -33,31 +38,48 @@ type Schedules struct {
 }
 
 // Swap replaces a schedule whose version is Old, which is 0 if there must be none.
-// With no Record it deletes the schedule. A swap that changes its Queue has no Job,
-// and is alone in its call.
+// With no Record it deletes the schedule. A swap that changes its Queue is alone in
+// its call, and that has no jobs.
 type Swap struct {
 	Schedule
 	Old int64
-	Job *Spec // to add in the same step, or nil
+	Job int // the number, from 1, of the call's job whose receipt it keeps; or 0
 }
 
-// JobsOf returns the swaps' jobs, in order.
-func JobsOf(swaps []Swap) (jobs []Spec) {
-	for i := range swaps {
-		if job := swaps[i].Job; job != nil {
-			jobs = append(jobs, *job)
-		}
-	}
-	return jobs
+// Next returns the swap that replaces s as it was read, or creates it if it has no version.
+func (s Schedule) Next() Swap {
+	swap := Swap{Schedule: s, Old: s.Version}
+	swap.Version, swap.Receipt = RandomID(), Receipt{}
+	return swap
 }
 
-// Spread returns a receipt for each swap, given those of [JobsOf]. It is zero for one with no job.
-func Spread(swaps []Swap, ofJobs []Receipt) []Receipt {
-	receipts := make([]Receipt, len(swaps))
-	for i := range swaps {
-		if swaps[i].Job != nil {
-			receipts[i], ofJobs = ofJobs[0], ofJobs[1:]
-		}
+// Keeps returns the one of a call's receipts that the schedule is to keep.
+func (s *Swap) Keeps(receipts []Receipt) Receipt {
+	if s.Job == 0 {
+		return Receipt{}
 	}
-	return receipts
+	return receipts[s.Job-1]
+}
+
+// MaxExact is the greatest number that every store holds exactly.
+const MaxExact = 1<<53 - 1
+
+// RandomID returns a number for a lease or a version.
+func RandomID() int64 { return 1 + rand.Int64N(MaxExact) }
+
+// A *note* is a [Schedule] that is none: a record that says, for example, that some jobs
+// have been added. It is deleted when it is due. Its name begins with NotePrefix, which no
+// user's can, and so it comes before AfterNotes.
+const (
+	NotePrefix = "\x01"
+	AfterNotes = "\x02"
+)
+
+// IsNote reports whether a name is a note's.
+func IsNote(name string) bool { return strings.HasPrefix(name, NotePrefix) }
+
+// ReadNote returns the note with a name. One that is missing has no version and no record.
+func ReadNote(ctx context.Context, s Store, name string) (Schedule, error) {
+	page, err := s.Schedules(ctx, ScheduleFilter{Name: NotePrefix + name, Limit: 1})
+	return append(page.Schedules, Schedule{Name: NotePrefix + name})[0], err
 }

@@ -69,10 +69,13 @@ type Store interface {
 	// Schedules returns those that match.
 	Schedules(ctx context.Context, filter ScheduleFilter) (Schedules, error)
 
-	// Swap changes distinct schedules and adds their jobs, as Enqueue does, and returns
-	// a receipt for each swap. If any has another version it returns [ErrConflict].
+	// Swap changes distinct schedules, and adds jobs as Enqueue does. Each job is of the
+	// queue of some swap. If any schedule has another version it returns [ErrConflict].
 	// It does all or nothing, in each partition.
-	Swap(ctx context.Context, swaps []Swap) ([]Receipt, error)
+	Swap(ctx context.Context, swaps []Swap, jobs []Spec) ([]Receipt, error)
+
+	// Restore makes a swap, and with it adds jobs of its partition as they are: see [Record].
+	Restore(ctx context.Context, swap Swap, jobs []Record) (keptIDs bool, err error)
 
 	// ConfigureQueue and ConfigureKey change settings, for waiting jobs too.
 	// The queue and the key need not exist. Held jobs that come under a limit
@@ -112,6 +115,34 @@ type Partitioned interface {
 	LastIDs(ctx context.Context) ([]int64, error)
 }
 
+// PartitionOf is as for [Partitioned], on any store.
+func PartitionOf(s Store, queue string) int {
+	if parts, ok := s.(Partitioned); ok {
+		return parts.PartitionOf(queue)
+	}
+	return 0
+}
+
+// LastIDs is as for [Partitioned], on any store.
+func LastIDs(ctx context.Context, s Store) (Horizon, error) {
+	if parts, ok := s.(Partitioned); ok {
+		return parts.LastIDs(ctx)
+	}
+	for jobs, err := range Pages(ctx, s, Filter{Newest: true, Limit: 1, Brief: true}) {
+		if err != nil {
+			return nil, err
+		}
+		return Horizon{jobs[0].ID}, nil
+	}
+	return Horizon{0}, nil
+}
+
+// Horizon is the last id of each series at some moment.
+type Horizon []int64
+
+// Has reports whether a job had been added by then.
+func (h Horizon) Has(id int64) bool { return id <= h[id%int64(len(h))] }
+
 // The errors that callers tell apart. Stores wrap them.
 var (
 	ErrNotFound    = errors.New("no such job")
@@ -120,6 +151,7 @@ var (
 	ErrStale       = errors.New("a later exchange has overtaken this one")
 	ErrConflict    = errors.New("the schedule has changed meanwhile")
 	ErrNotHeld     = errors.New("the worker no longer holds the job")
+	ErrDenied      = errors.New("permission denied")
 	ErrClosed      = errors.New("the store is closed")
 	ErrNoStore     = errors.New("there is no store")
 	ErrOlderFormat = errors.New("the store was written by an older version of weir")

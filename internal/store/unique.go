@@ -18,6 +18,17 @@ type Unique struct {
 	Period time.Duration // for which the name stays taken after a success; whole microseconds
 }
 
+// Path is a name with its scope.
+type Path struct{ Queue, Key, Name string }
+
+// In returns the name's path for a job, or the zero Path if there is no name.
+func (u Unique) In(job *Body) Path {
+	if u.Name == "" {
+		return Path{}
+	}
+	return Path{job.Queue, job.Key, u.Name}
+}
+
 // OnDuplicate says what to do with a job whose name is taken.
 type OnDuplicate int
 

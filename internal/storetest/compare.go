@@ -79,7 +79,7 @@ var (
 	someQueue    = rapid.SampledFrom([]string{"a", "a", "a", "b"})
 	someKey      = rapid.SampledFrom([]string{"", "x", "y", "z"})
 	someDuration = rapid.SampledFrom([]time.Duration{0, 0, 0, time.Millisecond, time.Second, 3 * time.Second, time.Hour})
-	someBytes    = rapid.SampledFrom([][]byte{nil, []byte("1"), []byte("\x00\xff")})
+	someBytes    = rapid.SampledFrom([][]byte{nil, []byte("{}"), []byte(`{ "é" : "\u0000" }`)})
 	someStates   = rapid.SliceOfN(rapid.SampledFrom(store.States), 0, 2)
 )
 

@@ -57,8 +57,7 @@ func (p *pair) someSpec(t *rapid.T, others []store.Spec) store.Spec {
 // add is [both] for a call that adds jobs. A store may leave gaps between the ids of two calls.
 func (p *pair) add(t *rapid.T, call func(store.Store) ([]store.Receipt, error)) {
 	receipts, err := call(p.subject)
-	ofJobs := slices.DeleteFunc(slices.Clone(receipts), func(r store.Receipt) bool { return r.ID == 0 })
-	for i, r := range ofJobs {
+	for i, r := range receipts {
 		if r.Admission != store.Skipped {
 			p.model.(interface{ SkipTo(id int64) }).SkipTo(r.ID - int64(i))
 			p.lastID = r.ID
@@ -83,6 +82,7 @@ func (p *pair) swap(t *rapid.T) {
 		return agree(t, p, func(s store.Store) (store.Schedules, error) { return s.Schedules(p.ctx, f) }).Schedules
 	}
 	var swaps []store.Swap
+	var jobs []store.Spec
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"r", "s", "t"}), 1, 3, rapid.ID).Draw(t, "schedules") {
 		p.lastVersion++
 		s := store.Swap{Schedule: store.Schedule{Name: name, Queue: someQueue.Draw(t, "queue"), Version: p.lastVersion, Record: someBytes.Draw(t, "record")}}
@@ -97,12 +97,13 @@ func (p *pair) swap(t *rapid.T) {
 		if s.Old == 0 && s.Record == nil {
 			s.Record = []byte("new")
 		}
-		if job := p.someSpec(t, store.JobsOf(swaps)); job.Queue == s.Queue && s.Record != nil {
-			s.Job = &job
+		if job := p.someSpec(t, jobs); job.Queue == s.Queue && s.Record != nil {
+			jobs = append(jobs, job)
+			s.Job = len(jobs)
 		}
 		swaps = append(swaps, s)
 	}
-	p.add(t, func(s store.Store) ([]store.Receipt, error) { return s.Swap(p.ctx, swaps) })
+	p.add(t, func(s store.Store) ([]store.Receipt, error) { return s.Swap(p.ctx, swaps, jobs) })
 	schedules(store.ScheduleFilter{Due: true})
 	schedules(store.ScheduleFilter{After: rapid.SampledFrom([]string{"", "r"}).Draw(t, "after")})
 }

@@ -53,11 +53,11 @@ func (w *wire) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, 
 	return w.Store.Sweep(ctx, req)
 }
 
-func (w *wire) Swap(ctx context.Context, swaps []store.Swap) ([]store.Receipt, error) {
+func (w *wire) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
 	if w.cut.Load() {
 		return nil, errCut
 	}
-	receipts, err := w.Store.Swap(ctx, swaps)
+	receipts, err := w.Store.Swap(ctx, swaps, jobs)
 	if w.loseEvery > 0 && w.swaps.Add(1)%w.loseEvery == 0 {
 		return nil, errCut
 	}

@@ -21,7 +21,7 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 func (e *engine) enqueue(specs []store.Spec) (receipts []store.Receipt, err error) {
 	plans := make([]store.Plan, len(specs))
 	for i, s := range specs {
-		plans[i] = s.Plan(e.lastID+1+int64(i), e.names[nameOf(&s.Body, s.Unique)], e.find, e.now)
+		plans[i] = s.Plan(e.lastID+1+int64(i), e.names[s.Unique.In(&s.Body)], e.find, e.now)
 	}
 	if err := store.CheckBacklogs(specs, plans, e); err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (e *engine) enqueue(specs []store.Spec) (receipts []store.Receipt, err erro
 		e.ids.ReplaceOrInsert(j.ID)
 		e.place(j)
 		if s.Unique.Name != "" {
-			e.names[nameOf(&s.Body, s.Unique)] = p.Name
+			e.names[s.Unique.In(&s.Body)] = p.Name
 		}
 		e.awaitTakeOver(p.Behind)
 	}

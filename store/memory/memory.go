@@ -29,7 +29,7 @@ func New() *Store {
 		queues: map[string]*queue{},
 		leases: map[int64]*lease{},
 
-		names:     map[name]store.Name{},
+		names:     map[store.Path]store.Name{},
 		followers: map[int64]*job{},
 	}
 	e.ids = newSet(e, func(a, b int64) bool { return a < b })
@@ -67,7 +67,7 @@ type engine struct {
 	queues   map[string]*queue
 	leases   map[int64]*lease
 
-	names      map[name]store.Name
+	names      map[store.Path]store.Name
 	kept       *set[*keptName] // the soonest to be free first
 	followers  map[int64]*job  // by the job that each is behind
 	successors []*store.Job    // followers that the call in progress has yet to let take over

@@ -38,24 +38,32 @@ func (e *engine) schedule(name string) *store.Schedule {
 	return s
 }
 
-func (e *engine) Swap(ctx context.Context, swaps []store.Swap) (receipts []store.Receipt, err error) {
-	err = e.atomically(ctx, func() error {
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) (receipts []store.Receipt, err error) {
+	err = e.swap(ctx, swaps, func() (_ []store.Receipt, err error) {
+		receipts, err = e.enqueue(jobs)
+		return receipts, err
+	})
+	return receipts, err
+}
+
+// swap makes the swaps, if add succeeds.
+func (e *engine) swap(ctx context.Context, swaps []store.Swap, add func() ([]store.Receipt, error)) error {
+	return e.atomically(ctx, func() error {
 		for _, swap := range swaps {
 			if s := e.schedule(swap.Name); s == nil && swap.Old != 0 || s != nil && s.Version != swap.Old {
 				return store.ErrConflict
 			}
 		}
-		added, err := e.enqueue(store.JobsOf(swaps))
+		receipts, err := add()
 		if err != nil {
 			return err
 		}
-		receipts = store.Spread(swaps, added)
-		for i, swap := range swaps {
+		for _, swap := range swaps {
 			if old, found := e.schedules.Delete(&swap.Schedule); found {
 				e.ticks.Delete(old)
 			}
 			if s := &swap.Schedule; s.Record != nil {
-				s.Record, s.Receipt = bytes.Clone(s.Record), receipts[i]
+				s.Record, s.Receipt = bytes.Clone(s.Record), swap.Keeps(receipts)
 				if e.schedules.ReplaceOrInsert(s); !s.NextAt.IsZero() {
 					e.ticks.ReplaceOrInsert(s)
 				}
@@ -63,5 +71,4 @@ func (e *engine) Swap(ctx context.Context, swaps []store.Swap) (receipts []store
 		}
 		return nil
 	})
-	return receipts, err
 }

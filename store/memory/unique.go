@@ -9,19 +9,17 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-type name struct{ queue, key, name string }
-
-func nameOf(b *store.Body, u store.Unique) name { return name{b.Queue, b.Key, u.Name} }
+func (j *job) path() store.Path { return j.Unique.In(&j.Body) }
 
 // keptName is a name whose latest job has been pruned.
 type keptName struct {
-	name
+	name      store.Path
 	id, until int64
 }
 
 func (e *engine) Holder(ctx context.Context, queue, key, unique string) (id int64, err error) {
 	err = e.atomically(ctx, func() error {
-		n := e.names[name{queue, key, unique}]
+		n := e.names[store.Path{Queue: queue, Key: key, Name: unique}]
 		if j := n.Holder(e.find); j != nil {
 			id = j.ID
 		}
@@ -39,7 +37,7 @@ func (e *engine) find(id int64) *store.Job {
 }
 
 func (e *engine) mayRetry(j *job) bool {
-	n := e.names[nameOf(&j.Body, j.Unique)]
+	n := e.names[j.path()]
 	return j.Unique.Name == "" || !j.State.Final() || n.Allows(j.ID, e.find)
 }
 
@@ -74,7 +72,7 @@ func (e *engine) trade(follower, elder *store.Job) {
 
 // retire follows the removal of a job, which keeps its name until a time.
 func (e *engine) retire(j *job, until int64) {
-	key := nameOf(&j.Body, j.Unique)
+	key := j.path()
 	if n, found := e.names[key]; found && n.Latest == j.ID && until > e.micros() {
 		n.KeptUntil = until
 		e.names[key] = n
@@ -83,7 +81,7 @@ func (e *engine) retire(j *job, until int64) {
 	e.forgetName(key)
 }
 
-func (e *engine) forgetName(key name) {
+func (e *engine) forgetName(key store.Path) {
 	if n := e.names[key]; n.KeptUntil <= e.micros() && e.jobs[n.Latest] == nil && e.jobs[n.Leader] == nil {
 		delete(e.names, key)
 	}

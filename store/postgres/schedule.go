@@ -38,29 +38,24 @@ func (e *engine) poolFor(ticks bool) *pgxpool.Pool {
 	return e.shared
 }
 
-func (e *engine) Swap(ctx context.Context, swaps []store.Swap) ([]store.Receipt, error) {
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	var a added
+	ticks := len(jobs) > 0 && !store.IsNote(swaps[0].Name)
+	err := e.change(ctx, e.poolFor(ticks), call("swap", slices.Concat(e.columns(jobs), uniqueColumns(jobs), swapColumns(swaps))...),
+		&a.ids, &a.admissions, &a.refusals)
+	return e.receive(ctx, true, jobs, &a, err)
+}
+
+// swapColumns returns the arguments of weir.swap that follow those for its jobs.
+func swapColumns(swaps []store.Swap) []any {
 	n := len(swaps)
 	names, queues, olds, versions := make([]string, n), make([]string, n), make([]int64, n), make([]int64, n)
-	nextAts, records, numbers := make([]*time.Time, n), make([][]byte, n), make([]int32, n)
-	var number int32
+	nextAts, records, jobs := make([]*time.Time, n), make([][]byte, n), make([]int32, n)
 	for i := range swaps {
 		s := &swaps[i]
-		if names[i], queues[i], olds[i], versions[i], records[i] = s.Name, s.Queue, s.Old, s.Version, s.Record; !s.NextAt.IsZero() {
+		if names[i], queues[i], olds[i], versions[i], records[i], jobs[i] = s.Name, s.Queue, s.Old, s.Version, s.Record, int32(s.Job); !s.NextAt.IsZero() {
 			nextAts[i] = &s.NextAt
 		}
-		if s.Job != nil {
-			number++
-			numbers[i] = number
-		}
 	}
-
-	var a added
-	jobs := store.JobsOf(swaps)
-	args := slices.Concat(e.columns(jobs), uniqueColumns(jobs), []any{names, queues, olds, versions, nextAts, records, numbers})
-	err := e.change(ctx, e.poolFor(len(jobs) > 0), call("swap", args...), &a.ids, &a.admissions, &a.refusals)
-	receipts, err := e.receive(ctx, true, jobs, &a, err)
-	if err != nil {
-		return nil, err
-	}
-	return store.Spread(swaps, receipts), nil
+	return []any{names, queues, olds, versions, nextAts, records, jobs}
 }

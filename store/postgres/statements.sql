@@ -29,6 +29,9 @@ SELECT * FROM weir.schedules($1, $2, $3, $4, $5, $6, $7);
 CALL weir.swap($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19,
                $20, $21, $22, $23, $24, $25, $26, NULL, NULL, NULL, NULL);
 
+-- name: restore
+CALL weir.restore($1, $2, $3, $4::text::json, $5::text::json, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, NULL, NULL);
+
 -- name: tidy
 CALL weir.tidy($1, $2, $3);
 

@@ -23,8 +23,13 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 			}
 		}
 	}
+	return addInEach(partitions, receipts, func(p *partition) error { return p.enqueue(ctx, specs, receipts) })
+}
+
+// addInEach returns the receipts that add has filled in, if it succeeds in all the partitions.
+func addInEach(partitions []*partition, receipts []store.Receipt, add func(*partition) error) ([]store.Receipt, error) {
 	added, err := inEach(partitions, func(p *partition) (bool, error) {
-		err := p.enqueue(ctx, specs, receipts)
+		err := add(p)
 		return err == nil || mayHaveRun(err), err
 	})
 	switch {
@@ -65,7 +70,7 @@ func (p *partition) add(ctx context.Context, c *call, specs []store.Spec, receip
 		body, content := appendBody(buffer[len(buffer):], s)
 		if hasTimes(s) || content != nil || s.OnDuplicate != store.Skip {
 			unusual++
-			terms = append(terms, len(mine), s.Delay.Microseconds(), max(0, s.At.UnixMicro()), atLeastAMicro(s.Expire),
+			terms = append(terms, len(mine), s.Delay.Microseconds(), microsOf(s.At), atLeastAMicro(s.Expire),
 				int(s.OnDuplicate), s.MaxWait.Microseconds(), content)
 		}
 		if s.Unique.Name != "" {

@@ -24,3 +24,8 @@ func readEvent(p packed) (e store.Event) {
 	e.Error = string(p)
 	return e
 }
+
+func packEvent(e store.Event) []byte {
+	b := append(append(appendPacked(appendPacked(nil, microsOf(e.At), numberSize), int64(e.Attempt), countSize), e.Type...), 0)
+	return append(append(appendPacked(b, int64(len(e.Worker)), countSize), e.Worker...), e.Error...)
+}

@@ -55,3 +55,6 @@ func bytesOf(s string) []byte {
 	}
 	return []byte(s)
 }
+
+// microsOf returns 0 for the zero time.
+func microsOf(t time.Time) int64 { return max(0, t.UnixMicro()) }

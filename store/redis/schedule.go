@@ -9,14 +9,14 @@ import (
 )
 
 // A schedule lives in the partition of its queue, so that one script can change it and
-// add its job. lua/swap.lua stores its version and its receipt, and then what
+// add its job. lua/lib/schedule.lua stores its version and its receipt, and then what
 // packSchedule gives it.
 
 func packSchedule(s *store.Schedule) []byte {
 	if s.Record == nil {
 		return nil
 	}
-	return append(append(append(appendPacked(nil, max(0, s.NextAt.UnixMicro()), numberSize), s.Queue...), 0), s.Record...)
+	return append(append(append(appendPacked(nil, microsOf(s.NextAt), numberSize), s.Queue...), 0), s.Record...)
 }
 
 func (p *partition) readSchedule(name string, stored packed) store.Schedule {
@@ -77,28 +77,34 @@ func (e *engine) schedulePages(ctx context.Context, f store.ScheduleFilter) ([]s
 	})
 }
 
-func (e *engine) Swap(ctx context.Context, swaps []store.Swap) ([]store.Receipt, error) {
-	if len(e.partitions) > 1 && len(swaps) == 1 && swaps[0].Job == nil {
-		return make([]store.Receipt, 1), e.relocate(ctx, swaps[0])
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	if len(e.partitions) > 1 && len(swaps) == 1 && len(jobs) == 0 && !store.IsNote(swaps[0].Name) {
+		return nil, e.relocate(ctx, swaps[0])
 	}
-	jobs := store.JobsOf(swaps)
 	receipts := make([]store.Receipt, len(jobs))
 	partitions, groups := byPartition(swaps, func(s store.Swap) *partition { return e.ofQueue(s.Queue) })
-	_, err := inEach(partitions, func(p *partition) (struct{}, error) { return struct{}{}, p.swap(ctx, groups[p], jobs, receipts) })
-	if err != nil {
-		return nil, err
-	}
-	return store.Spread(swaps, receipts), nil
+	return addInEach(partitions, receipts, func(p *partition) error { return p.swap(ctx, groups[p], jobs, receipts) })
 }
 
-// swap adds those of the jobs that belong in p, which are those of the swaps.
+// swap adds those of the jobs that belong in p.
 func (p *partition) swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec, receipts []store.Receipt) error {
-	c := p.call("swap", len(swaps))
+	numbers := make([]int, 1, len(jobs)+1) // of the jobs, among those of p
+	for i := range jobs {
+		if numbers = append(numbers, numbers[i]); p.ofQueue(jobs[i].Queue) == p {
+			numbers[i+1]++
+		}
+	}
+	return p.add(ctx, p.swapCall("swap", swaps, numbers), jobs, receipts)
+}
+
+// swapCall begins a call with the arguments of lua/lib/schedule.lua.
+func (p *partition) swapCall(script string, swaps []store.Swap, numbers []int) *call {
+	c := p.call(script, len(swaps))
 	for i := range swaps {
 		s := &swaps[i]
-		c.add(s.Name, s.Old, s.Version, max(0, s.NextAt.UnixMicro()), s.Job != nil, packSchedule(&s.Schedule))
+		c.add(s.Name, s.Old, s.Version, microsOf(s.NextAt), numbers[s.Job], packSchedule(&s.Schedule))
 	}
-	return p.add(ctx, c, jobs, receipts)
+	return c
 }
 
 // relocate is a swap that may have to take its schedule from another partition. It

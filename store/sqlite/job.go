@@ -27,6 +27,7 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 		t.execFor("delete_reports", []int64{j.ID}, args{})
 	}
 	t.place(j)
+	t.putStatus(j)
 	t.addEvents(j.ID, events)
 }
 
@@ -43,7 +44,7 @@ func (t *txn) lift(j *store.Job) {
 	}
 }
 
-// place enters a waiting or finished job in the books.
+// place enters a waiting or finished job in the books, but for its status.
 func (t *txn) place(j *store.Job) {
 	q := t.queue(j.Queue)
 	*q.counts.Of(j.State)++
@@ -56,11 +57,10 @@ func (t *txn) place(j *store.Job) {
 		q.ended = true
 		t.exec("put_finished", args{
 			"id": j.ID, "queue": j.Queue, "state": string(j.State),
-			"started_at": micros(j.StartedAt), "finished_at": micros(j.FinishedAt),
+			"started_at": micros(j.StartedAt), "finished_at": micros(j.FinishedAt), "result": blob(j.Result),
 		})
 	}
 	q.work = q.work || j.State.Waiting()
-	t.putStatus(j)
 }
 
 func (t *txn) putStatus(j *store.Job) {

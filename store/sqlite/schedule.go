@@ -33,34 +33,37 @@ func (e *engine) Schedules(ctx context.Context, f store.ScheduleFilter) (page st
 	return page, err
 }
 
-func (e *engine) Swap(ctx context.Context, swaps []store.Swap) (receipts []store.Receipt, err error) {
-	err = e.add(ctx, store.Tx{}, func(t *txn) (refusal error) {
-		receipts, refusal = t.swap(swaps)
-		return refusal
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) (receipts []store.Receipt, err error) {
+	err = e.swap(ctx, swaps, func(t *txn) (_ []store.Receipt, refusal error) {
+		receipts, refusal = t.enqueue(jobs)
+		return receipts, refusal
 	})
 	return receipts, err
 }
 
-func (t *txn) swap(swaps []store.Swap) (receipts []store.Receipt, err error) {
-	for i := range swaps {
-		var version int64
-		if t.row("schedule_version", args{"name": swaps[i].Name}, &version); version != swaps[i].Old {
-			return nil, store.ErrConflict
+// swap makes the swaps, unless add refuses.
+func (e *engine) swap(ctx context.Context, swaps []store.Swap, add func(*txn) ([]store.Receipt, error)) error {
+	return e.add(ctx, store.Tx{}, func(t *txn) (refusal error) {
+		for i := range swaps {
+			var version int64
+			if t.row("schedule_version", args{"name": swaps[i].Name}, &version); version != swaps[i].Old {
+				return store.ErrConflict
+			}
 		}
-	}
-	if receipts, err = t.enqueue(store.JobsOf(swaps)); err != nil {
-		return nil, err
-	}
-	receipts = store.Spread(swaps, receipts)
-	for i := range swaps {
-		if s := &swaps[i]; s.Record == nil {
-			t.exec("delete_schedule", args{"name": s.Name})
-		} else {
-			t.exec("put_schedule", args{
-				"name": s.Name, "queue": s.Queue, "version": s.Version, "next_at": micros(s.NextAt),
-				"job": receipts[i].ID, "admission": int(receipts[i].Admission), "record": s.Record,
-			})
+		receipts, refusal := add(t)
+		if refusal != nil {
+			return refusal
 		}
-	}
-	return receipts, nil
+		for i := range swaps {
+			if s, kept := &swaps[i], swaps[i].Keeps(receipts); s.Record == nil {
+				t.exec("delete_schedule", args{"name": s.Name})
+			} else {
+				t.exec("put_schedule", args{
+					"name": s.Name, "queue": s.Queue, "version": s.Version, "next_at": micros(s.NextAt),
+					"job": kept.ID, "admission": int(kept.Admission), "record": s.Record,
+				})
+			}
+		}
+		return nil
+	})
 }

@@ -28,8 +28,37 @@ BEGIN
     END LOOP;
 END $$;
 
--- Changes schedules and adds their jobs, or does nothing. It begins as weir.add_unique_durably
--- does. _jobs has for each schedule the number of its job, from 1, or 0.
+-- Locks schedules in one order for all calls. The first that has changed ends the call.
+CREATE OR REPLACE FUNCTION weir.lock_schedules(_names text[], _olds bigint[]) RETURNS tid[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT coalesce((SELECT ctid FROM weir.schedule WHERE name = given.name AND version = old FOR UPDATE), weir.conflict(name))
+        FROM (SELECT * FROM unnest(_names, _olds) AS given (name, old) WHERE old <> 0 ORDER BY name COLLATE "C" OFFSET 0) AS given);
+END $$;
+
+-- Replaces the schedules that have been locked. _jobs has for each the number of the job
+-- whose receipt it keeps, from 1, or 0.
+CREATE OR REPLACE FUNCTION weir.put_schedules(
+    _locked tid[], _names text[], _homes text[], _versions bigint[], _next_ats timestamptz[], _records bytea[], _jobs integer[],
+    _ids bigint[], _admissions integer[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _written integer;
+BEGIN
+    DELETE FROM weir.schedule WHERE ctid = ANY (_locked);
+    INSERT INTO weir.schedule
+    SELECT version, next_at, coalesce(_ids[job], 0), coalesce(_admissions[job], 0), name, home, record
+    FROM unnest(_names, _homes, _versions, _next_ats, _records, _jobs) AS given (name, home, version, next_at, record, job)
+    WHERE record IS NOT NULL
+    ON CONFLICT DO NOTHING;
+    GET DIAGNOSTICS _written = ROW_COUNT;
+    IF _written < cardinality(array_remove(_records, NULL)) THEN
+        PERFORM weir.conflict('');
+    END IF;
+END $$;
+
+-- Changes schedules and adds jobs, or does nothing. It begins as weir.add_unique_durably does.
 CREATE OR REPLACE PROCEDURE weir.swap(
     _format integer, _clock timestamptz, _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
@@ -39,15 +68,10 @@ CREATE OR REPLACE PROCEDURE weir.swap(
 LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
-    _found tid[];
-    _written integer;
+    _locked tid[];
 BEGIN
     CALL weir.start_afresh();
-    -- They are locked in one order for all calls, and the first that has changed ends this one.
-    _found := ARRAY(
-        SELECT coalesce((SELECT ctid FROM weir.schedule WHERE name = given.name AND version = old FOR UPDATE), weir.conflict(name))
-        FROM (SELECT * FROM unnest(_schedules, _olds) AS given (name, old) WHERE old <> 0 ORDER BY name COLLATE "C" OFFSET 0) AS given);
-
+    _locked := weir.lock_schedules(_schedules, _olds);
     IF cardinality(_payloads) > 0 THEN
         SELECT * INTO ids, admissions, refusals
         FROM weir.add_unique(_format, _clock, _payloads, _kinds, _queues, _keys, _priorities, _attempts, _max_stalls, _backoffs, _timeouts,
@@ -56,17 +80,7 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-
-    DELETE FROM weir.schedule WHERE ctid = ANY (_found);
-    INSERT INTO weir.schedule
-    SELECT version, next_at, coalesce(ids[job], 0), coalesce(admissions[job], 0), name, home, record
-    FROM unnest(_schedules, _homes, _versions, _next_ats, _records, _jobs) AS given (name, home, version, next_at, record, job)
-    WHERE record IS NOT NULL
-    ON CONFLICT DO NOTHING;
-    GET DIAGNOSTICS _written = ROW_COUNT;
-    IF _written < cardinality(array_remove(_records, NULL)) THEN
-        PERFORM weir.conflict('');
-    END IF;
+    PERFORM weir.put_schedules(_locked, _schedules, _homes, _versions, _next_ats, _records, _jobs, ids, admissions);
     CALL weir.finish_adding(_clock, _queues, _policies, admissions, notices);
 END $$;
 

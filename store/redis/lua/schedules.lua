@@ -1,6 +1,6 @@
 #!lua flags=no-writes
 -- Returns the time, when the first schedule is due, whether the page is cut short, and
--- the page as names and records. swap.lua describes the keys.
+-- the page as names and records. lib/schedule.lua describes the keys.
 
 --#include call
 

@@ -9,3 +9,7 @@ FROM (VALUES {rows});
 -- :lanes has a lane for each job in turn, or 0 if the job is not ready.
 INSERT OR FAIL INTO weir_ready (lane, seq, id)
 SELECT value, :first_seq + key, :first_id + key FROM json_each(:lanes) WHERE value != 0;
+
+-- name: restore_job
+INSERT INTO weir_job VALUES (:id, :seq, :queue, :key, :kind, :priority, :created_at, :policy,
+                             iif(:name = '', NULL, :unique_for), nullif(:name, ''), :meta, :payload);

@@ -16,7 +16,7 @@ UPDATE weir_held SET stop = :stop WHERE id = :id;
 DELETE FROM weir_held WHERE id = :id;
 
 -- name: put_finished
-INSERT INTO weir_finished VALUES (:id, :queue, :state, :started_at, :finished_at, NULL);
+INSERT INTO weir_finished VALUES (:id, :queue, :state, :started_at, :finished_at, :result);
 
 -- name: delete_finished
 DELETE FROM weir_finished WHERE id {ids};

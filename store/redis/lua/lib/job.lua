@@ -10,7 +10,7 @@ local HOLD, SUCCESS = '>c1I7I7I7I7', '>c1I7I7'
 
 function job.hold_record(lease_id, token, claimed_at, started_at) return pack(HOLD, 'h', lease_id, token, claimed_at, started_at) end
 
-function job.success_record(started_at) return pack(SUCCESS, 's', started_at, now) end
+function job.success_record(started_at, at) return pack(SUCCESS, 's', started_at, at or now) end
 
 function job.stops_key(lease_id) return root .. 'stops:' .. digits(lease_id) end
 

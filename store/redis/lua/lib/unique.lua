@@ -48,6 +48,11 @@ local function keeps_name(j) return j and j.state == 'succeeded' and j.period > 
 
 function unique.holder(q, field) return (holder_of(get(q, field))) end
 
+-- Makes a restored job the latest of its name, unless an unfinished job has that.
+function unique.take(q, j)
+  if not unique.holder(q, field_of(j)) then call('HSET', queue.key(q, 'names'), field_of(j), pack(NAME, j.id, 0, j.created_at, 0)) end
+end
+
 function unique.may_retry(j)
   local n = get(queue.open(j.queue), field_of(j))
   return move.is_waiting(j) or n.latest == j.id and not holder_of(n)

@@ -1,8 +1,10 @@
-package weir
+package dispatch
 
 import (
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/store"
 )
 
 func TestBackoffDoublesUpToItsCapWithJitter(t *testing.T) {
@@ -13,13 +15,13 @@ func TestBackoffDoublesUpToItsCapWithJitter(t *testing.T) {
 	}{
 		{time.Second, 0, time.Second},
 		{time.Second, 3, 8 * time.Second},
-		{time.Second, maxCount, 6 * time.Hour},
-		{maxDuration, 5, maxDuration},
+		{time.Second, 1_000_000, 6 * time.Hour},
+		{1000 * time.Hour, 5, 1000 * time.Hour},
 		{0, 5, 0},
 	} {
 		seen := map[time.Duration]bool{}
 		for range 50 {
-			d := backoff(c.first, c.earlier)
+			d := Backoff(&store.Claim{Body: store.Body{Policy: store.Policy{Backoff: c.first}}, Spent: c.earlier})
 			if seen[d] = true; d < c.least || d > c.least+c.least/4 {
 				t.Fatalf("backoff(%v, %d) = %v", c.first, c.earlier, d)
 			}

@@ -1,0 +1,30 @@
+package memory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Restore(ctx context.Context, swap store.Swap, records []store.Record) (keptIDs bool, err error) {
+	err = e.swap(ctx, []store.Swap{swap}, func() ([]store.Receipt, error) {
+		keptIDs = records[0].ID > e.lastID
+		for _, r := range records {
+			j := &job{Job: r.Job, history: slices.Clone(r.History)}
+			if j.Job = j.snapshot(); !keptIDs {
+				j.ID = e.lastID + 1
+			}
+			name := j.path()
+			if n := e.names[name]; r.Named && n.Holder(e.find) == nil {
+				e.names[name] = store.Name{Latest: j.ID, Since: j.CreatedAt.UnixMicro()}
+			}
+			e.lastID, e.jobs[j.ID] = j.ID, j
+			e.ids.ReplaceOrInsert(j.ID)
+			e.place(j)
+		}
+		e.review()
+		return nil, nil
+	})
+	return keptIDs, err
+}

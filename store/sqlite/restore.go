@@ -1,0 +1,45 @@
+package sqlite
+
+import (
+	"context"
+
+	"github.com/weir/weir/internal/store"
+)
+
+func (e *engine) Restore(ctx context.Context, swap store.Swap, records []store.Record) (keptIDs bool, err error) {
+	err = e.swap(ctx, []store.Swap{swap}, func(t *txn) ([]store.Receipt, error) {
+		keptIDs = records[0].ID > t.meta.lastID
+		for _, r := range records {
+			if !keptIDs {
+				r.ID = t.meta.lastID + 1
+			}
+			t.restore(&r)
+		}
+		t.review()
+		return nil, nil
+	})
+	return keptIDs, err
+}
+
+func (t *txn) restore(r *store.Record) {
+	j, usual := &r.Job, r.Usual()
+	if path := pathOf(j.Queue, j.Key, j.Unique.Name); r.Named {
+		if n, jobs := t.name(path); n.Holder(jobs) == nil {
+			t.putName(path, store.Name{Latest: j.ID, Since: j.CreatedAt.UnixMicro()})
+		}
+	}
+	t.meta.lastID, j.Spent = j.ID, r.Failures()
+	t.place(j)
+	t.exec("restore_job", args{
+		"id": j.ID, "seq": j.Seq, "queue": j.Queue, "key": j.Key, "kind": j.Kind, "priority": j.Priority, "created_at": micros(j.CreatedAt),
+		"policy": policyValue(j.Policy), "unique_for": int64(j.Unique.Period), "name": j.Unique.Name, "meta": blob(j.Meta), "payload": j.Payload,
+	})
+	if usual {
+		return
+	}
+	t.putStatus(j)
+	t.addEvents(j.ID, r.History)
+	if j.Progress != nil || j.Checkpoint != nil {
+		t.exec("put_report", args{"id": j.ID, "now": micros(j.UpdatedAt), "progress": blob(j.Progress), "checkpoint": blob(j.Checkpoint)})
+	}
+}
