@@ -50,3 +50,6 @@ func (s Spec) Key() string { return s.job.Key }
 
 // Payload returns the job's arguments as they will be stored. Do not change it.
 func (s Spec) Payload() json.RawMessage { return s.job.Payload }
+
+// Meta returns a copy of the job's metadata, or nil.
+func (s Spec) Meta() map[string]string { return decodeMeta(s.job.Meta) }

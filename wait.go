@@ -24,8 +24,8 @@ func (c *Client) Wait(ctx context.Context, id int64) (*JobInfo, error) {
 		return job, err
 	}
 
-	ended := newBell()
-	defer c.store.Watch(store.Ended, []string{job.Queue}, func(string) { ended.ring() })()
+	ended, stop := store.Changes(c.store, store.Ended, []string{job.Queue})
+	defer stop()
 	for began := time.Now(); ; {
 		if job, err = c.Get(ctx, id); err != nil || job.State.Final() {
 			return job, err

@@ -68,8 +68,11 @@ func serve(in io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	err = inProcess(ctx, &rig{queue: q}, o.Crew, func(w worker) error { return answer(lines, out, w) })
-	return errors.Join(err, q.Close())
+	attend := func(w worker) error { return answer(lines, out, w) }
+	if o.Crew.Serve != "" {
+		return errors.Join(listen(ctx, q, o.Crew.Serve, attend), q.Close())
+	}
+	return errors.Join(inProcess(ctx, &rig{queue: q}, o.Crew, attend), q.Close())
 }
 
 func answer(questions *bufio.Scanner, out io.Writer, w worker) error {

@@ -76,6 +76,8 @@ func (t target) format(u unit) string {
 		return fmt.Sprintf("under %v %s", t.under, u.name)
 	case t.to > 0:
 		return fmt.Sprintf("%v to %v %s", t.from, t.to, u.name)
+	case t.enough > 0:
+		return fmt.Sprintf("at least %v×, or %s %s", t.timesAtLeast, rounded(t.enough), u.name)
 	case t.timesAtLeast > 0:
 		return fmt.Sprintf("at least %v×", t.timesAtLeast)
 	}

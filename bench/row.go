@@ -41,6 +41,7 @@ type row struct {
 type target struct {
 	under        float64
 	timesAtLeast float64
+	enough       float64 // a figure that meets it, whatever the advantage
 	from, to     float64
 }
 
@@ -71,7 +72,7 @@ func (r row) met() (met, known bool) {
 	case r.target.to > 0:
 		return r.target.from <= slices.Min(r.ours.values()) && slices.Max(r.ours.values()) <= r.target.to, true
 	case r.target.timesAtLeast > 0 && rivalled:
-		return r.unit.advantage(r.ours.median(), rival.median()) >= r.target.timesAtLeast, true
+		return r.unit.advantage(r.ours.median(), rival.median()) >= r.target.timesAtLeast || 0 < r.target.enough && r.target.enough <= r.ours.median(), true
 	}
 	return false, false
 }

@@ -15,18 +15,22 @@ const rate metric = "jobs/s"
 
 // drain times a worker from its start until the store shows nothing unfinished.
 func drain(keys int, noPrefetch bool) measure {
-	return func(ctx context.Context, r *rig) (f figures, err error) {
+	return func(ctx context.Context, r *rig) (figures, error) {
 		if err := r.backlog(ctx, bench.Plain(), keys); err != nil {
 			return nil, err
 		}
-		began := time.Now()
-		err = inProcess(ctx, r, crew{Slots: r.slots, NoPrefetch: noPrefetch}, func(w worker) error {
-			_, err := r.drained(ctx, w)
-			f = figures{rate: bench.Rate(r.size, time.Since(began))}
-			return err
-		})
-		return f, err
+		return r.timeDrain(ctx, noPrefetch)
 	}
+}
+
+func (r *rig) timeDrain(ctx context.Context, noPrefetch bool) (f figures, err error) {
+	began := time.Now()
+	err = inProcess(ctx, r, crew{Slots: r.slots, NoPrefetch: noPrefetch}, func(w worker) error {
+		_, err := r.drained(ctx, w)
+		f = figures{rate: bench.Rate(r.size, time.Since(began))}
+		return err
+	})
+	return f, err
 }
 
 // drained waits for w to finish the backlog, and checks that each job ran once.

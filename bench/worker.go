@@ -22,6 +22,7 @@ const (
 type crew struct {
 	Slots      int
 	NoPrefetch bool
+	Serve      string // if it is set, the process is a server of that, and no worker
 }
 
 // status is what a worker has done so far. Waits are those of timed jobs.
@@ -30,6 +31,7 @@ type status struct {
 	ToStart    []time.Duration
 	ToRecorded []time.Duration
 	Spans      []span // of traced jobs
+	Address    string // of a server
 	Usage      usage  // only of a worker with a process of its own
 }
 

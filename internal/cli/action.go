@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -131,9 +130,9 @@ func (a *app) apply(ctx context.Context, c *weir.Client, bulk weir.Bulk) (done i
 	if len(bulk.Filter.IDs) > 0 {
 		return a.applyToEach(ctx, c, bulk)
 	}
-	var sofar atomic.Int64
-	bulk.Progress = func(done int) { sofar.Store(int64(done)) }
-	defer a.console.showProgress(func() progress { return progress{note: plural(int(sofar.Load()), "job")} })()
+	var stop func()
+	bulk.Progress, stop = a.countJobs()
+	defer stop()
 	return c.Apply(ctx, bulk)
 }
 

@@ -52,6 +52,9 @@ func (a *app) subcommands() []*cobra.Command {
 		a.pauseCommand(),
 		a.resumeCommand(),
 		a.cronCommand(),
+		a.serveCommand(),
+		a.exportCommand(),
+		a.importCommand(),
 		a.migrateCommand(),
 		a.demoCommand(),
 		a.benchCommand(),
@@ -76,7 +79,7 @@ is 0 for success, 1 for a failure and 2 for bad usage.`,
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.console)
-	root.PersistentFlags().Var(into(&a.store, parseText), "store", "a SQLite file, or a postgres:// or redis:// `URL` (default $WEIR_STORE, or else "+defaultStore+")")
+	root.PersistentFlags().Var(into(&a.store, parseText), "store", "a SQLite file, or a postgres://, redis:// or http:// `URL` (default $WEIR_STORE, or else "+defaultStore+")")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	completeFlag(root, "store", completeFile)
 	root.AddCommand(a.subcommands()...)

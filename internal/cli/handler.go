@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"strconv"
 	"time"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/command"
+	"github.com/weir/weir/internal/valid"
+	"github.com/weir/weir/internal/webhook"
 )
 
 // commandHandler runs the command for a job of any kind. halt ends when the
@@ -27,16 +30,38 @@ func commandHandler(halt context.Context, runner *command.Runner, log *slog.Logg
 		case err != nil:
 			return err
 		}
-
-		result, cut := encodeText(out.Stdout, weir.MaxResult)
-		if cut || out.Truncated {
-			log.Warn("the output was cut to fit the result's limit", "id", run.ID, "bytes", weir.MaxResult)
-		}
-		if !utf8.Valid(out.Stdout) {
-			log.Warn("the output is not UTF-8, so the result has U+FFFD for the bad bytes", "id", run.ID)
-		}
-		return run.SetResult(result)
+		return setText(run, out.Stdout, out.Truncated, log)
 	})
+}
+
+// webhookHandler delivers a job of any kind. It calls gone if the endpoint wants no more.
+func webhookHandler(sender *webhook.Sender, gone func(error), log *slog.Logger) weir.Handler {
+	return weir.HandleAny(func(ctx context.Context, run *weir.Run) error {
+		body, err := sender.Send(ctx, run)
+		switch {
+		case errors.Is(err, webhook.ErrGone):
+			gone(webhook.ErrGone)
+			return err
+		case err != nil || len(body) == 0:
+			return err
+		case valid.Output("result", body) == nil:
+			return run.SetResult(json.RawMessage(body))
+		default:
+			return setText(run, body, false, log)
+		}
+	})
+}
+
+// setText makes any bytes a job's result, as a JSON string.
+func setText(run *weir.Run, text []byte, truncated bool, log *slog.Logger) error {
+	result, cut := encodeText(text, weir.MaxResult)
+	if cut || truncated {
+		log.Warn("the output was cut to fit the result's limit", "id", run.ID, "bytes", weir.MaxResult)
+	}
+	if !utf8.Valid(text) {
+		log.Warn("the output is not UTF-8, so the result has U+FFFD for the bad bytes", "id", run.ID)
+	}
+	return run.SetResult(result)
 }
 
 func environment(run *weir.Run) []string {

@@ -97,7 +97,12 @@ type process struct {
 
 func (s site) start(args ...string) *process {
 	s.Helper()
-	p := &process{site: s, cmd: s.command("weir", args...)}
+	return s.launch(s.command("weir", args...))
+}
+
+func (s site) launch(cmd *exec.Cmd) *process {
+	s.Helper()
+	p := &process{site: s, cmd: cmd}
 	p.cmd.Stderr = p
 	var err error
 	if p.stdin, err = p.cmd.StdinPipe(); err == nil {

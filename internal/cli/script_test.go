@@ -3,6 +3,7 @@ package cli
 import (
 	"crypto/rand"
 	"errors"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/store/memory"
 )
 
 // TestMain also puts this binary on the PATH as "weir".
@@ -54,6 +57,19 @@ func TestScriptsOnRedis(t *testing.T) {
 	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
 		env.Setenv("WEIR_STORE", server.URL()+"&namespace="+rand.Text())
 		return nil
+	})
+}
+
+// TestScriptsThroughAServer runs them again, each with a server of its own.
+func TestScriptsThroughAServer(t *testing.T) {
+	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
+		token := server.Token{Secret: rand.Text(), Roles: []server.Role{server.Admin}}
+		handler, err := server.New(memory.New(), &server.Config{Tokens: []server.Token{token}})
+		srv := httptest.NewServer(handler)
+		env.Defer(srv.Close)
+		env.Setenv("WEIR_STORE", srv.URL)
+		env.Setenv("WEIR_TOKEN", token.Secret)
+		return err
 	})
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,7 +114,9 @@ func queueNames(queues []weir.QueueStats) (names []string) {
 // name may be misspelled.
 func (a *app) noteEmptyQueues(ctx context.Context, c *weir.Client, names ...string) error {
 	queues, err := c.Stats(ctx)
-	if err != nil {
+	if errors.Is(err, weir.ErrDenied) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	used := queueNames(slices.DeleteFunc(queues, func(q weir.QueueStats) bool { return slices.Max(countsByState(q)) == 0 }))

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/store/memory"
 	"github.com/weir/weir/store/postgres"
 	"github.com/weir/weir/store/redis"
+	"github.com/weir/weir/store/remote"
 	"github.com/weir/weir/store/sqlite"
 )
 
@@ -38,8 +39,10 @@ func openStore(ctx context.Context, location string) (weir.Store, error) {
 	case scheme == "redis://" || scheme == "rediss://":
 		logging.Disable() // the client would repeat on standard error what weir reports
 		return redis.Open(ctx, location)
+	case scheme == "http://" || scheme == "https://":
+		return remote.Open(ctx, location, remote.Token(os.Getenv("WEIR_TOKEN")))
 	case scheme != "":
-		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres:// or redis:// URL, or the path of a SQLite file", scheme)
+		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres://, redis:// or http:// URL, or the path of a SQLite file", scheme)
 	default:
 		return sqlite.Open(ctx, location)
 	}

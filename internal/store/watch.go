@@ -85,3 +85,14 @@ func (w *Watchers) Announce(notices ...string) {
 		w.Notify(Notice{Topic(topic), queue})
 	}
 }
+
+// Changes is [Store.Watch] with a channel. Notices that have not been received yet count as one.
+func Changes(s Store, topic Topic, queues []string) (changed <-chan struct{}, stop func()) {
+	c := make(chan struct{}, 1)
+	return c, s.Watch(topic, queues, func(string) {
+		select {
+		case c <- struct{}{}:
+		default:
+		}
+	})
+}

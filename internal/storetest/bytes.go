@@ -38,6 +38,10 @@ func bytesComeBack(r *rig) {
 	// Below the client, they need not even be text.
 	binary := []byte("\x00\xff\xfe{")
 	_, err := r.seam.Enqueue(r.ctx, store.Tx{}, []store.Spec{{Body: store.Body{Kind: queue, Queue: queue, Payload: binary, Meta: binary}}})
+	if _, refused := errors.AsType[*weir.InvalidError](err); r.Distrustful {
+		r.equal("refused", refused, true)
+		return
+	}
 	r.ok(err)
 	got := r.lease().start(1)[0]
 	r.equal("binary", [][]byte{got.Payload, got.Meta}, [][]byte{binary, binary})

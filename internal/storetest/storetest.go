@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/store/memory"
 )
 
 // Fixture is a new, empty store under test. The suite closes it.
@@ -29,6 +31,18 @@ type Fixture struct {
 	// These are set by a store that differs from package store's [store.MaxPromote]
 	// and [store.DefaultRetention].
 	MaxPromote, KeepCount int
+	// Distrustful is set by a store that checks its arguments again, as a server does.
+	Distrustful bool
+}
+
+// CountedBy returns f with the steps and records of a memory store.
+func (f Fixture) CountedBy(s *memory.Store) Fixture {
+	counted := store.Of(s).(interface {
+		Steps() int64
+		Records() int
+	})
+	f.Steps, f.Records = counted.Steps, counted.Records
+	return f
 }
 
 // Run runs every case on a store of its own, in a [synctest] bubble.
@@ -141,6 +155,15 @@ var cases = []struct {
 	{"batch/one key to a call, within its limit", batchesOfOneKey},
 	{"batch/a cancel, a stop and a stall meet each job", batchedJobsStayApart},
 	{"ahead/only a worker that asks starts a job early", claimAhead},
+
+	{"server/submit and poll, on any server", submitAndPoll},
+	{"server/a key makes a request safe to repeat", keysMakeRequestsRepeatable},
+	{"server/a remote worker's outcomes", remoteOutcomes},
+	{"server/a remote worker keeps to priorities, shares and limits", remoteFairness},
+	{"server/idle remote workers cost as much as one", idleRemoteWorkers},
+	{"server/a remote worker runs a poison job alone", remotePoisonRunsAlone},
+	{"export/all moves between stores, once", exportsMoveBetweenStores},
+	{"export/ids and order are kept", importsKeepIDs},
 
 	{"stalls/only a started job stalls", onlyStartedJobsStall},
 	{"stalls/past its limit a job fails", stallLimit},

@@ -27,12 +27,13 @@ type wire struct {
 	forget    atomic.Int64 // make up the replies to this many exchanges, as a server that then loses its writes would
 	lag       atomic.Int64 // hold up the next reply for this long
 	loseEvery int64        // lose the reply to one exchange, and one swap, in this many
-	swaps     atomic.Int64
-	deaf      bool // drop every notice
+	deaf      bool         // drop every notice
+
+	exchanges, swaps atomic.Int64 // so far
 }
 
 func (w *wire) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
-	if w.cut.Load() {
+	if w.exchanges.Add(1); w.cut.Load() {
 		return nil, errCut
 	}
 	if w.forget.Add(-1) >= 0 {

@@ -21,7 +21,7 @@ func Rate(field string, r store.Rate) error {
 	case r.Per < time.Millisecond || r.Per > maxPeriod:
 		return Errorf(field, "the period %v is not between 1ms and 366 days", r.Per)
 	case float64(r.Count) > maxPerSecond*r.Per.Seconds():
-		return Errorf(field, "%d in %v is more than %d a second", r.Count, r.Per, maxPerSecond)
+		return Errorf(field, "%d/%v is more than %d a second", r.Count, r.Per, maxPerSecond)
 	case float64(r.Burst)*float64(r.Spacing()) > float64(MaxDuration.Microseconds()):
 		return Errorf(field+" burst", "%d is more than 100 years' worth of starts", r.Burst)
 	}

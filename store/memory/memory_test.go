@@ -10,6 +10,6 @@ import (
 func TestConformance(t *testing.T) {
 	storetest.Run(t, func(*testing.T) storetest.Fixture {
 		s := memory.New()
-		return storetest.Fixture{Store: s, Steps: s.Steps, Records: s.Records}
+		return storetest.Fixture{Store: s}.CountedBy(s)
 	})
 }

@@ -1,18 +1,16 @@
 package memory
 
-import "github.com/weir/weir/internal/store"
+// These are for the conformance suite, which reaches them through the seam.
 
 // Steps counts the comparisons that the store's sets have made.
-func (s *Store) Steps() int64 {
-	e := store.Of(s).(*engine)
+func (e *engine) Steps() int64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.steps
 }
 
 // Records counts what the store holds. All else hangs from these.
-func (s *Store) Records() int {
-	e := store.Of(s).(*engine)
+func (e *engine) Records() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	n := len(e.jobs) + e.ids.Len() + e.expiring.Len() + e.reviews.Len() + len(e.leases) + len(e.queues) +

@@ -1,0 +1,186 @@
+package archive
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/internal/cron"
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/fair"
+	"github.com/weir/weir/internal/store"
+)
+
+// exporter writes one store.
+type exporter struct {
+	store   store.Store
+	lines   *json.Encoder
+	counts  Counts
+	ordered map[string]bool // by queue
+}
+
+// Export writes a store that may be in use. Each job that is there from its start to its end
+// is written once, as it was when it was read. progress is told how many have been.
+func Export(ctx context.Context, s store.Store, to io.Writer, progress func(jobs int)) (Counts, error) {
+	out, sum := bufio.NewWriterSize(to, 64<<10), sha256.New()
+	e := &exporter{store: s, lines: json.NewEncoder(io.MultiWriter(out, sum)), ordered: map[string]bool{}}
+	e.lines.SetEscapeHTML(false)
+	// The schedules are read first, so a tick in between is fired again at worst, and never lost.
+	schedules, err := e.schedules(ctx)
+	for _, step := range []func() error{
+		func() error { return e.lines.Encode(line{Header: &header{format, rand.Text(), time.Now().UTC()}}) },
+		func() error { return e.settings(ctx) },
+		func() error { return e.jobs(ctx, progress) },
+		func() error { return e.write(schedules...) },
+		func() error { return e.lines.Encode(line{End: &end{e.counts, hex.EncodeToString(sum.Sum(nil))}}) },
+		out.Flush,
+	} {
+		if err == nil {
+			err = step()
+		}
+	}
+	return e.counts, err
+}
+
+func (e *exporter) write(lines ...line) error {
+	for _, l := range lines {
+		e.counts.add(&l)
+		if err := e.lines.Encode(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Counts) add(l *line) {
+	switch {
+	case l.Job != nil:
+		c.Jobs++
+	case l.Queue != nil:
+		c.Queues++
+	case l.Key != nil:
+		c.Keys++
+	case l.Schedule != nil:
+		c.Schedules++
+	}
+}
+
+func (e *exporter) settings(ctx context.Context) error {
+	queues, err := e.store.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	for _, q := range slices.DeleteFunc(queues, func(q store.QueueStats) bool { return q.Name == OwnQueue }) {
+		var lines []line
+		if e.ordered[q.Name] = q.Ordered; *queueOf(&q) != (queue{Name: q.Name}) {
+			lines = append(lines, line{Queue: queueOf(&q)})
+		}
+		keys, err := e.store.Keys(ctx, q.Name, nil)
+		for _, k := range keys.Keys {
+			if k.KeySettings != store.BlankKey.KeySettings {
+				lines = append(lines, line{Key: &key{q.Name, k.Name, k.Paused, float64(k.Weight) / float64(fair.One), limitsOf(k.Limits)}})
+			}
+		}
+		if err = errors.Join(err, e.write(lines...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *exporter) schedules(ctx context.Context) (lines []line, _ error) {
+	for f := (store.ScheduleFilter{After: store.AfterNotes, Limit: store.MaxPage}); ; {
+		page, err := e.store.Schedules(ctx, f)
+		if err != nil || len(page.Schedules) == 0 {
+			return lines, err
+		}
+		for _, s := range page.Schedules {
+			r, err := cron.Read(&s)
+			if err != nil {
+				return nil, err
+			}
+			f.After, lines = s.Name, append(lines, line{Schedule: &schedule{s.Name, s.NextAt, r.Bytes()}})
+		}
+	}
+}
+
+func (e *exporter) jobs(ctx context.Context, progress func(int)) error {
+	horizon, err := store.LastIDs(ctx, e.store)
+	if err != nil {
+		return err
+	}
+	for jobs, err := range store.Pages(ctx, e.store, store.Filter{}) {
+		if err != nil {
+			return err
+		}
+		last := jobs[len(jobs)-1].ID
+		jobs = slices.DeleteFunc(jobs, func(j store.Job) bool { return !horizon.Has(j.ID) || j.Queue == OwnQueue })
+		lines := make([]line, len(jobs))
+		g, ctx := errgroup.WithContext(ctx)
+		g.SetLimit(8)
+		for i := range jobs {
+			if r := (&store.Record{Job: jobs[i]}); r.Usual() || r.Fresh && r.Behind == 0 {
+				lines[i].Job = e.atRest(r)
+				continue
+			}
+			g.Go(func() (err error) {
+				lines[i].Job, err = e.withPast(ctx, jobs[i].ID)
+				return err
+			})
+		}
+		if err := g.Wait(); err != nil {
+			return err
+		}
+		if err := e.write(slices.DeleteFunc(lines, func(l line) bool { return l.Job == nil })...); err != nil {
+			return err
+		}
+		if progress(e.counts.Jobs); last >= slices.Max(horizon) {
+			break
+		}
+	}
+	return nil
+}
+
+// withPast reads a job again, with its history. It returns nil for one that has gone meanwhile.
+func (e *exporter) withPast(ctx context.Context, id int64) (*job, error) {
+	j, history, err := e.store.Get(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r := &store.Record{Job: j, History: history}
+	if j.State == store.Running {
+		// The job is as it would be after a shutdown, and so gives way to one that waits behind it.
+		holder := id
+		if j.Unique.Name != "" {
+			if holder, err = e.store.Holder(ctx, j.Queue, j.Key, j.Unique.Name); err != nil {
+				return nil, err
+			}
+		}
+		r.History = append(r.History, r.Settle(new(dispatch.Interruption(new(j.Claim(j.UpdatedAt)))), false, j.UpdatedAt)...)
+		if holder > id && !r.State.Final() {
+			r.History = append(r.History, r.Replace(j.UpdatedAt)...)
+		}
+		r.History = r.History[max(0, len(r.History)-store.MaxHistory):]
+	}
+	return e.atRest(r), nil
+}
+
+// atRest returns a job that is not running as the file has it.
+func (e *exporter) atRest(r *store.Record) *job {
+	// It has held back its key, which a restored job can do only by being first in its lane.
+	if r.State == store.Scheduled && !r.Fresh && e.ordered[r.Queue] {
+		r.State, r.RunAt = store.Ready, r.UpdatedAt
+	}
+	return jobOf(r)
+}

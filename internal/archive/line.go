@@ -1,0 +1,198 @@
+// Package archive writes a store to a file, and restores that into any other.
+//
+// The file is JSON Lines. Each line is an object with one of the fields of [line]: first the
+// header, then queues and keys, jobs in order of id, schedules, and last the end. Durations
+// are nanoseconds. A job's bytes are strings, so that they stay as they are.
+package archive
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/weir/weir/internal/fair"
+	"github.com/weir/weir/internal/store"
+)
+
+// format is the version of the file.
+const format = 1
+
+// OwnQueue has the server's tasks. It is left out, or restoring a backup would make another.
+const OwnQueue = "weir.tasks"
+
+type line struct {
+	Header   *header   `json:"weir_export,omitempty"`
+	Queue    *queue    `json:"queue,omitempty"`
+	Key      *key      `json:"key,omitempty"`
+	Job      *job      `json:"job,omitempty"`
+	Schedule *schedule `json:"schedule,omitempty"`
+	End      *end      `json:"end,omitempty"`
+}
+
+type header struct {
+	Format    int       `json:"format"`
+	ID        string    `json:"id"` // by which a store knows what it has imported
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// Counts says what a file has. Queues and keys are those with settings.
+type Counts struct {
+	Jobs      int `json:"jobs"`
+	Queues    int `json:"queues"`
+	Keys      int `json:"keys"`
+	Schedules int `json:"schedules"`
+}
+
+type end struct {
+	Counts
+	SHA256 string `json:"sha256"` // of all the lines before, each with one line feed
+}
+
+type limits struct {
+	Concurrency int           `json:"concurrency,omitzero"`
+	Backlog     int           `json:"max_backlog,omitzero"`
+	Count       int           `json:"rate_count,omitzero"`
+	Per         time.Duration `json:"rate_per,omitzero"`
+	Burst       int           `json:"rate_burst,omitzero"`
+}
+
+func limitsOf(l store.Limits) limits {
+	return limits{l.Concurrency, l.Backlog, l.Rate.Count, l.Rate.Per, l.Rate.Burst}
+}
+
+func (l *limits) change() store.LimitsChange {
+	return store.LimitsChange{Concurrency: &l.Concurrency, Backlog: &l.Backlog, Rate: &store.Rate{Count: l.Count, Per: l.Per, Burst: l.Burst}}
+}
+
+type queue struct {
+	Name       string        `json:"name"`
+	Paused     bool          `json:"paused,omitzero"`
+	Ordered    bool          `json:"ordered,omitzero"`
+	ShareTime  bool          `json:"share_time,omitzero"`
+	Limits     limits        `json:"limits,omitzero"`
+	KeyLimits  limits        `json:"key_limits,omitzero"`
+	Keep       time.Duration `json:"keep,omitzero"`
+	KeepFailed time.Duration `json:"keep_failed,omitzero"`
+	KeepCount  int           `json:"keep_count,omitzero"`
+}
+
+func queueOf(q *store.QueueStats) *queue {
+	r, usual := q.Retention, store.DefaultRetention
+	return &queue{
+		q.Name, q.Paused, q.Ordered, q.ShareTime, limitsOf(q.Limits), limitsOf(q.KeyLimits),
+		unless(r.Keep, usual.Keep), unless(r.KeepFailed, usual.KeepFailed), unless(r.KeepCount, usual.KeepCount),
+	}
+}
+
+func unless[T comparable](v, usual T) (zero T) {
+	if v == usual {
+		return zero
+	}
+	return v
+}
+
+func (q *queue) change() store.QueueChange {
+	return store.QueueChange{
+		Paused: &q.Paused, Ordered: &q.Ordered, ShareTime: &q.ShareTime, Limits: q.Limits.change(), KeyLimits: q.KeyLimits.change(),
+		Retention: store.Retention{Keep: q.Keep, KeepFailed: q.KeepFailed, KeepCount: q.KeepCount},
+	}
+}
+
+type key struct {
+	Queue  string  `json:"queue"`
+	Key    string  `json:"key"`
+	Paused bool    `json:"paused,omitzero"`
+	Weight float64 `json:"weight"`
+	Limits limits  `json:"limits,omitzero"`
+}
+
+func (k *key) change() store.KeyChange {
+	return store.KeyChange{Paused: &k.Paused, Weight: fair.WeightOf(k.Weight), Limits: k.Limits.change()}
+}
+
+type schedule struct {
+	Name   string          `json:"name"`
+	NextAt time.Time       `json:"next_at,omitzero"`
+	Record json.RawMessage `json:"record"` // of package cron, which has a version of its own
+}
+
+type job struct {
+	ID        int64         `json:"id,string"`
+	Kind      string        `json:"kind"`
+	Queue     string        `json:"queue"`
+	Key       string        `json:"key,omitzero"`
+	Priority  int16         `json:"priority,omitzero"`
+	State     store.State   `json:"state"`
+	Payload   string        `json:"payload"`
+	Meta      string        `json:"meta,omitzero"`
+	Unique    string        `json:"unique,omitzero"`
+	UniqueFor time.Duration `json:"unique_for,omitzero"`
+
+	Attempts  int           `json:"max_attempts"`
+	MaxStalls int           `json:"max_stalls"`
+	Backoff   time.Duration `json:"backoff"`
+	Timeout   time.Duration `json:"timeout,omitzero"`
+
+	Spent      int    `json:"attempts_spent,omitzero"`
+	Stalls     int    `json:"stalls,omitzero"`
+	Suspect    bool   `json:"suspect,omitzero"`
+	Fresh      bool   `json:"fresh,omitzero"`
+	Error      string `json:"error,omitzero"`
+	Result     string `json:"result,omitzero"`
+	Progress   string `json:"progress,omitzero"`
+	Checkpoint string `json:"checkpoint,omitzero"`
+
+	CreatedAt  time.Time `json:"created_at"`
+	UpdatedAt  time.Time `json:"updated_at,omitzero"` // these two are left out if they are its creation
+	RunAt      time.Time `json:"run_at,omitzero"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	ExpiresAt  time.Time `json:"expires_at,omitzero"`
+	History    []event   `json:"history,omitempty"`
+}
+
+type event struct {
+	At      time.Time       `json:"at"`
+	Type    store.EventType `json:"event"`
+	Attempt int             `json:"attempt,omitzero"`
+	Error   string          `json:"error,omitzero"`
+	Worker  string          `json:"worker,omitzero"`
+}
+
+func jobOf(r *store.Record) *job {
+	j := &job{
+		r.ID, r.Kind, r.Queue, r.Key, r.Priority, r.State, string(r.Payload), string(r.Meta), r.Unique.Name, r.Unique.Period,
+		r.Policy.Attempts, r.Policy.MaxStalls, r.Policy.Backoff, r.Policy.Timeout,
+		r.Spent, r.Stalls, r.Suspect, r.Fresh, r.Error, string(r.Result), string(r.Progress), string(r.Checkpoint),
+		r.CreatedAt, unless(r.UpdatedAt, r.CreatedAt), unless(r.RunAt, r.CreatedAt), r.StartedAt, r.FinishedAt, r.ExpiresAt, nil,
+	}
+	for _, e := range r.History {
+		j.History = append(j.History, event(e))
+	}
+	return j
+}
+
+func (j *job) record() store.Record {
+	r := store.Record{Job: store.Job{
+		ID: j.ID, Unique: store.Unique{Name: j.Unique, Period: j.UniqueFor}, State: j.State,
+		Body: store.Body{
+			Kind: j.Kind, Queue: j.Queue, Key: j.Key, Priority: j.Priority, Payload: bytesOf(j.Payload), Meta: bytesOf(j.Meta),
+			Policy: store.Policy{Attempts: j.Attempts, MaxStalls: j.MaxStalls, Backoff: j.Backoff, Timeout: j.Timeout},
+		},
+		Spent: j.Spent, Stalls: j.Stalls, Suspect: j.Suspect, Fresh: j.Fresh, Error: j.Error,
+		Result: bytesOf(j.Result), Progress: bytesOf(j.Progress), Checkpoint: bytesOf(j.Checkpoint),
+		CreatedAt: j.CreatedAt, UpdatedAt: cmp.Or(j.UpdatedAt, j.CreatedAt), RunAt: cmp.Or(j.RunAt, j.CreatedAt),
+		StartedAt: j.StartedAt, FinishedAt: j.FinishedAt, ExpiresAt: j.ExpiresAt,
+	}}
+	for _, e := range j.History {
+		r.History = append(r.History, store.Event(e))
+	}
+	return r
+}
+
+func bytesOf(s string) []byte {
+	if s == "" {
+		return nil
+	}
+	return []byte(s)
+}

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/weirprom"
+)
+
+const (
+	defaultListen = "127.0.0.1:7420"
+	// serverGrace is how long a stopping server waits for requests that are under way.
+	serverGrace = 20 * time.Second
+)
+
+type serveFlags struct {
+	server.Config
+	listen, tokens, cert, key string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	f := serveFlags{listen: defaultListen, Config: server.Config{ExportDir: "weir-exports"}}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the store over HTTP",
+		Long: `Serve the store over HTTP: the API under /v1, its description at /openapi.json,
+GraphQL at /admin, /metrics, /healthz and /readyz. The server also fires
+schedules and takes back the jobs of dead workers. Any number can share a store.
+
+With no tokens it answers only this machine. Each line of --tokens, or of
+$WEIR_TOKENS, is a secret, its roles, and any queues that it is confined to:
+
+  5f1c0d9e7ab24c6e8d3f admin
+  91be6a07c3d84f52a1e0 enqueue,read mail sms`,
+		Example: `  weir serve
+  curl localhost:7420/v1/jobs -d '{"kind":"mail","payload":{"to":"ann"}}'
+  weir serve --listen :443 --tokens tokens.txt --tls-cert cert.pem --tls-key key.pem`,
+		SuggestFor: []string{"server", "dashboard", "ui"},
+		Args:       takes(0, 0),
+		RunE:       func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &f) },
+	}
+	flags := cmd.Flags()
+	flags.Var(into(&f.listen, parseText), "listen", "listen on `ADDR` (default "+defaultListen+")")
+	flags.Var(into(&f.tokens, parseText), "tokens", "let in only the tokens of `FILE`")
+	flags.Var(into(&f.cert, parseText), "tls-cert", "serve HTTPS, with the certificates of `FILE`")
+	flags.Var(into(&f.key, parseText), "tls-key", "and the private key of `FILE`")
+	flags.Var(into(&f.ExportDir, parseText), "export-dir", "write the exports and backups of /admin under `DIR` (default weir-exports)")
+	flags.Var(into(&f.MaxWaiting, positive(parseCount)), "max-waiting", "let `N` requests wait or stream at once (default 10000)")
+	for _, name := range []string{"tokens", "tls-cert", "tls-key", "export-dir"} {
+		completeFlag(cmd, name, completeFile)
+	}
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
+	if f.Tokens, err = readTokens(f.tokens); err != nil {
+		return usageError{err}
+	}
+	if err := withScratchStore(func(s weir.Store) error { _, err := server.New(s, &f.Config); return err }); err != nil {
+		return usageError{errors.Unwrap(err)}
+	}
+	tlsConfig, err := f.tls()
+	if err != nil {
+		return err
+	}
+	listener, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+
+	stop, halt, release := catchInterrupts(ctx)
+	defer release()
+	return a.withStore(ctx, func(s weir.Store) error { return a.serveStore(stop, halt, s, f.Config, listener, tlsConfig) })
+}
+
+func (f *serveFlags) tls() (*tls.Config, error) {
+	switch {
+	case f.cert == "" && f.key == "":
+		return nil, nil
+	case f.cert == "" || f.key == "":
+		return nil, usagef("give --tls-cert and --tls-key together")
+	}
+	certificate, err := tls.LoadX509KeyPair(f.cert, f.key)
+	if err != nil {
+		return nil, usagef("cannot use the certificate: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+}
+
+func (f *serveFlags) open() (net.Listener, error) {
+	address, err := net.ResolveTCPAddr("tcp", f.listen)
+	switch {
+	case err != nil:
+		return nil, usagef("--listen takes an address such as %s: %w", defaultListen, err)
+	case len(f.Tokens) == 0 && !address.IP.IsLoopback():
+		return nil, usagef("other machines could reach %s; give --tokens, or listen on 127.0.0.1", f.listen)
+	}
+	return net.ListenTCP("tcp", address)
+}
+
+// serveStore serves until stop ends, and then waits for the requests that are under way until halt does.
+func (a *app) serveStore(stop, halt context.Context, s weir.Store, config server.Config, listener net.Listener, tlsConfig *tls.Config) error {
+	config.Client.Logger = a.console.logger()
+	config.Client.OnEvent, config.Metrics = newMetrics(s)
+	handler, err := server.New(s, &config)
+	if err != nil {
+		return err
+	}
+	running, cancel := context.WithCancel(stop)
+	var own sync.WaitGroup
+	defer own.Wait()
+	defer cancel()
+	own.Go(func() { handler.Run(running) })
+
+	srv, scheme, failed := a.httpServer(handler), "http", make(chan error, 1)
+	if srv.TLSConfig = tlsConfig; tlsConfig != nil {
+		scheme = "https"
+		own.Go(func() { failed <- srv.ServeTLS(listener, "", "") })
+	} else {
+		own.Go(func() { failed <- srv.Serve(listener) })
+	}
+	a.console.say("serving at %s://%s; Ctrl-C stops", scheme, listener.Addr())
+	select {
+	case err = <-failed:
+	case <-stop.Done():
+	}
+	graceful, giveUp := context.WithTimeout(halt, serverGrace)
+	defer giveUp()
+	if srv.Shutdown(graceful) != nil {
+		err = cmp.Or(err, srv.Close(), errors.New("stopped with requests under way"))
+	}
+	return err
+}
+
+func (a *app) httpServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(a.console.logger().Handler(), slog.LevelWarn),
+	}
+}
+
+// newMetrics returns what counts a process's events, and what serves them with the store's state.
+func newMetrics(s weir.Store) (func(weir.Event), http.Handler) {
+	registry, collector := prometheus.NewRegistry(), weirprom.New(s, nil)
+	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return collector.Observe, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// serveMetrics serves a worker's metrics until stop is called.
+func (a *app) serveMetrics(s weir.Store, address string) (observe func(weir.Event), stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--metrics: %w", err)
+	}
+	observe, metrics := newMetrics(s)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics)
+	srv := a.httpServer(mux)
+	go func() { _ = srv.Serve(listener) }() // it ends with stop
+	a.console.say("metrics at http://%s/metrics", listener.Addr())
+	return observe, func() { _ = srv.Close() }, nil
+}

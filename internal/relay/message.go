@@ -1,0 +1,169 @@
+package relay
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+// NewLease describes a worker.
+type NewLease struct {
+	Queues      []string `json:"queues" doc:"Up to 100."`
+	Concurrency int      `json:"concurrency,omitempty" doc:"The most jobs that it runs at once, up to 1000. The default is 1."`
+	Name        string   `json:"name,omitempty" doc:"For people. The default is its address."`
+	Seconds     float64  `json:"lease_seconds,omitempty" doc:"How long it may be out of touch, from 1 to 3600. The default is 15."`
+}
+
+// News is all that a worker has to say.
+type News struct {
+	Lease string    `json:"lease" doc:"From the latest answer that the worker has acted on."`
+	Seq   int64     `json:"seq" doc:"From 1, and higher in each request, also in one that is sent again."`
+	Jobs  []JobNews `json:"jobs,omitempty" doc:"Every job that it has been given, until an answer has come to a request with that job's outcome."`
+	Close bool      `json:"close,omitempty" doc:"End the lease. A job that is still running then stalls."`
+}
+
+// JobNews is how a job stands.
+type JobNews struct {
+	Claim      string          `json:"claim"`
+	Status     string          `json:"status" enum:"running,succeeded,failed,snoozed,interrupted"`
+	Progress   *weir.Progress  `json:"progress,omitempty"`
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	Result     json.RawMessage `json:"result,omitempty" doc:"If it has succeeded."`
+	Error      string          `json:"error,omitempty" doc:"If it has failed."`
+	Permanent  bool            `json:"permanent,omitempty" doc:"The failure is not to be retried."`
+	Delay      *float64        `json:"delay_seconds,omitempty" doc:"Until the next run, after a snooze or in place of the backoff."`
+	WholeKey   bool            `json:"whole_key,omitempty" doc:"The snooze holds back all jobs of the key."`
+}
+
+// Orders answer [News], and a [NewLease].
+type Orders struct {
+	Lease string `json:"lease" doc:"For the next request."`
+	Jobs  []Job  `json:"jobs" doc:"To start now."`
+	Stop  []Stop `json:"stop"`
+}
+
+// Job is one for a worker to run.
+type Job struct {
+	Claim       string          `json:"claim" doc:"Names this run."`
+	ID          int64           `json:"id,string"`
+	Kind        string          `json:"kind"`
+	Queue       string          `json:"queue"`
+	Key         string          `json:"key"`
+	Priority    int16           `json:"priority"`
+	Payload     json.RawMessage `json:"payload"`
+	Meta        json.RawMessage `json:"meta,omitempty"`
+	Checkpoint  json.RawMessage `json:"checkpoint,omitempty"`
+	Attempt     int             `json:"attempt" doc:"From 1."`
+	MaxAttempts int             `json:"max_attempts"`
+	Timeout     float64         `json:"timeout_seconds,omitempty"`
+}
+
+// Stop tells a worker to end a run. It is repeated until the run has an outcome.
+type Stop struct {
+	Claim  string `json:"claim"`
+	Reason string `json:"reason" enum:"cancelled,timeout,lost"`
+}
+
+// lease is what a server must know of a worker from one call to the next.
+type lease struct {
+	ID     int64
+	TTL    time.Duration
+	Worker store.Worker
+	Heard  int64
+	// Lone is a job that must run alone, and waits for the worker's others to end.
+	Lone *claim `cbor:",omitempty"`
+}
+
+// claim is what a server must know of a run. It is an array, so a new field needs a new version.
+type claim struct {
+	_                struct{} `cbor:",toarray"`
+	ID, Token        int64
+	Queue, Kind, Key string
+	Spent            int
+	Attempts, Stalls int // that it is allowed
+	Backoff, Timeout time.Duration
+	Suspect, Alone   bool
+	Since            int64 // Unix milliseconds, by some server's clock
+}
+
+func claimOf(c *store.Claim, token int64) *claim {
+	p := c.Policy
+	return &claim{
+		ID: c.ID, Token: token, Queue: c.Queue, Kind: c.Kind, Key: c.Key, Spent: c.Spent, Attempts: p.Attempts, Stalls: p.MaxStalls,
+		Backoff: p.Backoff, Timeout: p.Timeout, Suspect: c.Suspect, Alone: c.Alone(), Since: time.Now().UnixMilli(),
+	}
+}
+
+func (c *claim) hold() store.Hold { return store.Hold{ID: c.ID, Queue: c.Queue, Token: c.Token} }
+
+func (c *claim) age() time.Duration { return max(0, time.Since(time.UnixMilli(c.Since))) }
+
+// The worker carries a lease and its claims as text. They need no signature: with them it
+// can say only what it could of its own jobs in any case, and all is checked again.
+const version = '1'
+
+func seal(v any) string {
+	data, _ := cbor.Marshal(v) // numbers and text cannot fail
+	return string(base64.RawURLEncoding.AppendEncode([]byte{version}, data))
+}
+
+func unseal(field, text string, v any) error {
+	data, err := base64.RawURLEncoding.DecodeString(text[min(1, len(text)):])
+	if err != nil || text == "" || text[0] != version || cbor.Unmarshal(data, v) != nil {
+		return valid.Errorf(field, "it is not one that a server has given")
+	}
+	return nil
+}
+
+// outcome returns how the run has ended, or the zero Outcome if it has not. What the
+// worker has left that cannot be stored fails the job, and no other.
+func (n *JobNews) outcome(c *claim) (o store.Outcome, err error) {
+	job := &store.Claim{Body: store.Body{Policy: store.Policy{Attempts: c.Attempts, MaxStalls: c.Stalls, Backoff: c.Backoff}}, Spent: c.Spent}
+	if n.Delay != nil {
+		o.Delay = time.Duration(min(max(0, *n.Delay), valid.MaxDuration.Seconds()) * float64(time.Second))
+	}
+	switch n.Status {
+	case "running":
+		return store.Outcome{}, nil
+	case "succeeded":
+		if o = (store.Outcome{Verdict: store.Succeed}); string(n.Result) != "null" {
+			o.Result = n.Result
+		}
+		if err := valid.Output("result", o.Result); err != nil {
+			o = store.Outcome{Verdict: store.Fail, Error: valid.ErrorText(err.Error())}
+		}
+	case "failed":
+		if o.Verdict, o.Error = store.Retry, valid.ErrorText(cmp.Or(n.Error, "the worker gave no reason")); n.Permanent || job.LastAttempt() {
+			o.Verdict, o.Delay = store.Fail, 0
+		} else if n.Delay == nil {
+			o.Delay = min(dispatch.Backoff(job), valid.MaxDuration)
+		}
+	case "snoozed":
+		if o.Verdict = store.Snooze; n.WholeKey {
+			o.Verdict = store.SnoozeKey
+		}
+	case "interrupted":
+		o = dispatch.Interruption(job)
+	default:
+		return o, valid.Errorf("status", "%.40q is not running, succeeded, failed, snoozed or interrupted", n.Status)
+	}
+	o.Hold, o.Ran = c.hold(), c.age()
+	return o, nil
+}
+
+// report returns the job's progress and checkpoint, if it has either.
+func (n *JobNews) report(c *claim) (r store.Report, ok bool) {
+	if r.Hold, r.Checkpoint = c.hold(), n.Checkpoint; n.Progress != nil {
+		n.Progress.Note = valid.Text(n.Progress.Note, valid.MaxNote)
+		r.Progress, _ = json.Marshal(n.Progress) // numbers and text cannot fail
+	}
+	return r, r.Progress != nil || r.Checkpoint != nil
+}

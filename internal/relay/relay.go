@@ -1,0 +1,147 @@
+// Package relay lets a program in any language be a worker, with one call of a server.
+//
+// It does for such a worker what package dispatch does for one in Go, but for the window,
+// and keeps nothing between calls: the worker carries its lease and its claims, and hands
+// them back each time.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/dispatch"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+const (
+	maxQueues      = 100
+	maxConcurrency = 1000
+	// One call of a worker's can make this many exchanges, which are numbered from its seq times this.
+	steps = 1 << 16
+	// A worker that holds jobs calls this often, and so hears of a cancel as soon as one in Go would without notices.
+	busyWait = time.Second
+)
+
+// Relay serves the remote workers of one server.
+type Relay struct {
+	store   store.Store
+	lobby   *lobby
+	onEvent func(weir.Event)
+}
+
+// New returns a relay, whose waits all end with ctx. onEvent may be nil.
+func New(ctx context.Context, s store.Store, onEvent func(weir.Event)) *Relay {
+	if onEvent == nil {
+		onEvent = func(weir.Event) {}
+	}
+	return &Relay{s, &lobby{stopping: ctx, store: s, lines: map[string]*line{}}, onEvent}
+}
+
+// Open takes a lease in s, which is the store as the worker may use it.
+func (r *Relay) Open(ctx context.Context, s store.Store, w *NewLease) (*Orders, error) {
+	x := r.begin(s, lease{
+		ID: store.RandomID(), TTL: cmp.Or(time.Duration(min(w.Seconds, 1e6)*float64(time.Second)), dispatch.DefaultLease),
+		Worker: store.Worker{Name: w.Name, Queues: slices.Compact(slices.Sorted(slices.Values(w.Queues))), Concurrency: cmp.Or(w.Concurrency, 1)},
+	})
+	if err := x.lease.check(); err != nil {
+		return nil, err
+	}
+	x.next.Worker = &x.lease.Worker
+	return x.orders(x.send(ctx, x.lease.TTL))
+}
+
+func (l *lease) check() error {
+	if l.TTL < time.Second || l.TTL > time.Hour {
+		return valid.Errorf("lease_seconds", "it is not between 1 and 3600")
+	}
+	if n := len(l.Worker.Queues); n < 1 || n > maxQueues {
+		return valid.Errorf("queues", "there are %d; give 1 to %d", n, maxQueues)
+	}
+	return valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency)
+}
+
+// Exchange records a worker's news, and gives it jobs for its free slots. If there are none
+// it calls linger, and waits for some.
+func (r *Relay) Exchange(ctx context.Context, s store.Store, news *News, wait time.Duration, linger func() (done func(), err error)) (*Orders, error) {
+	var l lease
+	if err := cmp.Or(unseal("lease", news.Lease, &l), l.check(), valid.Range("seq", news.Seq, max(1, l.Heard/steps+1), store.MaxExact/steps)); err != nil {
+		return nil, err
+	}
+	x := r.begin(s, l)
+	if err := x.take(news); err != nil {
+		return nil, err
+	}
+	if news.Close {
+		return x.orders(x.send(ctx, l.TTL))
+	}
+	if err := x.fill(ctx); err != nil || len(x.given) > 0 || wait == 0 {
+		return x.orders(err)
+	}
+
+	done, err := linger()
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if len(x.running) > 0 || x.lease.Lone != nil {
+		wait = min(wait, busyWait, l.TTL/3)
+	}
+	return x.orders(x.await(ctx, wait))
+}
+
+// await waits for a job. An idle worker's lease is made to outlast that, so it costs the store nothing meanwhile.
+func (x *exchange) await(ctx context.Context, wait time.Duration) error {
+	until, timer := time.Now().Add(wait), time.NewTimer(wait)
+	defer timer.Stop()
+	var turns chan turn
+	if x.free() > 0 {
+		line := x.lobby.join(x.lease.Worker.Queues)
+		defer x.lobby.leave(line)
+		turns = line.turns
+	}
+	for x.number%steps < steps-2*maxRounds {
+		if left := time.Until(until); left > x.lease.TTL/3 {
+			if err := x.send(ctx, left+x.lease.TTL); err != nil {
+				return err
+			}
+		}
+		select {
+		case t := <-turns:
+			err := x.fill(ctx)
+			if t <- x.nextTurn(err); err != nil || len(x.given) > 0 || x.free() == 0 {
+				return err
+			}
+		case <-timer.C:
+			return nil
+		case <-x.lobby.stopping.Done():
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// nextTurn says how soon another worker of the same queues should look.
+func (x *exchange) nextTurn(err error) time.Duration {
+	if err != nil {
+		return 10 * time.Millisecond
+	}
+	next := pollEvery
+	for _, s := range x.statuses {
+		if s.Ready > 0 && (len(x.given) > 0 || x.free() == 0) {
+			return 0
+		}
+		if s.Scheduled {
+			next = min(next, s.DueIn)
+		}
+		if s.Throttled {
+			next = min(next, s.OpensIn)
+		}
+	}
+	return max(next, time.Millisecond)
+}

@@ -1,0 +1,149 @@
+// Package webhook delivers jobs as POSTs that are signed as Standard Webhooks describes.
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+const (
+	// timeout is for a job that has none of its own.
+	timeout = 30 * time.Second
+	// slowDown is how long a key waits after a 429 that does not say.
+	slowDown  = 5 * time.Second
+	maxDelay  = 24 * time.Hour
+	errorTail = 4 << 10
+)
+
+// ErrGone means that the endpoint wants no more deliveries.
+var ErrGone = errors.New("the endpoint has answered 410 Gone, so it wants no more jobs")
+
+// Sender delivers to one URL, which no job can change.
+type Sender struct {
+	url    string
+	keys   [][]byte
+	client *http.Client
+}
+
+// New returns a sender. secrets has one or more, separated by spaces, and it signs with each.
+func New(address, secrets string, concurrency int) (*Sender, error) {
+	if u, err := url.Parse(address); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return nil, errors.New("the URL must begin with http:// or https://, and name a host")
+	}
+	s := &Sender{url: address, client: &http.Client{
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: concurrency, IdleConnTimeout: 4 * time.Second, ForceAttemptHTTP2: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	for _, secret := range strings.Fields(secrets) {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+		if err != nil || len(key) < 24 || len(key) > 64 {
+			return nil, ErrSecret
+		}
+		s.keys = append(s.keys, key)
+	}
+	if s.keys == nil {
+		return nil, ErrSecret
+	}
+	return s, nil
+}
+
+// ErrSecret means that there is none, or that one is malformed.
+var ErrSecret = errors.New("a secret is whsec_ and then 24 to 64 random bytes in base64")
+
+func (s *Sender) sign(id, timestamp string, body []byte) string {
+	var signatures []string
+	for _, key := range s.keys {
+		mac := hmac.New(sha256.New, key)
+		fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
+		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	}
+	return strings.Join(signatures, " ")
+}
+
+// Send returns the body of a success, up to a byte more than a result can take, or an error for a handler to return.
+func (s *Sender) Send(ctx context.Context, run *weir.Run) ([]byte, error) {
+	if _, has := ctx.Deadline(); !has {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %v", timeout))
+		defer cancel()
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(run.Payload))
+	if err != nil {
+		return nil, err
+	}
+	req.Header = s.header(run)
+	reply, err := s.client.Do(req)
+	if failure, ok := errors.AsType[*url.Error](err); ok { // which would put the URL, and any secret in it, in the job
+		return nil, fmt.Errorf("POST: %w", failure.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	if reply.StatusCode/100 == 2 {
+		body, _ := io.ReadAll(io.LimitReader(reply.Body, weir.MaxResult+1)) // it has been delivered in any case
+		return body, nil
+	}
+	return nil, judge(reply)
+}
+
+func (s *Sender) header(run *weir.Run) http.Header {
+	// Ids can repeat between stores, and a receiver may drop what it has seen.
+	id, now := fmt.Sprintf("job_%d_%d", run.ID, run.CreatedAt.UnixMicro()), strconv.FormatInt(time.Now().Unix(), 10)
+	h := http.Header{}
+	for name, value := range map[string]string{
+		"Content-Type": "application/json", "User-Agent": "weir",
+		"Webhook-Id": id, "Webhook-Timestamp": now, "Webhook-Signature": s.sign(id, now, run.Payload),
+		"Weir-Job-Id": strconv.FormatInt(run.ID, 10), "Weir-Attempt": strconv.Itoa(run.Attempt),
+		"Weir-Kind": url.PathEscape(run.Kind), "Weir-Queue": url.PathEscape(run.Queue), "Weir-Key": url.PathEscape(run.Key),
+	} {
+		h.Set(name, value)
+	}
+	if !run.Tick.IsZero() {
+		h.Set("Weir-Tick", run.Tick.Format(time.RFC3339Nano))
+	}
+	for _, name := range []string{"traceparent", "tracestate"} {
+		if value := run.Meta[name]; value != "" && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+			h.Set(name, value)
+		}
+	}
+	return h
+}
+
+func judge(reply *http.Response) error {
+	text, _ := io.ReadAll(io.LimitReader(reply.Body, errorTail)) // the status is enough
+	err, delay := errors.New(strings.TrimSpace(reply.Status+"\n"+string(text))), retryAfter(reply.Header.Get("Retry-After"))
+	switch {
+	case reply.StatusCode == http.StatusGone:
+		return errors.Join(ErrGone, weir.Snooze(0))
+	case reply.StatusCode == http.StatusUnprocessableEntity:
+		return weir.Permanent(err)
+	case reply.StatusCode == http.StatusTooManyRequests:
+		return weir.SnoozeKey(cmp.Or(delay, slowDown))
+	case delay > 0:
+		return weir.RetryAfter(delay, err)
+	}
+	return err
+}
+
+// retryAfter returns 0 for a header that is missing, malformed or past.
+func retryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		return min(time.Duration(seconds)*time.Second, maxDelay)
+	}
+	at, _ := http.ParseTime(header)
+	return min(max(0, time.Until(at)), maxDelay)
+}

@@ -1,0 +1,122 @@
+package wire
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// An exchange can move thousands of jobs, which mostly differ in little. Spelling out every
+// field of each would cost more than the store does, so one that is like the one before it
+// is sent as what differs, in columns.
+
+// Request is a [store.Request]. Each of its Outcomes stands for a run.
+type Request struct {
+	store.Request
+	Runs []int // how many outcomes each stands for
+	// These have an element for each outcome of all the runs.
+	IDs []int64
+	Ran []time.Duration
+
+	unpacked bool
+}
+
+// PackRequest returns r as it is sent.
+func PackRequest(r *store.Request) Request {
+	p := Request{Request: *r, IDs: make([]int64, len(r.Outcomes)), Ran: make([]time.Duration, len(r.Outcomes))}
+	p.Outcomes = nil
+	for i := range r.Outcomes {
+		o := &r.Outcomes[i]
+		if p.IDs[i], p.Ran[i] = o.ID, o.Ran; i == 0 || !alikeOutcomes(o, &r.Outcomes[i-1]) {
+			p.Outcomes, p.Runs = append(p.Outcomes, *o), append(p.Runs, 0)
+		}
+		p.Runs[len(p.Runs)-1]++
+	}
+	return p
+}
+
+func alikeOutcomes(a, b *store.Outcome) bool {
+	return a.Queue == b.Queue && a.Token == b.Token && a.Verdict == b.Verdict && a.Delay == b.Delay && a.Error == "" && b.Error == "" &&
+		a.Result == nil && b.Result == nil
+}
+
+// Unpack returns the request that p was made of. It passes over what does not add up.
+func (p *Request) Unpack() *store.Request {
+	if !p.unpacked {
+		n := min(len(p.IDs), len(p.Ran))
+		all := make([]store.Outcome, 0, n)
+		for i, o := range p.Outcomes[:min(len(p.Outcomes), len(p.Runs))] {
+			if o.Result != nil || o.Error != "" {
+				p.Runs[i] = 1 // or a small request could stand for a huge one
+			}
+			for range min(p.Runs[i], n-len(all)) {
+				o.ID, o.Ran = p.IDs[len(all)], p.Ran[len(all)]
+				all = append(all, o)
+			}
+		}
+		p.Outcomes, p.unpacked = all, true
+	}
+	return &p.Request
+}
+
+// Reply is a [store.Reply]. Each of its Claims stands for a run.
+type Reply struct {
+	store.Reply
+	Runs []int
+	// These have an element for each claim of all the runs, queue by queue.
+	IDs      []int64
+	Keys     []string
+	Payloads [][]byte
+	Created  []int64 // Unix microseconds
+	Waited   []time.Duration
+}
+
+// PackReply returns r as it is sent, or nil for nil.
+func PackReply(r *store.Reply) *Reply {
+	if r == nil {
+		return nil
+	}
+	p := &Reply{Reply: *r}
+	p.Queues = make([]store.Status, len(r.Queues))
+	for q, status := range r.Queues {
+		p.Queues[q] = status
+		p.Queues[q].Claims = nil
+		for i := range status.Claims {
+			c := &status.Claims[i]
+			if i == 0 || !alikeClaims(c, &status.Claims[i-1]) {
+				first := *c
+				first.Payload = nil
+				p.Queues[q].Claims, p.Runs = append(p.Queues[q].Claims, first), append(p.Runs, 0)
+			}
+			p.Runs[len(p.Runs)-1]++
+			p.IDs, p.Keys, p.Payloads = append(p.IDs, c.ID), append(p.Keys, c.Key), append(p.Payloads, c.Payload)
+			p.Created, p.Waited = append(p.Created, c.CreatedAt.UnixMicro()), append(p.Waited, c.Waited)
+		}
+	}
+	return p
+}
+
+func alikeClaims(a, b *store.Claim) bool {
+	return a.Kind == b.Kind && a.Priority == b.Priority && a.Policy == b.Policy && bytes.Equal(a.Meta, b.Meta) && a.Started == b.Started &&
+		a.Spent == b.Spent && a.Stalls == b.Stalls && a.Suspect == b.Suspect && a.Checkpoint == nil && b.Checkpoint == nil &&
+		a.DueIn == b.DueIn && a.Expires == b.Expires && a.ExpiresIn == b.ExpiresIn
+}
+
+// Unpack returns the reply that p was made of.
+func (p *Reply) Unpack() *store.Reply {
+	n, all := min(len(p.IDs), len(p.Keys), len(p.Payloads), len(p.Created), len(p.Waited)), make([]store.Claim, 0, len(p.IDs))
+	for q := range p.Queues {
+		first := len(all)
+		for _, c := range p.Queues[q].Claims[:min(len(p.Queues[q].Claims), len(p.Runs))] {
+			for range min(p.Runs[0], n-len(all)) {
+				i := len(all)
+				c.ID, c.Key, c.Payload, c.CreatedAt, c.Waited = p.IDs[i], p.Keys[i], p.Payloads[i], time.UnixMicro(p.Created[i]).UTC(), p.Waited[i]
+				all = append(all, c)
+			}
+			p.Runs = p.Runs[1:]
+		}
+		p.Queues[q].Claims = all[first:len(all):len(all)]
+	}
+	return &p.Reply
+}

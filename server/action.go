@@ -1,0 +1,117 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/problem"
+	"github.com/weir/weir/internal/valid"
+)
+
+// selection is the jobs for an action. A job must match every field that is set.
+type selection struct {
+	IDs    []string     `json:"ids,omitempty"`
+	Queues []string     `json:"queues,omitempty"`
+	Keys   []string     `json:"keys,omitempty"`
+	Kinds  []string     `json:"kinds,omitempty"`
+	States []weir.State `json:"states,omitempty"`
+	Error  string       `json:"error,omitempty" doc:"A part of the job's error."`
+	Unique string       `json:"unique,omitempty" doc:"To cancel the job that waits under this name. It goes with one queue, and at most one key."`
+	Limit  int          `json:"limit,omitempty"`
+	All    bool         `json:"all,omitempty" doc:"It must be set if nothing else selects."`
+	DryRun bool         `json:"dry_run,omitempty" doc:"Only count the jobs."`
+}
+
+type count struct {
+	Count int `json:"count"`
+}
+
+func actionRoutes() []route {
+	return []route{
+		oneAction("POST /v1/jobs/{id}/retry", "retryJob", "Make a finished or scheduled job ready now", (*weir.Client).Retry),
+		oneAction("POST /v1/jobs/{id}/cancel", "cancelJob", "Cancel a job. A running one is stopped by its worker", (*weir.Client).Cancel),
+		oneAction("DELETE /v1/jobs/{id}", "deleteJob", "Delete a job and its history", (*weir.Client).Delete),
+		bulkAction(weir.ActionRetry, "Retry the failed, cancelled and expired jobs that match, or those of the ids or states given"),
+		bulkAction(weir.ActionCancel, "Cancel the jobs that match"),
+		bulkAction(weir.ActionDelete, "Delete the jobs that match"),
+	}
+}
+
+func oneAction(pattern, name, summary string, act func(*weir.Client, context.Context, int64) error) route {
+	return handle(route{pattern: pattern, id: name, role: Admin, status: http.StatusNoContent, summary: summary}, func(c *call, _ *none) (none, error) {
+		id, err := parseID("id", c.r.PathValue("id"))
+		if err != nil {
+			return none{}, err
+		}
+		return none{}, act(c.client, c.ctx, id)
+	})
+}
+
+func bulkAction(action weir.Action, summary string) route {
+	return handle(route{
+		pattern: "POST /v1/jobs/" + string(action), id: string(action) + "Jobs", role: Admin, endless: true, maxBody: 1 << 20, summary: summary,
+		query: []parameter{{"progress", "Answer with server-sent events: progress, and then done or problem.", false}},
+	}, func(c *call, in *selection) (count, error) {
+		bulk, err := in.bulk(action)
+		if err != nil {
+			return count{}, err
+		}
+		if in.Unique != "" {
+			return cancelUnique(c, action, in)
+		}
+		if stream, err := c.flag("progress"); err != nil {
+			return count{}, err
+		} else if stream {
+			return count{}, c.applyWithProgress(bulk)
+		}
+		n, err := c.client.Apply(c.ctx, bulk)
+		return count{n}, inField("", err)
+	})
+}
+
+func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
+	f := weir.Filter{Queues: s.Queues, Keys: s.Keys, Kinds: s.Kinds, States: s.States, Error: s.Error, Limit: s.Limit}
+	// An empty list selects nothing to its sender, and would select everything here.
+	for name, empty := range map[string]bool{"ids": isEmpty(s.IDs), "queues": isEmpty(s.Queues), "keys": isEmpty(s.Keys), "kinds": isEmpty(s.Kinds), "states": isEmpty(s.States)} {
+		if empty {
+			return weir.Bulk{}, valid.Errorf(name, "the list is empty; leave it out to select by other fields")
+		}
+	}
+	for _, text := range s.IDs {
+		id, err := parseID("ids", text)
+		if f.IDs = append(f.IDs, id); err != nil {
+			return weir.Bulk{}, err
+		}
+	}
+	return weir.Bulk{Action: action, Filter: f, All: s.All, DryRun: s.DryRun}, nil
+}
+
+func isEmpty[T any](list []T) bool { return list != nil && len(list) == 0 }
+
+func cancelUnique(c *call, action weir.Action, s *selection) (count, error) {
+	if action != weir.ActionCancel || len(s.Queues) != 1 || len(s.Keys) > 1 || len(s.IDs)+len(s.Kinds)+len(s.States)+len(s.Error) > 0 || s.DryRun {
+		return count{}, valid.Errorf("unique", "it is for a cancel, with one queue, at most one key, and nothing else")
+	}
+	_, err := c.client.CancelUnique(c.ctx, s.Queues[0], append(s.Keys, "")[0], s.Unique)
+	return count{1}, inField("", err)
+}
+
+func (c *call) applyWithProgress(bulk weir.Bulk) error {
+	var toldAt time.Time
+	bulk.Progress = func(done int) {
+		if time.Since(toldAt) > 100*time.Millisecond {
+			_, toldAt = c.event("progress", count{done}), time.Now() // a client that has gone ends the context
+		}
+	}
+	n, err := c.client.Apply(c.ctx, bulk)
+	switch err = inField("", err); {
+	case err == nil:
+		return c.event("done", count{n})
+	case c.answered:
+		return c.event("problem", problem.Of(err))
+	default:
+		return err
+	}
+}

@@ -1,0 +1,177 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/problem"
+	"github.com/weir/weir/internal/valid"
+)
+
+const (
+	maxDepth = 128
+	// A client gets patience, and beyond that must send or read 16 KiB a second.
+	patience  = 10 * time.Second
+	timeAByte = time.Second / (16 << 10)
+)
+
+func deadline(size int) time.Time { return time.Now().Add(patience + time.Duration(size)*timeAByte) }
+
+// read returns the request's body. Memory is taken as that arrives, not for what it claims.
+func (c *call) read() ([]byte, error) {
+	limit, control := cmp.Or(c.route.maxBody, smallBody), http.NewResponseController(c.w)
+	tooLarge := func() error {
+		return problem.New(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than this route's limit of %d bytes", limit)
+	}
+	if c.r.ContentLength > int64(limit) {
+		return nil, tooLarge()
+	}
+	var body bytes.Buffer
+	body.Grow(int(min(max(0, c.r.ContentLength), smallBody)) + bytes.MinRead)
+	for began := time.Now(); ; {
+		n, err := body.ReadFrom(io.LimitReader(c.r.Body, 16<<10))
+		switch {
+		case body.Len() > limit:
+			return nil, tooLarge()
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return nil, problem.New(http.StatusRequestTimeout, "too_slow", "the body came too slowly")
+		case err != nil:
+			return nil, malformed("the body was cut off: %v", err)
+		case n < 16<<10:
+			_ = control.SetReadDeadline(time.Time{}) // or it would end a wait
+			return body.Bytes(), nil
+		}
+		_ = control.SetReadDeadline(began.Add(patience + time.Duration(body.Len())*timeAByte))
+	}
+}
+
+func malformed(format string, args ...any) error {
+	p := problem.New(http.StatusBadRequest, "malformed", format, args...)
+	p.Field = "body"
+	return p
+}
+
+// deep is a body that is not held to maxDepth, or to UTF-8: what is wrong with one job's
+// result must not refuse the outcomes of the others.
+type deep interface{ deep() }
+
+func (c *call) decode(into any) error {
+	body, err := c.read()
+	if err != nil {
+		return err
+	}
+	if _, exempt := into.(deep); !exempt {
+		if err := checkText(body); err != nil {
+			return err
+		}
+	}
+	return decodeStrictly(body, into)
+}
+
+func checkText(body []byte) error {
+	if !utf8.Valid(body) {
+		return malformed("the body is not valid UTF-8")
+	}
+	depth, inString := 0, false
+	for i := 0; i < len(body); i++ {
+		switch b := body[i]; {
+		case b == '"':
+			inString = !inString
+		case b == '\\':
+			i++
+		case inString:
+		case b == '[' || b == '{':
+			if depth++; depth > maxDepth {
+				return malformed("the body is nested more than %d deep", maxDepth)
+			}
+		case b == ']' || b == '}':
+			depth--
+		}
+	}
+	return nil
+}
+
+// decodeStrictly refuses a field that it does not know, which is most often a misspelling.
+func decodeStrictly(body []byte, into any) error {
+	dec := json.NewDecoder(bytes.NewReader(body))
+	dec.DisallowUnknownFields()
+	err := dec.Decode(into)
+	if err == nil {
+		if len(bytes.TrimSpace(body[dec.InputOffset():])) > 0 {
+			return malformed("the body has more after its JSON value")
+		}
+		return nil
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return valid.Errorf(cmp.Or(wrong.Field, "body"), "it must be %s, not %.40s", describe(wrong.Type), wrong.Value)
+	}
+	if quoted, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
+		name, _ := strconv.Unquote(quoted)
+		return valid.Errorf(valid.Text(name, 60), "there is no such field; /openapi.json lists them")
+	}
+	if _, invalid := errors.AsType[*weir.InvalidError](err); invalid {
+		return err
+	}
+	if errors.Is(err, io.EOF) {
+		return malformed("the body is empty; send a JSON object")
+	}
+	return malformed("the body is not valid: %.200v", err)
+}
+
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int, reflect.Int64:
+		return "a whole number"
+	case reflect.Float64:
+		return "a number"
+	case reflect.Slice:
+		return "an array"
+	default:
+		return "an object"
+	}
+}
+
+// fieldNames has the API's names for the fields that package weir names otherwise.
+var fieldNames = map[string]string{
+	"attempts": "max_attempts", "backoff": "backoff_seconds", "timeout": "timeout_seconds", "delay": "delay_seconds",
+	"expiry": "expire_seconds", "time": "run_at", "metadata": "meta", "metadata name": "meta", "unique name": "unique",
+	"unique period": "unique_for_seconds", "max wait": "max_wait_seconds", "batch": "jobs", "error text": "error",
+	"keep": "keep_seconds", "keep-failed": "keep_failed_seconds", "rate burst": "rate.burst", "key-rate burst": "key_rate.burst",
+	"schedule": "cron", "schedule name": "name", "time zone": "zone", "jitter": "jitter_seconds", "window": "window_seconds",
+}
+
+// inField gives an error of package weir the API's name for its field, after a prefix.
+func inField(prefix string, err error) error {
+	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok {
+		name := cmp.Or(fieldNames[invalid.Field], strings.NewReplacer(" ", "_", "-", "_").Replace(invalid.Field))
+		return valid.Errorf(prefix+name, "%s", invalid.Reason)
+	}
+	return err
+}
+
+func element(array string, i int) string { return fmt.Sprintf("%s[%d].", array, i) }
+
+// seconds is a duration in JSON.
+type seconds float64
+
+// duration makes one that is too long for its type too long for weir.
+func (s seconds) duration() time.Duration {
+	const most = 2 * float64(valid.MaxDuration)
+	return time.Duration(min(max(-most, float64(s)*float64(time.Second)), most))
+}

@@ -1,0 +1,226 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/weir/weir/internal/cron"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+// guard is a store as one token may use it. Every route goes through one, so this is the
+// only place that gives access. It does not embed the store, so that a new method cannot
+// come through unguarded.
+type guard struct {
+	inner store.Store
+	token Token
+}
+
+var _ store.Partitioned = (*guard)(nil)
+
+func (g *guard) mayAdd(jobs []store.Spec) error {
+	return valid.Each(jobs, func(job *store.Spec) error { return g.token.may(Enqueue, job.Queue) })
+}
+
+func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	if err := g.mayAdd(jobs); err != nil {
+		return nil, err
+	}
+	return g.inner.Enqueue(ctx, tx, jobs)
+}
+
+// Exchange need not look at outcomes or reports: they count only for the lease that has claimed their jobs.
+func (g *guard) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
+	err := cmp.Or(g.token.may(Work, cmp.Or(req.Worker, &store.Worker{}).Queues...),
+		valid.Each(req.Starts, func(h *store.Hold) error { return g.token.may(Work, h.Queue) }),
+		valid.Each(req.Wants, func(w *store.Want) error { return g.token.may(Work, w.Queue) }))
+	if err != nil {
+		return nil, err
+	}
+	return g.inner.Exchange(ctx, req)
+}
+
+func (*guard) Complete(context.Context, store.Tx, int64, *store.Outcome) error {
+	return errors.ErrUnsupported
+}
+
+// Sweep does nothing for most tokens. The server sweeps for their workers.
+func (g *guard) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {
+	if !g.token.owns() {
+		return store.Swept{}, nil
+	}
+	return g.inner.Sweep(ctx, req)
+}
+
+func (g *guard) Watch(topic store.Topic, queues []string, notify func(queue string)) (stop func()) {
+	return g.inner.Watch(topic, g.reached(queues), notify)
+}
+
+func (g *guard) reached(queues []string) []string {
+	return slices.DeleteFunc(slices.Clone(queues), func(queue string) bool { return !g.token.reaches(queue) })
+}
+
+func (g *guard) Get(ctx context.Context, id int64) (store.Job, []store.Event, error) {
+	if err := g.token.may(Read); err != nil {
+		return store.Job{}, nil, err
+	}
+	job, events, err := g.inner.Get(ctx, id)
+	if err == nil && !g.token.reaches(job.Queue) {
+		return store.Job{}, nil, store.ErrNotFound
+	}
+	return job, events, err
+}
+
+func (g *guard) List(ctx context.Context, f store.Filter) (store.Page, error) {
+	if err := g.token.may(Read, f.Queues...); err != nil {
+		return store.Page{}, err
+	}
+	if len(f.Queues) == 0 {
+		f.Queues = g.token.Queues
+	}
+	return g.inner.List(ctx, f)
+}
+
+func (g *guard) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) ([]int64, error) {
+	if err := g.token.may(Admin); err != nil {
+		return nil, err
+	}
+	if !g.token.owns() && len(ids) > 0 {
+		var reached []int64
+		for jobs, err := range store.Pages(ctx, g, store.Filter{IDs: ids, Brief: true}) {
+			if err != nil {
+				return nil, err
+			}
+			for i := range jobs {
+				reached = append(reached, jobs[i].ID)
+			}
+		}
+		ids = store.Among(ids, reached)
+	}
+	return g.inner.Apply(ctx, action, ids, states)
+}
+
+func (g *guard) Holder(ctx context.Context, queue, key, name string) (int64, error) {
+	if err := g.token.may(Read, queue); err != nil {
+		return 0, err
+	}
+	return g.inner.Holder(ctx, queue, key, name)
+}
+
+// Schedules shows most tokens none that is due, since the server fires those, and no notes.
+func (g *guard) Schedules(ctx context.Context, f store.ScheduleFilter) (store.Schedules, error) {
+	if g.token.owns() {
+		return g.inner.Schedules(ctx, f)
+	}
+	if f.Due {
+		return store.Schedules{}, nil
+	}
+	if err := g.token.may(Read); err != nil {
+		return store.Schedules{}, err
+	}
+	for f.After = max(f.After, store.AfterNotes); ; {
+		page, err := g.inner.Schedules(ctx, f)
+		if err != nil || len(page.Schedules) == 0 {
+			return page, err
+		}
+		f.After = page.Schedules[len(page.Schedules)-1].Name
+		page.Schedules = slices.DeleteFunc(page.Schedules, func(s store.Schedule) bool { return store.IsNote(s.Name) || !g.token.reaches(s.Queue) })
+		if len(page.Schedules) > 0 {
+			return page, nil
+		} else if f.Name != "" {
+			return page, g.token.mayEverywhere(Admin)
+		}
+	}
+}
+
+// Swap need not look at the schedules that it replaces: only who can read one knows its version.
+func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	if !g.token.owns() {
+		if err := cmp.Or(g.token.may(Admin), g.mayAdd(jobs), valid.Each(swaps, g.maySwap)); err != nil {
+			return nil, err
+		}
+	}
+	return g.inner.Swap(ctx, swaps, jobs)
+}
+
+func (g *guard) maySwap(s *store.Swap) error {
+	if store.IsNote(s.Name) {
+		return g.token.mayEverywhere(Admin)
+	}
+	if err := g.token.may(Admin, s.Queue); err != nil || s.Record == nil {
+		return err
+	}
+	r, err := cron.Read(&s.Schedule)
+	if err != nil || r.Job.Queue != s.Queue {
+		return valid.Errorf("schedule", "its record is damaged, or is for another queue")
+	}
+	return valid.Spec(new(r.Job.Spec()), valid.MaxBatchBytes)
+}
+
+func (g *guard) Restore(ctx context.Context, swap store.Swap, jobs []store.Record) (bool, error) {
+	if err := g.token.mayEverywhere(Admin); err != nil {
+		return false, err
+	}
+	return g.inner.Restore(ctx, swap, jobs)
+}
+
+func (g *guard) ConfigureQueue(ctx context.Context, queue string, change store.QueueChange) error {
+	if err := g.token.may(Admin, queue); err != nil {
+		return err
+	}
+	return g.inner.ConfigureQueue(ctx, queue, change)
+}
+
+func (g *guard) ConfigureKey(ctx context.Context, queue, key string, change store.KeyChange) error {
+	if err := g.token.may(Admin, queue); err != nil {
+		return err
+	}
+	return g.inner.ConfigureKey(ctx, queue, key, change)
+}
+
+func (g *guard) Stats(ctx context.Context) ([]store.QueueStats, error) {
+	if err := g.token.may(Read); err != nil && !g.token.has(Work) {
+		return nil, err
+	}
+	all, err := g.inner.Stats(ctx)
+	return slices.DeleteFunc(all, func(q store.QueueStats) bool { return !g.token.reaches(q.Name) }), err
+}
+
+func (g *guard) Keys(ctx context.Context, queue string, only *string) (store.Keys, error) {
+	if err := g.token.may(Read, queue); err != nil {
+		return store.Keys{}, err
+	}
+	return g.inner.Keys(ctx, queue, only)
+}
+
+func (g *guard) Place(ctx context.Context, id int64) (store.Place, error) {
+	if !g.token.owns() {
+		if _, _, err := g.Get(ctx, id); err != nil {
+			return store.Place{}, err
+		}
+	}
+	return g.inner.Place(ctx, id)
+}
+
+// Workers keeps leases from most tokens, since who knows one can speak for it.
+func (g *guard) Workers(ctx context.Context) ([]store.WorkerStats, error) {
+	if err := g.token.may(Read); err != nil {
+		return nil, err
+	}
+	all, err := g.inner.Workers(ctx)
+	if g.token.owns() {
+		return all, err
+	}
+	for i := range all {
+		all[i].Lease, all[i].Queues = 0, g.reached(all[i].Queues)
+	}
+	return slices.DeleteFunc(all, func(w store.WorkerStats) bool { return len(w.Queues) == 0 }), err
+}
+
+func (g *guard) LastIDs(ctx context.Context) ([]int64, error) { return store.LastIDs(ctx, g.inner) }
+func (g *guard) PartitionOf(queue string) int                 { return store.PartitionOf(g.inner, queue) }
+func (g *guard) Warnings() []string                           { return g.inner.Warnings() }
+func (*guard) Close() error                                   { return nil }

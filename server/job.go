@@ -1,0 +1,120 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+func jobRoutes() []route {
+	return []route{
+		handle(route{pattern: "GET /v1/jobs", id: "listJobs", role: Read, summary: "List the jobs that match every filter", query: []parameter{
+			{"queue", "Any of these queues.", []string{}}, {"key", "Any of these keys.", []string{}}, {"kind", "Any of these kinds.", []string{}},
+			{"state", "Any of these states.", []string{}}, {"error", "A part of the job's error.", ""},
+			{"newest", "Highest id first.", false}, {"limit", "From 1 to 1000. The default is 100.", 0}, {"cursor", "The last page's next.", ""},
+		}}, listJobs),
+		handle(route{
+			pattern: "GET /v1/jobs/{id}", id: "getJob", role: Read, summary: "Get a job with its history. With wait, once it has ended or the time is up",
+			query: []parameter{waitParameter, {"explain", "Also say why it is waiting.", false}},
+		}, getJob),
+		bytesRoute("Payload", func(j *weir.JobInfo) []byte { return j.Payload }),
+		bytesRoute("Result", func(j *weir.JobInfo) []byte { return j.Result }),
+	}
+}
+
+type jobPage struct {
+	Jobs []*weir.JobInfo `json:"jobs"`
+	Next string          `json:"next,omitempty" doc:"The cursor for the next page. It is missing on the last."`
+}
+
+func listJobs(c *call, _ *none) (page jobPage, err error) {
+	f := weir.Filter{Queues: c.query["queue"], Keys: c.query["key"], Kinds: c.query["kind"], Error: c.query.Get("error")}
+	for _, list := range c.query["state"] {
+		for state := range strings.SplitSeq(list, ",") {
+			f.States = append(f.States, weir.State(state))
+		}
+	}
+	limit, limitErr := c.number("limit", 100, store.MaxPage)
+	if cursor := c.query.Get("cursor"); cursor != "" {
+		f.After, err = parseID("cursor", cursor)
+	}
+	var flagErr error
+	if f.Newest, flagErr = c.flag("newest"); cmp.Or(err, limitErr, flagErr) != nil {
+		return page, cmp.Or(err, limitErr, flagErr)
+	}
+
+	f.Limit, page.Jobs = limit+1, []*weir.JobInfo{}
+	size := 0
+	for job, err := range c.client.List(c.ctx, f) {
+		if err != nil {
+			return page, inField("", err)
+		}
+		if len(page.Jobs) == limit || size >= store.MaxPageBytes {
+			page.Next = strconv.FormatInt(page.Jobs[len(page.Jobs)-1].ID, 10)
+			break
+		}
+		page.Jobs, size = append(page.Jobs, job), size+len(job.Payload)+len(job.Result)+len(job.Checkpoint)
+	}
+	return page, nil
+}
+
+func parseID(field, text string) (int64, error) {
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || id < 1 {
+		return 0, valid.Errorf(field, "%.40q is not a job's id", text)
+	}
+	return id, nil
+}
+
+func (c *call) job() (*weir.JobInfo, error) {
+	id, err := parseID("id", c.r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return c.client.Get(c.ctx, id)
+}
+
+func getJob(c *call, _ *none) (*weir.JobInfo, error) {
+	explain, flagErr := c.flag("explain")
+	job, err := c.job()
+	if err = cmp.Or(flagErr, err); err != nil || job.State.Final() {
+		return job, err
+	}
+	if c.wait > 0 {
+		done, err := c.linger()
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		if c.server.lookout.await(c.ctx, job.Queue, job.ID, c.wait); !explain {
+			return c.job()
+		}
+	}
+	if explain {
+		return c.client.Explain(c.ctx, job.ID)
+	}
+	return job, nil
+}
+
+func bytesRoute(what string, of func(*weir.JobInfo) []byte) route {
+	lower := strings.ToLower(what)
+	return handle(route{
+		pattern: "GET /v1/jobs/{id}/" + lower, id: "get" + what, role: Read, summary: "Get a job's " + lower + " byte for byte, or 204 if it has none",
+	}, func(c *call, _ *none) (json.RawMessage, error) {
+		switch job, err := c.job(); {
+		case err != nil:
+			return nil, err
+		case of(job) == nil:
+			c.status = http.StatusNoContent
+		default:
+			c.send("application/json", of(job))
+		}
+		return nil, nil
+	})
+}

@@ -1,0 +1,97 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+const (
+	keyHeader = "Idempotency-Key"
+	keptKeys  = 24 * time.Hour
+)
+
+// clientForKey returns the client through which the request is to add its jobs.
+func (c *call) clientForKey(specs []weir.Spec) (*weir.Client, error) {
+	keys := c.r.Header[keyHeader]
+	if keys == nil {
+		return c.client, nil
+	}
+	// A key belongs to what its token may reach, so that it outlasts a change of the secret.
+	name := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.token.Queues, keys[0]))
+	request := sha256.New()
+	for _, s := range specs {
+		fmt.Fprintf(request, "%q %q %q %q\n", s.Kind(), s.Queue(), s.Key(), s.Payload())
+	}
+	o := &once{c.server.store, fmt.Sprintf("%skey %x ", store.NotePrefix, name[:16]), request.Sum([]byte{1})[:17]}
+	return c.server.newCaller(c.token, o).client, valid.Name(keyHeader, keys[0])
+}
+
+// once is a store that adds the jobs of a request once, however often that comes. Each job
+// goes in with a note that keeps its receipt, and so it does not matter what becomes of the job.
+type once struct {
+	store.Store
+	prefix  string // of the notes' names, which end in the job's number
+	request []byte // the version of this format, and a digest of the jobs
+}
+
+func (o *once) Enqueue(ctx context.Context, _ store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	for {
+		notes, now, err := o.notes(ctx, len(jobs))
+		if err != nil {
+			return nil, err
+		}
+		receipts := make([]store.Receipt, len(jobs))
+		var swaps []store.Swap
+		var missing []store.Spec // all or none, unless one partition has failed alone
+		var numbers []int
+		for i := range jobs {
+			name := fmt.Sprintf("%s%05d", o.prefix, i)
+			if id, found := notes[name]; found {
+				receipts[i] = store.Receipt{ID: id, Admission: store.Skipped}
+				continue
+			}
+			swap := store.Schedule{Name: name, Queue: jobs[i].Queue, NextAt: now.Add(keptKeys), Record: o.request}.Next()
+			missing, numbers, swap.Job = append(missing, jobs[i]), append(numbers, i), len(missing)+1
+			swaps = append(swaps, swap)
+		}
+		if missing == nil {
+			return receipts, nil
+		}
+		added, err := o.Swap(ctx, swaps, missing)
+		for n, r := range added {
+			receipts[numbers[n]] = r
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return receipts, err
+		}
+	}
+}
+
+// notes returns the ids of the jobs that have been added under the key, and the store's time.
+func (o *once) notes(ctx context.Context, jobs int) (ids map[string]int64, now time.Time, err error) {
+	ids = map[string]int64{}
+	for f := (store.ScheduleFilter{After: o.prefix, Limit: min(jobs, store.MaxPage)}); len(ids) < jobs; {
+		page, err := o.Schedules(ctx, f)
+		if now = page.Now; err != nil || len(page.Schedules) == 0 {
+			return ids, now, err
+		}
+		for _, note := range page.Schedules {
+			if !strings.HasPrefix(note.Name, o.prefix) {
+				return ids, now, nil
+			}
+			if ids[note.Name], f.After = note.Receipt.ID, note.Name; !bytes.Equal(note.Record, o.request) {
+				return nil, now, valid.Errorf(keyHeader, "it has been used for other jobs within the last 24 hours")
+			}
+		}
+	}
+	return ids, now, nil
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/weir/weir/internal/problem"
+)
+
+// The document is made from the routes and their types, with huma. Requests do not go through
+// that: it would parse each payload twice, refuse numbers that are too large for a float64,
+// and send a refused body back.
+
+func documentRoute(routes []route) route {
+	document := sync.OnceValues(func() ([]byte, error) { return marshal(documentOf(routes)) })
+	return route{pattern: "GET /openapi.json", public: true, serve: func(c *call) error {
+		body, err := document()
+		if err == nil {
+			c.send("application/json", body)
+		}
+		return err
+	}}
+}
+
+func documentOf(routes []route) *huma.OpenAPI {
+	schemas := newRegistry()
+	doc := &huma.OpenAPI{
+		OpenAPI: "3.1.0", Servers: []*huma.Server{{URL: "."}}, Security: []map[string][]string{{"token": {}}, {}},
+		Info:       &huma.Info{Title: "weir", Version: "1", Description: "Ids are strings, times are RFC 3339, and durations are seconds. Answers may gain fields."},
+		Components: &huma.Components{Schemas: schemas, SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}},
+	}
+	for i := range routes {
+		if routes[i].id != "" {
+			doc.AddOperation(routes[i].operation(schemas))
+		}
+	}
+	for _, s := range schemas.Map() {
+		amend(s)
+	}
+	return doc
+}
+
+var wildcard = regexp.MustCompile(`{(\w+)}`)
+
+func (r *route) operation(schemas huma.Registry) *huma.Operation {
+	content := func(mediaType string, t reflect.Type) map[string]*huma.MediaType {
+		return map[string]*huma.MediaType{mediaType: {Schema: schemas.Schema(t, true, "")}}
+	}
+	status := cmp.Or(r.status, http.StatusOK)
+	success := &huma.Response{Description: http.StatusText(status)}
+	op := &huma.Operation{OperationID: r.id, Summary: r.summary, Responses: map[string]*huma.Response{
+		strconv.Itoa(status): success,
+		"default":            {Description: "A problem", Content: content(problem.ContentType, reflect.TypeFor[problem.Problem]())},
+	}}
+	op.Method, op.Path, _ = strings.Cut(r.pattern, " ")
+	if r.role != "" {
+		op.Description = "It takes the role " + string(r.role) + "."
+	}
+
+	switch {
+	case r.out == nil:
+		success.Content = content("text/event-stream", reflect.TypeFor[string]())
+	case r.out != reflect.TypeFor[none]():
+		success.Content = content("application/json", r.out)
+	}
+	if r.out == reflect.TypeFor[submitted]() {
+		op.Responses["200"] = &huma.Response{Description: "It was skipped", Content: success.Content}
+	}
+	if r.in != nil && r.in != reflect.TypeFor[none]() {
+		op.RequestBody = &huma.RequestBody{Required: true, Content: content("application/json", r.in)}
+	}
+
+	for _, name := range wildcard.FindAllStringSubmatch(op.Path, -1) {
+		op.Parameters = append(op.Parameters, &huma.Param{Name: name[1], In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString}})
+	}
+	for _, p := range r.query {
+		op.Parameters = append(op.Parameters, &huma.Param{Name: p.name, In: "query", Description: p.about, Schema: schemas.Schema(reflect.TypeOf(p.example), true, "")})
+	}
+	if r.role == Enqueue {
+		op.Parameters = append(op.Parameters, &huma.Param{
+			Name: keyHeader, In: "header", Description: "For 24 hours, the same request with this key adds nothing.", Schema: &huma.Schema{Type: huma.TypeString},
+		})
+	}
+	return op
+}

@@ -1,0 +1,206 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+func queueRoutes() []route {
+	return []route{
+		handle(route{pattern: "GET /v1/stats", id: "getStats", summary: "Count the jobs of each queue, and give its settings"}, getStats),
+		handle(route{pattern: "GET /v1/queues/{queue}", id: "getQueue", role: Read, summary: "Get one queue's counts and settings"}, getQueue),
+		handle(route{pattern: "PATCH /v1/queues/{queue}", id: "setQueue", role: Admin, summary: "Change a queue's settings, or pause it"}, setQueue),
+		handle(route{
+			pattern: "GET /v1/queues/{queue}/keys", id: "listKeys", role: Read, summary: "List a queue's keys, those with the most jobs first",
+			query: []parameter{{"search", "A part of the key, in any letter case.", ""}, {"limit", "From 1 to 100000. The default is 100.", 0}},
+		}, listKeys),
+		handle(route{pattern: "GET /v1/queues/{queue}/keys/{key}", id: "getKey", role: Read, summary: "Get a key's counts and settings"}, getKey),
+		handle(route{pattern: "PATCH /v1/queues/{queue}/keys/{key}", id: "setKey", role: Admin, summary: "Change a key's settings, or pause it"}, setKey),
+		handle(route{pattern: "GET /v1/queues/{queue}/default-key", id: "getDefaultKey", role: Read, summary: "The same for the empty key"}, getKey),
+		handle(route{pattern: "PATCH /v1/queues/{queue}/default-key", id: "setDefaultKey", role: Admin, summary: "The same for the empty key"}, setKey),
+	}
+}
+
+type stats struct {
+	Queues []weir.QueueStats `json:"queues"`
+}
+
+func getStats(c *call, _ *none) (stats, error) {
+	queues, err := c.client.Stats(c.ctx)
+	return stats{queues}, err
+}
+
+func getQueue(c *call, _ *none) (weir.QueueStats, error) {
+	name := c.r.PathValue("queue")
+	if err := cmp.Or(valid.Name("queue", name), c.token.may(Read, name)); err != nil {
+		return weir.QueueStats{}, err
+	}
+	queues, err := c.client.Stats(c.ctx)
+	if i := slices.IndexFunc(queues, func(q weir.QueueStats) bool { return q.Name == name }); i >= 0 {
+		return queues[i], nil
+	}
+	kept := store.DefaultRetention
+	return weir.QueueStats{Name: name, Settings: weir.QueueSettings{
+		Share: weir.ShareJobs, Ordered: new(false), Keep: kept.Keep, KeepFailed: kept.KeepFailed, KeepCount: kept.KeepCount,
+	}}, err
+}
+
+// setting is a field of a change. If it is left out it stays as it is, and null clears it.
+type setting[T comparable] struct{ raw json.RawMessage }
+
+func (s *setting[T]) UnmarshalJSON(data []byte) error {
+	s.raw = slices.Clone(data)
+	return nil
+}
+
+// change gathers the first error among the settings of a request.
+type change struct{ err error }
+
+// read returns the zero T for a setting that is left out, and cleared or lifted for null or "unlimited".
+func read[T comparable](c *change, field string, s setting[T], cleared, lifted T) (v T) {
+	var zero T
+	switch string(s.raw) {
+	case "":
+	case "null":
+		return cleared
+	case `"unlimited"`:
+		return lifted
+	default:
+		if err := decodeStrictly(s.raw, &v); err != nil || v == zero || s.raw[0] == '-' {
+			c.err = cmp.Or(c.err, valid.Errorf(field, "%.60s is not a value for it; it must be more than 0, or null for none", s.raw))
+		}
+	}
+	return v
+}
+
+func (c *change) count(field string, s setting[int], cleared int) int {
+	return read(c, field, s, cleared, weir.NoLimit)
+}
+
+func (c *change) duration(field string, s setting[seconds]) time.Duration {
+	if d := read(c, field, s, weir.NoLimit, weir.NoLimit); d != weir.NoLimit {
+		return d.duration()
+	}
+	return weir.NoLimit
+}
+
+type rate struct {
+	Count int     `json:"count"`
+	Per   seconds `json:"per_seconds,omitempty" doc:"The default is 1."`
+	Burst int     `json:"burst,omitempty" doc:"The default is 1."`
+}
+
+func (c *change) rate(field string, s setting[rate], cleared int) weir.Rate {
+	r := read(c, field, s, rate{Count: cleared}, rate{Count: weir.NoLimit})
+	if len(s.raw) > 0 && s.raw[0] == '{' {
+		c.err = cmp.Or(c.err, valid.Range(field+".count", r.Count, 1, valid.MaxLimit))
+	}
+	return weir.Rate{Count: r.Count, Per: r.Per.duration(), Burst: r.Burst}
+}
+
+type queueChange struct {
+	Paused         *bool            `json:"paused,omitempty"`
+	Concurrency    setting[int]     `json:"concurrency,omitempty"`
+	Rate           setting[rate]    `json:"rate,omitempty"`
+	MaxBacklog     setting[int]     `json:"max_backlog,omitempty"`
+	KeyConcurrency setting[int]     `json:"key_concurrency,omitempty"`
+	KeyRate        setting[rate]    `json:"key_rate,omitempty"`
+	KeyMaxBacklog  setting[int]     `json:"key_max_backlog,omitempty"`
+	Share          weir.Share       `json:"share,omitempty" enum:"jobs,time"`
+	Ordered        *bool            `json:"ordered,omitempty"`
+	Keep           setting[seconds] `json:"keep_seconds,omitempty"`
+	KeepFailed     setting[seconds] `json:"keep_failed_seconds,omitempty"`
+	KeepCount      setting[int]     `json:"keep_count,omitempty"`
+}
+
+func setQueue(c *call, in *queueChange) (weir.QueueStats, error) {
+	const none = weir.NoLimit
+	var ch change
+	queue := c.r.PathValue("queue")
+	settings := weir.QueueSettings{
+		Concurrency: ch.count("concurrency", in.Concurrency, none), KeyConcurrency: ch.count("key_concurrency", in.KeyConcurrency, none),
+		Rate: ch.rate("rate", in.Rate, none), KeyRate: ch.rate("key_rate", in.KeyRate, none),
+		MaxBacklog: ch.count("max_backlog", in.MaxBacklog, none), KeyMaxBacklog: ch.count("key_max_backlog", in.KeyMaxBacklog, none),
+		Keep: ch.duration("keep_seconds", in.Keep), KeepFailed: ch.duration("keep_failed_seconds", in.KeepFailed),
+		KeepCount: ch.count("keep_count", in.KeepCount, none), Share: in.Share, Ordered: in.Ordered,
+	}
+	err := ch.err
+	if err == nil {
+		err = inField("", c.client.SetQueue(c.ctx, queue, settings))
+	}
+	switch {
+	case err != nil || in.Paused == nil:
+	case *in.Paused:
+		err = c.client.Pause(c.ctx, queue)
+	default:
+		err = c.client.Resume(c.ctx, queue)
+	}
+	if err != nil {
+		return weir.QueueStats{}, err
+	}
+	return getQueue(c, nil)
+}
+
+type keyPage struct {
+	Queue string          `json:"queue"`
+	Keys  []weir.KeyStats `json:"keys"`
+	Total int             `json:"total" doc:"How many match."`
+}
+
+func listKeys(c *call, _ *none) (page keyPage, err error) {
+	limit, err := c.number("limit", 100, 100_000)
+	if err != nil {
+		return page, err
+	}
+	page.Queue = c.r.PathValue("queue")
+	keys, err := c.client.Keys(c.ctx, page.Queue)
+	if part := strings.ToLower(c.query.Get("search")); part != "" {
+		keys = slices.DeleteFunc(keys, func(k weir.KeyStats) bool { return !strings.Contains(strings.ToLower(k.Key), part) })
+	}
+	page.Keys, page.Total = keys[:min(limit, len(keys))], len(keys)
+	return page, err
+}
+
+func getKey(c *call, _ *none) (weir.KeyStats, error) {
+	return c.client.Key(c.ctx, c.r.PathValue("queue"), c.r.PathValue("key"))
+}
+
+// keyChange clears a limit to its queue's default. "unlimited" frees the key of that too.
+type keyChange struct {
+	Paused      *bool            `json:"paused,omitempty"`
+	Weight      setting[float64] `json:"weight,omitempty"`
+	Concurrency setting[int]     `json:"concurrency,omitempty"`
+	Rate        setting[rate]    `json:"rate,omitempty"`
+	MaxBacklog  setting[int]     `json:"max_backlog,omitempty"`
+}
+
+func setKey(c *call, in *keyChange) (weir.KeyStats, error) {
+	var ch change
+	queue, key := c.r.PathValue("queue"), c.r.PathValue("key")
+	settings := weir.KeySettings{
+		Weight: read(&ch, "weight", in.Weight, 1, weir.NoLimit), Concurrency: ch.count("concurrency", in.Concurrency, weir.Inherit),
+		Rate: ch.rate("rate", in.Rate, weir.Inherit), MaxBacklog: ch.count("max_backlog", in.MaxBacklog, weir.Inherit),
+	}
+	err := ch.err
+	if err == nil {
+		err = inField("", c.client.SetKey(c.ctx, queue, key, settings))
+	}
+	switch {
+	case err != nil || in.Paused == nil:
+	case *in.Paused:
+		err = c.client.PauseKey(c.ctx, queue, key)
+	default:
+		err = c.client.ResumeKey(c.ctx, queue, key)
+	}
+	if err != nil {
+		return weir.KeyStats{}, err
+	}
+	return getKey(c, nil)
+}

@@ -1,0 +1,187 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// earlyEnd is how long a mutation waits, to report a task that fails at once.
+const earlyEnd = 3 * time.Second
+
+// resolver answers admin.graphql, in the words of Dgraph's task API.
+type resolver struct{ server *Server }
+
+// resolve words the error of a field.
+func resolve[T any](ctx context.Context, field string, f func(*call) (*T, error)) (*T, error) {
+	c := ctx.Value(callKey{}).(*call)
+	if field != "task" && c.r.Method != http.MethodPost {
+		return nil, fmt.Errorf("resolving %s failed because a mutation takes a POST", field)
+	}
+	answer, err := f(c)
+	switch {
+	case errors.Is(err, weir.ErrBacklogFull):
+		err = errors.New("too many pending tasks, please try again later")
+	case errors.Is(err, weir.ErrNotFound):
+		err = errors.New("task does not exist or has expired")
+	case err == nil:
+		return answer, nil
+	}
+	return nil, fmt.Errorf("resolving %s failed because %w", field, err)
+}
+
+type taskPayload struct {
+	Kind, Status, JobKind, Error *string
+	LastUpdated                  *dateTime
+	Progress, Result             *jsonValue
+}
+
+var taskStatuses = map[weir.State]string{weir.Scheduled: "Queued", weir.Ready: "Queued", weir.Running: "Running", weir.Succeeded: "Success"}
+
+func (*resolver) Task(ctx context.Context, args struct{ Input struct{ ID string } }) (*taskPayload, error) {
+	return resolve(ctx, "task", func(c *call) (*taskPayload, error) {
+		id, err := strconv.ParseUint(args.Input.ID, 0, 64)
+		switch {
+		case args.Input.ID == "":
+			return nil, errors.New("task ID is missing")
+		case err != nil:
+			return nil, fmt.Errorf("invalid task ID: %.40s: %.100w", args.Input.ID, err)
+		case id == 0:
+			return nil, errors.New("invalid task ID: 0x0")
+		}
+		job, err := c.client.Get(ctx, int64(min(id, 1<<63-1)))
+		if err != nil {
+			return nil, err
+		}
+		task := &taskPayload{
+			Kind: new("Unknown"), Status: new(cmp.Or(taskStatuses[job.State], "Failed")), JobKind: &job.Kind,
+			LastUpdated: &dateTime{job.UpdatedAt}, Progress: &jsonValue{job.Progress}, Result: &jsonValue{job.Result},
+		}
+		if job.Queue == taskQueue {
+			task.Kind = new(cmp.Or(map[string]string{exportKind.Name(): "Export", backupKind.Name(): "Backup"}[job.Kind], "Unknown"))
+		}
+		if job.Error != "" {
+			task.Error = &job.Error
+		}
+		return task, nil
+	})
+}
+
+type credentials struct {
+	AccessKey, SecretKey, SessionToken *string
+	Anonymous                          *bool
+}
+
+type exportInput struct {
+	credentials
+	Format, Destination *string
+	Namespace           *int32
+}
+
+func (r *resolver) Export(ctx context.Context, args struct{ Input exportInput }) (*queued, error) {
+	return resolve(ctx, "export", func(c *call) (*queued, error) {
+		if format := orZero(args.Input.Format); format != "" && !strings.EqualFold(format, "json") {
+			return nil, fmt.Errorf("invalid export format: %.40s", format)
+		}
+		return r.start(c, "Export", exportKind, orZero(args.Input.Destination), args.Input.credentials)
+	})
+}
+
+type backupInput struct {
+	credentials
+	Destination string
+	ForceFull   *bool
+}
+
+func (r *resolver) Backup(ctx context.Context, args struct{ Input backupInput }) (*queued, error) {
+	return resolve(ctx, "backup", func(c *call) (*queued, error) {
+		if args.Input.Destination == "" {
+			return nil, errors.New("you must specify a 'destination' value")
+		}
+		return r.start(c, "Backup", backupKind, args.Input.Destination, args.Input.credentials)
+	})
+}
+
+func (r *resolver) start(c *call, what string, kind weir.Kind[taskArgs], destination string, given credentials) (*queued, error) {
+	if err := c.token.mayEverywhere(Admin); err != nil {
+		return nil, err
+	}
+	if orZero(given.AccessKey)+orZero(given.SecretKey)+orZero(given.SessionToken) != "" {
+		return nil, errors.New("weir writes only to the server's own directory, and takes no credentials")
+	}
+	done, err := c.linger()
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	id, err := r.server.tasks.add(c.ctx, kind, destination)
+	if err != nil {
+		return nil, err
+	}
+	r.server.lookout.await(c.ctx, taskQueue, id, earlyEnd)
+	if job, err := c.client.Get(c.ctx, id); err == nil && job.State.Final() && job.State != weir.Succeeded {
+		return nil, fmt.Errorf("task failed: %s", cmp.Or(job.Error, string(job.State)))
+	}
+	return queuedAs(what, id), nil
+}
+
+type enqueueInput struct {
+	Kind                        string
+	Payload, Queue, Key, Unique *string
+	Priority, MaxAttempts       *int32
+	DelaySeconds                *float64
+}
+
+func (*resolver) Enqueue(ctx context.Context, args struct{ Input enqueueInput }) (*queued, error) {
+	return resolve(ctx, "enqueue", func(c *call) (*queued, error) {
+		in := args.Input
+		job := newJob{
+			Kind: in.Kind, Payload: []byte(cmp.Or(orZero(in.Payload), "{}")), Queue: orZero(in.Queue), Key: orZero(in.Key), Unique: orZero(in.Unique),
+			Priority: int(orZero(in.Priority)), Delay: seconds(orZero(in.DelaySeconds)),
+		}
+		if in.MaxAttempts != nil {
+			job.MaxAttempts = new(int(*in.MaxAttempts))
+		}
+		spec, err := c.check(&job)
+		if err != nil {
+			return nil, err
+		}
+		added, err := c.enqueue(spec)
+		if err != nil {
+			return nil, err
+		}
+		return queuedAs("Job", added[0].ID), nil
+	})
+}
+
+type queued struct {
+	TaskID   *string
+	Response *struct{ Code, Message *string }
+}
+
+func queuedAs(what string, id int64) *queued {
+	return &queued{new(fmt.Sprintf("%#x", id)), &struct{ Code, Message *string }{new("Success"), new(fmt.Sprintf("%s queued with ID %#x", what, id))}}
+}
+
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
+
+// The scalars are only ever written.
+type (
+	dateTime  struct{ time.Time }
+	jsonValue struct{ value any }
+)
+
+func (dateTime) ImplementsGraphQLType(name string) bool  { return name == "DateTime" }
+func (*dateTime) UnmarshalGraphQL(any) error             { return errors.ErrUnsupported }
+func (t dateTime) MarshalJSON() ([]byte, error)          { return json.Marshal(t.Format(time.RFC3339)) }
+func (jsonValue) ImplementsGraphQLType(name string) bool { return name == "JSON" }
+func (*jsonValue) UnmarshalGraphQL(any) error            { return errors.ErrUnsupported }
+func (v jsonValue) MarshalJSON() ([]byte, error)         { return json.Marshal(v.value) }

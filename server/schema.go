@@ -1,0 +1,105 @@
+package server
+
+import (
+	"maps"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/relay"
+)
+
+// Some types write their own JSON, which reflection cannot see. These stand for them in the
+// OpenAPI document, and the tests hold every answer to that.
+type (
+	jobShape struct {
+		weir.JobInfo
+		Error      *string    `json:"error"`
+		StartedAt  *time.Time `json:"started_at"`
+		FinishedAt *time.Time `json:"finished_at"`
+		Backoff    float64    `json:"backoff_seconds"`
+		Timeout    float64    `json:"timeout_seconds,omitempty"`
+		UniqueFor  float64    `json:"unique_for_seconds,omitempty"`
+	}
+	queueShape struct {
+		weir.QueueStats
+		OldestReady    float64       `json:"oldest_ready_seconds"`
+		Concurrency    *int          `json:"concurrency"`
+		Rate           setting[rate] `json:"rate"`
+		MaxBacklog     *int          `json:"max_backlog"`
+		KeyConcurrency *int          `json:"key_concurrency"`
+		KeyRate        setting[rate] `json:"key_rate"`
+		KeyMaxBacklog  *int          `json:"key_max_backlog"`
+		Share          string        `json:"share" enum:"jobs,time"`
+		Ordered        bool          `json:"ordered"`
+		Keep           *float64      `json:"keep_seconds"`
+		KeepFailed     *float64      `json:"keep_failed_seconds"`
+		KeepCount      *int          `json:"keep_count"`
+	}
+	keyShape struct {
+		weir.KeyStats
+		OldestReady float64       `json:"oldest_ready_seconds"`
+		Concurrency *int          `json:"concurrency"`
+		Rate        setting[rate] `json:"rate"`
+		MaxBacklog  *int          `json:"max_backlog"`
+		Weight      float64       `json:"weight"`
+	}
+	scheduleShape struct {
+		Name    string      `json:"name"`
+		Cron    string      `json:"cron"`
+		Zone    string      `json:"zone"`
+		Job     newJob      `json:"job"`
+		Jitter  float64     `json:"jitter_seconds"`
+		Missed  string      `json:"missed"`
+		Window  float64     `json:"window_seconds,omitempty"`
+		Overlap string      `json:"overlap"`
+		Paused  bool        `json:"paused"`
+		Next    []time.Time `json:"next"`
+		History []weir.Tick `json:"history"`
+	}
+	newJobsShape struct {
+		Jobs []newJob `json:"jobs"`
+	}
+)
+
+func newRegistry() huma.Registry {
+	r := huma.NewMapRegistry("#/components/schemas/", func(t reflect.Type, hint string) string {
+		if t == reflect.TypeFor[relay.Job]() {
+			return "ClaimedJob"
+		}
+		return strings.TrimSuffix(huma.DefaultSchemaNamer(t, hint), "Shape")
+	})
+	for _, pair := range [][2]any{
+		{weir.JobInfo{}, jobShape{}}, {weir.QueueStats{}, queueShape{}}, {weir.KeyStats{}, keyShape{}}, {weir.ScheduleInfo{}, scheduleShape{}},
+		{newJobs{}, newJobsShape{}},
+	} {
+		r.RegisterTypeAlias(reflect.TypeOf(pair[0]), reflect.TypeOf(pair[1]))
+	}
+	return r
+}
+
+// Schema implements [huma.SchemaProvider].
+func (setting[T]) Schema(r huma.Registry) *huma.Schema {
+	return &huma.Schema{AnyOf: []*huma.Schema{r.Schema(reflect.TypeFor[T](), true, ""), {Type: "null"}, {Type: huma.TypeString, Enum: []any{"unlimited"}}}}
+}
+
+// Schema implements [huma.SchemaProvider].
+func (submitted) Schema(r huma.Registry) *huma.Schema {
+	s := huma.SchemaFromType(r, reflect.TypeFor[receipt]())
+	maps.Copy(s.Properties, r.Schema(reflect.TypeFor[jobShape](), false, "").Properties)
+	amend(s)
+	return s
+}
+
+// amend makes ids the strings that they are sent as, and lets an object gain fields.
+func amend(s *huma.Schema) {
+	s.AdditionalProperties = nil
+	for name, p := range s.Properties {
+		if p.Type == huma.TypeInteger && (name == "id" || name == "job" || name == "behind") {
+			p.Type, p.Format = huma.TypeString, ""
+		}
+	}
+}

@@ -1,0 +1,108 @@
+// Package server puts a store behind HTTP: a JSON API with its OpenAPI document, workers
+// in any language, the calls of package remote, and GraphQL for backups.
+//
+// A [Server] keeps no state of its own. Any number can share a store, and any of them
+// answers for any job. To mount one under a path, wrap it in [http.StripPrefix].
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/relay"
+	"github.com/weir/weir/internal/store"
+)
+
+// Config adjusts a [Server]. With the zero value it answers anyone on this machine, and nobody else.
+type Config struct {
+	// Client is for the jobs that pass through the server: their middleware, events and largest
+	// payload, and the log.
+	Client weir.Config
+
+	// Tokens, if there are any, are the only way in.
+	Tokens []Token
+	// Authenticate takes the place of Tokens, for a server that is behind an application's own
+	// sign-in. It returns what the request may do; no roles is no access. The secret is not used.
+	Authenticate func(*http.Request) Token
+
+	// ExportDir is the directory for the exports and backups of /admin, which is created when
+	// it is needed. With none they are refused.
+	ExportDir string
+	// Metrics, if it is set, answers /metrics.
+	Metrics http.Handler
+	// MaxWaiting is the most requests that wait or stream at once. The default is 10,000.
+	MaxWaiting int
+}
+
+// Server is an [http.Handler]. Call [Server.Run] beside it.
+type Server struct {
+	config  Config
+	store   store.Store
+	owner   *caller // who may do anything
+	callers map[[sha256.Size]byte]*caller
+	mux     *http.ServeMux
+
+	stopping context.Context
+	stop     context.CancelFunc
+	waiting  atomic.Int64
+
+	relay   *relay.Relay
+	lookout *lookout
+	tasks   *tasks
+	recent  *recentStats
+}
+
+// New returns a server of s. A nil config means the defaults.
+func New(s weir.Store, config *Config) (*Server, error) {
+	srv := &Server{config: *cmp.Or(config, &Config{}), store: store.Of(s), callers: map[[sha256.Size]byte]*caller{}, mux: http.NewServeMux()}
+	c := &srv.config
+	c.Client.Logger, c.Client.MaxPayload = cmp.Or(c.Client.Logger, slog.Default()), cmp.Or(max(0, c.Client.MaxPayload), weir.DefaultMaxPayload)
+	c.MaxWaiting = cmp.Or(max(0, c.MaxWaiting), 10_000)
+	if err := srv.admitTokens(); err != nil {
+		return nil, fmt.Errorf("start a server: %w", err)
+	}
+	srv.owner = srv.newCaller(Token{Roles: []Role{Admin}}, srv.store)
+	srv.stopping, srv.stop = context.WithCancel(context.Background())
+	srv.relay, srv.lookout = relay.New(srv.stopping, srv.store, c.Client.OnEvent), newLookout(srv.stopping, srv.store)
+	srv.tasks, srv.recent = newTasks(srv), &recentStats{Store: srv.store}
+	srv.mount(srv.routes())
+	return srv, nil
+}
+
+// Run does the server's own work until ctx ends: the store's upkeep, which remote workers
+// rely on (see [weir.Client.Upkeep]), and the tasks of /admin. It then ends every wait and
+// stream, so that [http.Server.Shutdown] has only short requests to wait for. Call it once.
+func (s *Server) Run(ctx context.Context) {
+	context.AfterFunc(ctx, s.stop)
+	for _, warning := range s.store.Warnings() {
+		s.config.Client.Logger.Warn(warning)
+	}
+	var tasks sync.WaitGroup
+	tasks.Go(func() { s.tasks.run(ctx) })
+	s.owner.client.Upkeep(ctx)
+	tasks.Wait()
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if w.Header().Set("X-Content-Type-Options", "nosniff"); r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(deadline(0)) // also for a body that is refused unread
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+func (s *Server) routes() (all []route) {
+	for _, some := range [][]route{
+		s.submitRoutes(), jobRoutes(), actionRoutes(), queueRoutes(), scheduleRoutes(), s.eventRoutes(), s.workerRoutes(),
+		s.healthRoutes(), s.adminRoutes(), s.storeRoutes(),
+	} {
+		all = append(all, some...)
+	}
+	return append(all, documentRoute(all))
+}

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+	"github.com/weir/weir/internal/wire"
+)
+
+// storeRoutes serves package remote.
+func (s *Server) storeRoutes() []route {
+	routes := []route{{pattern: "GET " + wire.Path + wire.Watch, endless: true, serve: s.watch}}
+	for _, answerer := range wire.Calls {
+		r := route{pattern: "POST " + wire.Path + answerer.Name(), maxBody: 1 << 20, serve: func(c *call) error {
+			body, err := c.read()
+			if err == nil {
+				body, err = answerer.Answer(c.ctx, c.store, body, s.config.Client.MaxPayload)
+			}
+			if err == nil {
+				c.send(wire.ContentType, body)
+			}
+			return err
+		}}
+		if r.role = carriers[answerer]; r.role != "" {
+			r.maxBody = valid.MaxBatchBytes + 2*largeBody
+		}
+		routes = append(routes, r)
+	}
+	return routes
+}
+
+// carriers are the calls that bring jobs' bytes, with the role that a token needs before those are read.
+var carriers = map[wire.Answerer]Role{wire.Enqueue: Enqueue, wire.Exchange: Work, wire.Swap: Admin, wire.Restore: Admin}
+
+func (s *Server) watch(c *call) error {
+	topic, queues := store.Topic(c.query.Get("topic")), c.query["queue"]
+	if topic != store.Work && topic != store.Ended {
+		return valid.Errorf("topic", "it is not work or ended")
+	}
+	if err := valid.Filter(&store.Filter{Queues: queues}); err != nil {
+		return err
+	}
+	done, err := c.linger()
+	if err != nil {
+		return err
+	}
+	defer done()
+
+	// The first lines make up for what has happened while the client was not listening.
+	changed := &changes{queues: slices.Clone(queues), any: make(chan struct{}, 1)}
+	defer c.store.Watch(topic, queues, changed.add)()
+	for c.begin(wire.ContentType); err == nil; {
+		err = c.flush(changed.take())
+		select {
+		case <-changed.any:
+		case <-time.After(heartbeat):
+		case <-c.ctx.Done():
+			return nil
+		case <-s.stopping.Done():
+			return nil
+		}
+	}
+	return err
+}
+
+// changes has the queues whose notices have yet to be sent.
+type changes struct {
+	mu     sync.Mutex
+	queues []string
+	any    chan struct{}
+}
+
+func (c *changes) add(queue string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.Contains(c.queues, queue) {
+		c.queues = append(c.queues, queue)
+	}
+	if len(c.any) == 0 {
+		c.any <- struct{}{}
+	}
+}
+
+// take returns a line for each queue, and an empty one.
+func (c *changes) take() (lines []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, queue := range c.queues {
+		lines = append(append(lines, queue...), '\n')
+	}
+	c.queues = c.queues[:0]
+	return append(lines, '\n')
+}

@@ -1,0 +1,195 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/valid"
+)
+
+const (
+	maxJobs        = 10_000 // in one request
+	maxMetaEntries = 64
+)
+
+// newJob is a job to be added.
+type newJob struct {
+	Kind        string            `json:"kind"`
+	Payload     json.RawMessage   `json:"payload,omitempty" doc:"Any JSON value. The default is {}."`
+	Queue       string            `json:"queue,omitempty" doc:"The default is the kind."`
+	Key         string            `json:"key,omitempty" doc:"The tenant."`
+	Priority    int               `json:"priority,omitempty" doc:"Lower starts first."`
+	Delay       seconds           `json:"delay_seconds,omitempty"`
+	RunAt       string            `json:"run_at,omitempty" format:"date-time" doc:"In place of a delay."`
+	Expire      seconds           `json:"expire_seconds,omitempty" doc:"No start or retry later than this after it was first due."`
+	MaxAttempts *int              `json:"max_attempts,omitempty" doc:"The default is 25."`
+	Backoff     *seconds          `json:"backoff_seconds,omitempty" doc:"The first wait to retry. The default is 1."`
+	Timeout     seconds           `json:"timeout_seconds,omitempty"`
+	MaxStalls   *int              `json:"max_stalls,omitempty" doc:"The default is 3."`
+	Meta        map[string]string `json:"meta,omitempty"`
+	Unique      string            `json:"unique,omitempty" doc:"A name within its queue and key."`
+	OnDuplicate weir.Duplicate    `json:"on_duplicate,omitempty" enum:"skip,replace,throttle"`
+	UniqueFor   seconds           `json:"unique_for_seconds,omitempty"`
+	MaxWait     seconds           `json:"max_wait_seconds,omitempty"`
+}
+
+func (j *newJob) spec() (weir.Spec, error) {
+	options := []weir.Option{
+		weir.Queue(cmp.Or(j.Queue, j.Kind)), weir.Key(j.Key), weir.Priority(j.Priority), weir.Delay(j.Delay.duration()),
+		weir.Expire(j.Expire.duration()), weir.Timeout(j.Timeout.duration()),
+		ifSet(j.MaxAttempts, weir.Attempts), ifSet(j.MaxStalls, weir.MaxStalls),
+		ifSet(j.Backoff, func(s seconds) weir.Option { return weir.Backoff(s.duration()) }),
+	}
+	switch {
+	case len(j.Meta) > maxMetaEntries:
+		return weir.Spec{}, valid.Errorf("meta", "it has %d entries, and the limit is %d", len(j.Meta), maxMetaEntries)
+	case j.RunAt != "":
+		at, err := time.Parse(time.RFC3339, j.RunAt)
+		if options = append(options, weir.At(at)); err != nil || j.Delay != 0 {
+			return weir.Spec{}, valid.Errorf("run_at", "write a time such as 2030-01-31T09:00:00Z, and give no delay with it")
+		}
+	}
+	if j.Unique != "" || j.OnDuplicate != "" || j.UniqueFor != 0 || j.MaxWait != 0 {
+		options = append(options, weir.Unique(j.Unique), weir.OnDuplicate(cmp.Or(j.OnDuplicate, weir.Skip)),
+			weir.UniqueFor(j.UniqueFor.duration()), weir.MaxWait(j.MaxWait.duration()))
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Meta)) {
+		options = append(options, weir.Meta(name, j.Meta[name]))
+	}
+	if j.Payload == nil {
+		j.Payload = []byte("{}")
+	}
+	spec := weir.Define[json.RawMessage](j.Kind, options...).Spec(j.Payload)
+	return spec, spec.Err()
+}
+
+func ifSet[T any](v *T, option func(T) weir.Option) weir.Option {
+	if v == nil {
+		return weir.Option{}
+	}
+	return option(*v)
+}
+
+type receipt struct {
+	ID      int64        `json:"id,string"`
+	Outcome weir.Outcome `json:"outcome" enum:"added,skipped,replaced" doc:"If it is skipped, the id is that of the earlier job."`
+}
+
+// submitted is a receipt and, after a wait, the job.
+type submitted struct {
+	receipt
+	job *weir.JobInfo
+}
+
+func (s submitted) MarshalJSON() ([]byte, error) {
+	if s.job == nil {
+		return json.Marshal(s.receipt)
+	}
+	job, err := s.job.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return append([]byte(`{"outcome":"`+s.Outcome+`",`), job[1:]...), nil
+}
+
+type newJobs struct {
+	Jobs []json.RawMessage `json:"jobs"`
+}
+
+type receipts struct {
+	Jobs []receipt `json:"jobs"`
+}
+
+func (s *Server) submitRoutes() []route {
+	return []route{
+		handle(route{
+			pattern: "POST /v1/jobs", id: "submitJob", role: Enqueue, status: http.StatusCreated, maxBody: s.config.Client.MaxPayload + smallBody,
+			summary: "Add a job. With wait, the answer also has the job, once that has ended or the time is up", query: []parameter{waitParameter},
+		}, submitJob),
+		handle(route{
+			pattern: "POST /v1/jobs/batch", id: "submitJobs", role: Enqueue, status: http.StatusCreated,
+			maxBody: max(largeBody, s.config.Client.MaxPayload+smallBody), summary: "Add up to 10,000 jobs, all or none",
+		}, submitJobs),
+	}
+}
+
+func submitJob(c *call, in *newJob) (out submitted, err error) {
+	spec, err := c.check(in)
+	if err != nil {
+		return out, inField("", err)
+	}
+	if c.wait > 0 { // first, so that a refusal has added nothing
+		done, err := c.linger()
+		if err != nil {
+			return out, err
+		}
+		defer done()
+	}
+	added, err := c.enqueue(spec)
+	if err != nil {
+		return out, err
+	}
+	if out.receipt = added[0]; out.Outcome == weir.Skipped {
+		c.status = http.StatusOK
+	}
+	c.w.Header().Set("Location", "jobs/"+strconv.FormatInt(out.ID, 10))
+	// A token that cannot read may still wait for a job of its own. If that fails, the job has been added all the same.
+	if c.wait > 0 && (out.Outcome != weir.Skipped || c.token.has(Read)) {
+		c.server.lookout.await(c.ctx, spec.Queue(), out.ID, c.wait)
+		out.job, _ = c.server.owner.client.Get(c.ctx, out.ID)
+	}
+	return out, nil
+}
+
+func submitJobs(c *call, in *newJobs) (out receipts, err error) {
+	if len(in.Jobs) > maxJobs {
+		return out, valid.Errorf("jobs", "there are %d, and the limit is %d; split them", len(in.Jobs), maxJobs)
+	}
+	specs := make([]weir.Spec, len(in.Jobs))
+	for i, raw := range in.Jobs {
+		var job newJob
+		if err = decodeStrictly(raw, &job); err == nil {
+			specs[i], err = c.check(&job)
+		}
+		if err != nil {
+			return out, inField(element("jobs", i), err)
+		}
+	}
+	out.Jobs, err = c.enqueue(specs...)
+	return out, err
+}
+
+// check returns a job's spec. That takes the request's trace, so that a handler can link to it.
+func (c *call) check(j *newJob) (weir.Spec, error) {
+	spec, err := j.spec()
+	for _, name := range []string{"Traceparent", "Tracestate"} {
+		if value := c.r.Header.Get(name); value != "" && len(value) <= 512 && j.Meta["traceparent"] == "" {
+			if traced := spec.With(weir.Meta("t"+name[1:], value)); traced.Err() == nil {
+				spec = traced
+			}
+		}
+	}
+	return spec, cmp.Or(err, valid.Size("payload", j.Payload, c.server.config.Client.MaxPayload))
+}
+
+func (c *call) enqueue(specs ...weir.Spec) ([]receipt, error) {
+	client, err := c.clientForKey(specs)
+	if err != nil {
+		return nil, err
+	}
+	added, err := client.Enqueue(c.ctx, specs...)
+	all := make([]receipt, len(added))
+	for i, r := range added {
+		all[i] = receipt(r)
+	}
+	if err == nil && len(all) != len(specs) {
+		err = valid.Errorf("jobs", "a middleware returned %d receipts for %d jobs", len(all), len(specs))
+	}
+	return all, err
+}

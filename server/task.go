@@ -1,0 +1,137 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	taskQueue       = archive.OwnQueue
+	maxWaitingTasks = 16
+	keptTasks       = 7 * 24 * time.Hour
+	// taskLease is how long after a server's death its task shows as failed.
+	taskLease = 6 * time.Second
+)
+
+// A task that is interrupted fails, since whoever asked for it wanted the store as it was then.
+var (
+	taskOptions = []weir.Option{weir.Queue(taskQueue), weir.Attempts(1), weir.MaxStalls(0)}
+	exportKind  = weir.Define[taskArgs](ownQueues+"export", taskOptions...)
+	backupKind  = weir.Define[taskArgs](ownQueues+"backup", taskOptions...)
+)
+
+type taskArgs struct {
+	Destination string `json:"destination"`
+}
+
+type taskResult struct {
+	File string `json:"file"` // within the directory for exports
+	Jobs int    `json:"jobs"`
+}
+
+// tasks runs exports and backups as jobs, one at a time among all servers.
+type tasks struct {
+	*Server
+	adding sync.Mutex // a cap on PostgreSQL does not see enqueues that overlap
+}
+
+func newTasks(s *Server) *tasks { return &tasks{Server: s} }
+
+func (t *tasks) add(ctx context.Context, kind weir.Kind[taskArgs], destination string) (int64, error) {
+	if t.config.ExportDir == "" {
+		return 0, errors.New("this server has no directory for exports")
+	}
+	if destination = cmp.Or(destination, "."); !filepath.IsLocal(destination) || strings.Contains(destination, "://") {
+		return 0, fmt.Errorf("the destination %.100q is not a folder within the server's directory for exports; give a relative path", destination)
+	}
+	t.adding.Lock()
+	defer t.adding.Unlock()
+	q := t.owner.client
+	if err := q.SetQueue(ctx, taskQueue, weir.QueueSettings{Concurrency: 1, MaxBacklog: maxWaitingTasks, Keep: keptTasks, KeepFailed: keptTasks}); err != nil {
+		return 0, err
+	}
+	receipt, err := kind.Enqueue(ctx, q, taskArgs{destination})
+	return receipt.ID, err
+}
+
+// run is a worker only while there are tasks, so that an idle server is not listed as one.
+func (t *tasks) run(ctx context.Context) {
+	if t.config.ExportDir == "" {
+		return
+	}
+	w := weir.Worker{Client: t.owner.client, Concurrency: 1, Lease: taskLease, Grace: -1, Window: -1, Queues: []string{taskQueue}}
+	w.Handlers = []weir.Handler{weir.HandleAny(t.write)}
+	changed, stop := store.Changes(t.store, store.Work, []string{taskQueue})
+	defer stop()
+	for {
+		if t.pending(ctx) {
+			if err := w.Drain(ctx); err != nil && ctx.Err() == nil {
+				t.config.Client.Logger.Warn("cannot run the server's tasks", "error", err)
+			}
+		}
+		select {
+		case <-changed:
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *tasks) pending(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, callDeadline)
+	defer cancel()
+	keys, _ := t.store.Keys(ctx, taskQueue, nil) // the upkeep tells of an outage
+	return len(keys.Keys) > 0
+}
+
+func (t *tasks) write(ctx context.Context, run *weir.Run) error {
+	var args taskArgs
+	extension, known := map[string]string{exportKind.Name(): ".jsonl", backupKind.Name(): ".jsonl.gz"}[run.Kind]
+	if err := decodeStrictly(run.Payload, &args); err != nil || !known {
+		return errors.New("it is no task of this server's")
+	}
+	if err := os.MkdirAll(t.config.ExportDir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(t.config.ExportDir) // through which not even a link leads out
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	folder := cmp.Or(args.Destination, ".")
+	if err := root.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	removeLeftovers(root, folder)
+
+	name := fmt.Sprintf("%s-%s-%#x%s", strings.Replace(run.Kind, ".", "-", 1), time.Now().UTC().Format("20060102T150405Z"), run.ID, extension)
+	result := taskResult{File: filepath.Join(folder, name)}
+	counts, err := archive.Save(ctx, t.store, root, result.File, func(jobs int) { run.Report(weir.Progress{Done: int64(jobs)}) })
+	if result.Jobs = counts.Jobs; err != nil {
+		return err
+	}
+	return run.SetResult(result)
+}
+
+// removeLeftovers deletes what tasks that were killed have left. No other is running.
+func removeLeftovers(root *os.Root, folder string) {
+	entries, _ := fs.ReadDir(root.FS(), filepath.ToSlash(filepath.Clean(folder))) // they only take space
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), ".weir-") && strings.HasSuffix(e.Name(), archive.Partial) {
+			_ = root.Remove(filepath.Join(folder, e.Name()))
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package server_test
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/storetest/api"
+	"github.com/weir/weir/internal/storetest/live"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/store/remote"
+)
+
+func secretOf(name string) string { return "the-secret-of-" + name }
+
+// withTokens has a token for each role, and "confined", which is an admin of the queue "a".
+// Jobs 1 and 2, and schedules of the same names, are of the queues "a" and "b".
+func withTokens(t *testing.T) (as func(name string) api.Client) {
+	tokens := []server.Token{{Secret: secretOf("confined"), Roles: []server.Role{server.Admin}, Queues: []string{"a"}}}
+	for _, role := range []server.Role{server.Read, server.Enqueue, server.Work, server.Admin} {
+		tokens = append(tokens, server.Token{Secret: secretOf(string(role)), Roles: []server.Role{role}})
+	}
+	c, _ := serve(t, server.Config{Tokens: tokens, Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})})
+	as = func(name string) api.Client { return c.With("Authorization", "Bearer "+secretOf(name)) }
+	for _, queue := range []string{"a", "b"} {
+		as("admin").Do(`POST /v1/jobs {"kind":%q}`, queue).Is(201)
+		as("admin").Do(`PUT /v1/schedules/%s {"cron":"@yearly","job":{"kind":%[1]q}}`, queue).Is(200)
+	}
+	return as
+}
+
+func TestEachRouteTakesItsRole(t *testing.T) {
+	for request, allowed := range map[string]string{
+		`POST /v1/jobs?wait=1ms {"kind":"a"}`:                       "enqueue confined",
+		`POST /v1/jobs {"kind":"a","queue":"b"}`:                    "enqueue",
+		`POST /v1/jobs/batch {"jobs":[{"kind":"a"},{"kind":"b"}]}`:  "enqueue",
+		`POST /v1/jobs {"kind":"weir.export","queue":"weir.tasks"}`: "",
+		`POST /v1/leases {"queues":["a"]}`:                          "work confined",
+		`POST /v1/leases {"queues":["a","b"]}`:                      "work",
+		`POST /v1/leases {"queues":["weir.tasks"]}`:                 "",
+		"GET /v1/jobs/1":                         "read confined",
+		"GET /v1/jobs/2/payload":                 "read",
+		"GET /v1/jobs?queue=b":                   "read",
+		"GET /v1/stats":                          "read work confined",
+		"GET /v1/queues/b":                       "read",
+		"GET /v1/queues/b/keys":                  "read",
+		"GET /v1/workers":                        "read confined",
+		"GET /v1/schedules/b":                    "read",
+		"GET /metrics":                           "read",
+		"GET /readyz":                            "read enqueue work confined stranger",
+		"DELETE /v1/jobs/1":                      "confined",
+		"POST /v1/jobs/2/cancel":                 "",
+		`PATCH /v1/queues/a {"paused":true}`:     "confined",
+		`PATCH /v1/queues/b/keys/k {"weight":2}`: "",
+		"POST /v1/schedules/a/run":               "confined",
+		"DELETE /v1/schedules/b":                 "",
+		`PUT /v1/schedules/a {"cron":"@daily","job":{"kind":"b"}}`:   "",
+		`PUT /v1/schedules/b {"cron":"@daily","job":{"kind":"a"}}`:   "",
+		`PUT /v1/schedules/new {"cron":"@daily","job":{"kind":"a"}}`: "confined",
+	} {
+		for _, name := range []string{"read", "enqueue", "work", "confined", "admin", "stranger"} {
+			code := withTokens(t)(name).Do("%s", request).Code
+			want := name == "admin" || slices.Contains(strings.Fields(allowed), name)
+			if code < 300 != want || !want && !slices.Contains([]int{401, 403, 404}, code) {
+				t.Errorf("%s, as %s: got %d", request, name, code)
+			}
+		}
+	}
+}
+
+func TestAConfinedTokenSeesNoOtherQueue(t *testing.T) {
+	as := withTokens(t)
+	as("work").Do(`POST /v1/leases {"queues":["a","b"],"name":"w"}`).Is(201)
+	for _, path := range []string{"/v1/jobs", "/v1/stats", "/v1/workers", "/v1/schedules"} {
+		if body := as("confined").Do("GET %s", path).Is(200, `"a"`).Body.String(); strings.Contains(body, `"b"`) {
+			t.Errorf("%s has %s", path, body)
+		}
+	}
+	as("confined").Do(`POST /v1/jobs/delete {"all":true}`).Is(200, `{"count":1}`)
+	as("confined").With("Idempotency-Key", "k").Do(`POST /v1/jobs {"kind":"b"}`).Is(403)
+
+	// Nor through the calls of package remote.
+	srv := httptest.NewServer(as("confined").Handler)
+	defer srv.Close()
+	s := store.Of(must(remote.Open(t.Context(), srv.URL, remote.Token(secretOf("confined")))))
+	live.Equal(t, "deleted", must(s.Apply(t.Context(), store.DeleteJob, []int64{2}, nil)), []int64(nil))
+	live.Equal(t, "a lease", must(s.Workers(t.Context()))[0].Lease, int64(0))
+	_, exchangeErr := s.Exchange(t.Context(), &store.Request{Lease: 1, Number: 1, TTL: store.MinTTL, Worker: &store.Worker{}, Wants: []store.Want{{Queue: "b"}}})
+	_, noteErr := s.Swap(t.Context(), []store.Swap{store.Schedule{Name: store.NotePrefix + "n", Queue: "a", Record: []byte("1")}.Next()}, nil)
+	live.Equal(t, "denied", []bool{errors.Is(exchangeErr, weir.ErrDenied), errors.Is(noteErr, weir.ErrDenied)}, []bool{true, true})
+}
+
+func TestWithNoTokensOnlyThisMachineGetsIn(t *testing.T) {
+	c, _ := serve(t, server.Config{})
+	for header, want := range map[string]int{
+		"Host [::1]:7420": 200, "Origin http://localhost": 200, "Sec-Fetch-Site same-origin": 200, "X-Forwarded-For 127.0.0.1": 200,
+		"Host rebound.example": 403, "Host localhost.example": 403, "Origin https://other.example": 403, "Origin null": 403, "Origin http://localhost:81": 403,
+		"Sec-Fetch-Site cross-site": 403, "Sec-Fetch-Site same-site": 403, "X-Forwarded-For 192.0.2.1, 127.0.0.1": 403,
+	} {
+		name, value, _ := strings.Cut(header, " ")
+		for _, request := range []string{"GET /v1/stats", `POST /v1/jobs/cancel {"all":true}`, `POST /admin {"query":"{__typename}"}`} {
+			if got := c.With(name, value).Do("%s", request).Code; got != want {
+				t.Errorf("%s, with %s: got %d, want %d", request, header, got, want)
+			}
+		}
+	}
+	w := httptest.NewRecorder()
+	c.Handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "http://localhost/v1/stats", nil))
+	live.Equal(t, "from another machine", w.Code, 403)
+}
+
+func TestAnApplicationsOwnSignIn(t *testing.T) {
+	c, _ := serve(t, server.Config{Authenticate: func(r *http.Request) (t server.Token) {
+		if r.Header.Get("Cookie") == "user=ann" {
+			t.Roles = []server.Role{server.Read}
+		}
+		return t
+	}})
+	c.Handler = http.StripPrefix("/jobs", c.Handler)
+	c.Do("GET /jobs/v1/stats").Is(403)
+	ann := c.With("Cookie", "user=ann").With("Host", "app.example")
+	ann.Do("GET /jobs/v1/stats").Is(200)
+	ann.Do("DELETE /jobs/v1/jobs/1").Is(403)
+	ann.With("Origin", "https://other.example").Do("GET /jobs/v1/stats").Is(403)
+}

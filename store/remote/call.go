@@ -1,0 +1,106 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"hash/fnv"
+
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/wire"
+)
+
+var _ store.Partitioned = (*engine)(nil)
+
+var errNoTx = errors.New("a store behind a server takes part in no transaction; open the database itself")
+
+func (e *engine) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	if tx != (store.Tx{}) {
+		return nil, errNoTx
+	}
+	return wire.Enqueue.Make(ctx, e.postJobs, jobs)
+}
+
+func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
+	reply, err := wire.Exchange.Make(ctx, e.post, wire.PackRequest(req))
+	if err != nil {
+		return nil, err
+	}
+	return reply.Unpack(), nil
+}
+
+func (*engine) Complete(context.Context, store.Tx, int64, *store.Outcome) error { return errNoTx }
+
+func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {
+	return wire.Sweep.Make(ctx, e.post, req)
+}
+
+func (e *engine) Get(ctx context.Context, id int64) (store.Job, []store.Event, error) {
+	h, err := wire.Get.Make(ctx, e.post, id)
+	return h.Job, h.Events, err
+}
+
+func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
+	return wire.List.Make(ctx, e.post, f)
+}
+
+func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) ([]int64, error) {
+	return wire.Apply.Make(ctx, e.post, wire.Application{Action: action, IDs: ids, States: states})
+}
+
+func (e *engine) Holder(ctx context.Context, queue, key, name string) (int64, error) {
+	return wire.Holder.Make(ctx, e.post, store.Path{Queue: queue, Key: key, Name: name})
+}
+
+func (e *engine) Schedules(ctx context.Context, f store.ScheduleFilter) (store.Schedules, error) {
+	return wire.Schedules.Make(ctx, e.post, f)
+}
+
+func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	return wire.Swap.Make(ctx, e.postJobs, wire.Swaps{Swaps: swaps, Jobs: jobs})
+}
+
+func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Record) (bool, error) {
+	return wire.Restore.Make(ctx, e.postJobs, wire.Restoration{Swap: swap, Jobs: jobs})
+}
+
+func (e *engine) ConfigureQueue(ctx context.Context, queue string, change store.QueueChange) error {
+	_, err := wire.ConfigureQueue.Make(ctx, e.post, wire.QueueChange{Queue: queue, Change: change})
+	return err
+}
+
+func (e *engine) ConfigureKey(ctx context.Context, queue, key string, change store.KeyChange) error {
+	_, err := wire.ConfigureKey.Make(ctx, e.post, wire.KeyChange{Queue: queue, Key: key, Change: change})
+	return err
+}
+
+func (e *engine) Stats(ctx context.Context) ([]store.QueueStats, error) {
+	return wire.Stats.Make(ctx, e.post, wire.None{})
+}
+
+func (e *engine) Keys(ctx context.Context, queue string, only *string) (store.Keys, error) {
+	return wire.Keys.Make(ctx, e.post, wire.KeyFilter{Queue: queue, Only: only})
+}
+
+func (e *engine) Place(ctx context.Context, id int64) (store.Place, error) {
+	return wire.Place.Make(ctx, e.post, id)
+}
+
+func (e *engine) Workers(ctx context.Context) ([]store.WorkerStats, error) {
+	return wire.Workers.Make(ctx, e.post, wire.None{})
+}
+
+func (e *engine) Warnings() []string { return e.facts.Warnings }
+
+func (e *engine) LastIDs(ctx context.Context) ([]int64, error) {
+	return wire.LastIDs.Make(ctx, e.post, wire.None{})
+}
+
+// PartitionOf does not know how the server's store divides its queues, so it keeps all apart.
+func (e *engine) PartitionOf(queue string) int {
+	if !e.facts.Partitioned {
+		return 0
+	}
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(queue)) // it cannot fail
+	return int(h.Sum64())
+}

@@ -1,0 +1,39 @@
+//go:build unix
+
+package remote_test
+
+import (
+	"context"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/store/memory"
+	"github.com/weir/weir/store/remote"
+)
+
+var backend = storetest.Backend{
+	NewAddress: func(t *testing.T) string {
+		srv := httptest.NewServer(handler(memory.New(), server.Admin))
+		t.Cleanup(srv.Close)
+		return srv.URL
+	},
+	Open: func(ctx context.Context, address string) (weir.Store, error) {
+		s, err := remote.Open(ctx, address, remote.Token(secret))
+		if err != nil {
+			return nil, err
+		}
+		// Real processes go by the real clock, so the one that the suite sets is of no store.
+		return store.NewHandle(&withClock{store.Of(s), store.Of(memory.New()), func() {}}), nil
+	},
+}
+
+func init() { storetest.PlayChild(backend) }
+
+func TestProcesses(t *testing.T) {
+	t.Parallel()
+	storetest.RunProcesses(t, backend)
+}

@@ -1,0 +1,116 @@
+package remote_test
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/storetest"
+	"github.com/weir/weir/internal/storetest/api"
+	"github.com/weir/weir/internal/storetest/live"
+	"github.com/weir/weir/server"
+	"github.com/weir/weir/store/memory"
+	"github.com/weir/weir/store/remote"
+)
+
+const secret = "a-secret-for-tests"
+
+func handler(s weir.Store, roles ...server.Role) *server.Server {
+	return must(server.New(s, &server.Config{
+		Tokens: []server.Token{{Secret: secret, Roles: roles}}, Client: weir.Config{Logger: slog.New(slog.DiscardHandler), MaxPayload: 16 << 20},
+	}))
+}
+
+// withClock lets the suite set the clock of the store behind the server.
+type withClock struct {
+	store.Store
+	behind store.Store
+	close  func()
+}
+
+func (s withClock) SetClock(now func() time.Time) {
+	s.behind.(interface{ SetClock(func() time.Time) }).SetClock(now)
+}
+
+func (s withClock) Close() error {
+	defer s.close()
+	return s.Store.Close()
+}
+
+func fixture(t *testing.T) storetest.Fixture {
+	behind := memory.New()
+	connect := func() weir.Store {
+		network := api.NewNetwork()
+		srv, transport := &http.Server{Handler: handler(behind, server.Admin)}, &http.Transport{DialContext: network.Dial}
+		go func() { _ = srv.Serve(network) }()
+		s := must(remote.Open(t.Context(), "http://:"+secret+"@weir", remote.HTTPClient(&http.Client{Transport: transport})))
+		return store.NewHandle(&withClock{store.Of(s), store.Of(behind), func() { _ = srv.Close() }})
+	}
+	return storetest.Fixture{Store: connect(), Connect: connect, Distrustful: true}.CountedBy(behind)
+}
+
+func TestConformance(t *testing.T) { storetest.Run(t, fixture) }
+
+func TestAgreesWithMemory(t *testing.T) { storetest.Compare(t, fixture) }
+
+func TestAnEnqueueIsUncertainOnlyIfItMayHaveArrived(t *testing.T) {
+	var fault func(http.ResponseWriter, *http.Request)
+	weirs := handler(memory.New(), server.Enqueue)
+	srv := httptest.NewServer(http.StripPrefix("/under", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if fault == nil {
+			weirs.ServeHTTP(w, r)
+		} else {
+			fault(w, r)
+		}
+	})))
+	q := weir.New(must(remote.Open(t.Context(), srv.URL+"/under/", remote.Token(secret))), nil)
+	uncertain := func(options ...weir.Option) bool {
+		_, err := live.Kind.Enqueue(t.Context(), q, "", options...)
+		if err == nil {
+			t.Fatal("the enqueue has succeeded")
+		}
+		return errors.Is(err, weir.ErrUncertain)
+	}
+	live.Equal(t, "after a refusal", uncertain(weir.Queue("weir.tasks")), false)
+	fault = func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }
+	live.Equal(t, "after a proxy's error", uncertain(), true)
+	fault = func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+	live.Equal(t, "after a cut", uncertain(), true)
+	srv.Close()
+	live.Equal(t, "with no server", uncertain(), false)
+}
+
+func TestOpenNamesTheCause(t *testing.T) {
+	weirs, other := httptest.NewServer(handler(memory.New(), server.Read)), httptest.NewServer(http.NotFoundHandler())
+	defer weirs.Close()
+	defer other.Close()
+	for address, want := range map[string]string{
+		strings.Replace(weirs.URL, "//", "//:hunter2@", 1): "the token is missing or wrong",
+		other.URL:                  "is not from a weir server",
+		"http://:hunter2/x@weir":   "percent-encode",
+		"ftp://:hunter2@localhost": "http://HOST:PORT",
+	} {
+		_, err := remote.Open(t.Context(), address)
+		if live.WantError(t, err, want); strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error has the secret: %v", err)
+		}
+	}
+
+	w := weir.Worker{Client: weir.New(must(remote.Open(t.Context(), weirs.URL, remote.Token(secret))), nil), Handlers: []weir.Handler{live.Kind.Handle(live.Nothing)}}
+	if err := w.Run(t.Context()); !errors.Is(err, weir.ErrDenied) {
+		t.Errorf("a worker whose token cannot work has returned %v", err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

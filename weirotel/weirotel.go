@@ -1,0 +1,118 @@
+// Package weirotel traces jobs with OpenTelemetry, from their enqueues to their handlers.
+package weirotel
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weir/weir"
+)
+
+// Config adjusts [Middleware]. The zero value is the default.
+type Config struct {
+	// Provider makes the spans. The default is the global one.
+	Provider trace.TracerProvider
+	// Propagator writes a span's context into a job's metadata. The default is W3C Trace Context.
+	Propagator propagation.TextMapPropagator
+	// Detach gives each run a trace of its own, which only links to the enqueue. That suits
+	// jobs which run hours later. Otherwise a run is also a child of its enqueue.
+	Detach bool
+}
+
+// Middleware returns what makes a "send" span for each enqueue, and a "process" span for
+// each run. A nil config means the defaults.
+func Middleware(config *Config) weir.Middleware {
+	t := &tracer{Config: *cmp.Or(config, &Config{})}
+	if t.Provider == nil {
+		t.Provider = otel.GetTracerProvider()
+	}
+	if t.Propagator == nil {
+		t.Propagator = propagation.TraceContext{}
+	}
+	t.Tracer = t.Provider.Tracer("github.com/weir/weir/weirotel")
+	return weir.Middleware{Enqueue: t.send, Run: t.process}
+}
+
+type tracer struct {
+	Config
+	trace.Tracer
+}
+
+func (t *tracer) start(ctx context.Context, operation, queue string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	name, attributes := operation, []attribute.KeyValue{
+		attribute.String("messaging.system", "weir"),
+		attribute.String("messaging.operation.name", operation), attribute.String("messaging.operation.type", operation),
+	}
+	if queue != "" {
+		name, attributes = name+" "+queue, append(attributes, attribute.String("messaging.destination.name", queue))
+	}
+	return t.Start(ctx, name, append(options, trace.WithAttributes(attributes...))...)
+}
+
+func (t *tracer) send(ctx context.Context, specs []weir.Spec, next weir.EnqueueFunc) ([]weir.Receipt, error) {
+	var queue string
+	if len(specs) > 0 && !slices.ContainsFunc(specs, func(s weir.Spec) bool { return s.Queue() != specs[0].Queue() }) {
+		queue = specs[0].Queue()
+	}
+	if len(specs) > 0 && !trace.SpanContextFromContext(ctx).IsValid() { // a server has put its request's trace there
+		ctx = t.Propagator.Extract(ctx, propagation.MapCarrier(specs[0].Meta()))
+	}
+	ctx, span := t.start(ctx, "send", queue, trace.WithSpanKind(trace.SpanKindProducer))
+	defer span.End()
+
+	carrier, traced := propagation.MapCarrier{}, slices.Clone(specs)
+	t.Propagator.Inject(ctx, carrier)
+	for name, value := range carrier {
+		for i := range traced {
+			if with := traced[i].With(weir.Meta(name, value)); with.Err() == nil { // a job with no room for it goes untraced
+				traced[i] = with
+			}
+		}
+	}
+	receipts, err := next(ctx, traced)
+	if len(receipts) == 1 {
+		span.SetAttributes(messageID(receipts[0].ID))
+	} else {
+		span.SetAttributes(attribute.Int("messaging.batch.message_count", len(specs)))
+	}
+	record(span, err)
+	return receipts, err
+}
+
+func (t *tracer) process(ctx context.Context, run *weir.Run, next weir.RunFunc) (err error) {
+	sent := t.Propagator.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), propagation.MapCarrier(run.Meta))
+	options := []trace.SpanStartOption{
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(trace.LinkFromContext(sent)),
+		trace.WithAttributes(messageID(run.ID), attribute.String("messaging.weir.kind", run.Kind),
+			attribute.String("messaging.weir.key", run.Key), attribute.Int("messaging.weir.attempt", run.Attempt)),
+	}
+	if t.Detach {
+		options = append(options, trace.WithNewRoot())
+	}
+	ctx, span := t.start(sent, "process", run.Queue, options...)
+	defer span.End() // which records a panic
+	err = next(ctx, run)
+	record(span, err)
+	return err
+}
+
+func messageID(id int64) attribute.KeyValue {
+	return attribute.String("messaging.message.id", strconv.FormatInt(id, 10))
+}
+
+func record(span trace.Span, err error) {
+	if err != nil {
+		span.RecordError(err)
+		span.SetStatus(codes.Error, fmt.Sprint(err))
+		span.SetAttributes(attribute.String("error.type", fmt.Sprintf("%T", err)))
+	}
+}

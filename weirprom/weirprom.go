@@ -1,0 +1,151 @@
+// Package weirprom gives Prometheus the state of a store's queues, and what this process does to their jobs.
+package weirprom
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir"
+)
+
+// Config adjusts a [Collector]. The zero value is the default.
+type Config struct {
+	// KeysOf names the queues that get a series for each of their 100 busiest keys. No other
+	// series has a key, since there can be millions.
+	KeysOf []string
+}
+
+const (
+	maxKeys  = 100
+	deadline = 5 * time.Second
+)
+
+// Collector is a [prometheus.Collector]. It reads the store at each scrape. Register it, and make
+// [Collector.Observe] the OnEvent of the clients whose jobs it is to count.
+type Collector struct {
+	client *weir.Client
+	config Config
+
+	up, jobs, blocked, paused, oldest, workers, keyJobs *prometheus.Desc
+
+	events    *prometheus.CounterVec
+	wait, run *prometheus.HistogramVec
+}
+
+// New returns a collector for s. A nil config means the defaults.
+func New(s weir.Store, config *Config) *Collector {
+	desc := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, labels, nil)
+	}
+	histogram := func(name, help string) *prometheus.HistogramVec {
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 12)}, []string{"queue"})
+	}
+	return &Collector{
+		client: weir.New(s, nil), config: *cmp.Or(config, &Config{}),
+		up:      desc("weir_store_up", "Whether the store has answered this scrape."),
+		jobs:    desc("weir_jobs", "Jobs in the store. Finished ones count until they are pruned.", "queue", "state"),
+		blocked: desc("weir_jobs_blocked", "Ready jobs that a pause, a snooze or a key's limit holds back.", "queue"),
+		paused:  desc("weir_queue_paused", "Whether the queue is paused.", "queue"),
+		oldest:  desc("weir_oldest_ready_seconds", "How long the longest-waiting ready job has been due.", "queue"),
+		workers: desc("weir_workers", "Live workers that serve the queue.", "queue"),
+		keyJobs: desc("weir_key_jobs", "Unfinished jobs of a key.", "queue", "key", "state"),
+		events: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_job_events_total", Help: "What this process has done to jobs, such as succeeded, retrying, failed or stalled.",
+		}, []string{"queue", "event"}),
+		wait: histogram("weir_job_wait_seconds", "From when a job was due until its start, in this process."),
+		run:  histogram("weir_job_run_seconds", "How long handlers have run, in this process."),
+	}
+}
+
+// Observe counts an event.
+func (c *Collector) Observe(e weir.Event) {
+	c.events.WithLabelValues(e.Queue, string(e.Type)).Inc()
+	switch e.Type {
+	case weir.EventStarted:
+		c.wait.WithLabelValues(e.Queue).Observe(e.Waited.Seconds())
+	case weir.EventStalled:
+	default:
+		if e.Attempt > 0 && e.Type != weir.EventExpired {
+			c.run.WithLabelValues(e.Queue).Observe(e.Ran.Seconds())
+		}
+	}
+}
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{c.up, c.jobs, c.blocked, c.paused, c.oldest, c.workers, c.keyJobs} {
+		descs <- d
+	}
+	for _, vec := range c.vectors() {
+		vec.Describe(descs)
+	}
+}
+
+func (c *Collector) vectors() []prometheus.Collector {
+	return []prometheus.Collector{c.events, c.wait, c.run}
+}
+
+// Collect implements [prometheus.Collector].
+func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
+	for _, vec := range c.vectors() {
+		vec.Collect(metrics)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), deadline)
+	defer cancel()
+	var gauge gauge = func(d *prometheus.Desc, value float64, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	gauge(c.up, number(cmp.Or(c.collectQueues(ctx, gauge), c.collectKeys(ctx, gauge)) == nil))
+}
+
+type gauge func(d *prometheus.Desc, value float64, labels ...string)
+
+func (c *Collector) collectQueues(ctx context.Context, gauge gauge) error {
+	queues, statsErr := c.client.Stats(ctx)
+	workers, err := c.client.Workers(ctx)
+	if err = cmp.Or(statsErr, err); err != nil {
+		return err
+	}
+	serving := map[string]float64{}
+	for _, w := range workers {
+		for _, queue := range w.Queues {
+			serving[queue] += number(!w.Overdue)
+		}
+	}
+	for _, q := range queues {
+		for i, n := range []int{q.Scheduled, q.Ready, q.Running, q.Succeeded, q.Failed, q.Cancelled, q.Expired} {
+			gauge(c.jobs, float64(n), q.Name, string(weir.States()[i]))
+		}
+		gauge(c.blocked, float64(q.Blocked), q.Name)
+		gauge(c.paused, number(q.Paused), q.Name)
+		gauge(c.oldest, q.OldestReady.Seconds(), q.Name)
+		gauge(c.workers, serving[q.Name], q.Name)
+	}
+	return nil
+}
+
+func (c *Collector) collectKeys(ctx context.Context, gauge gauge) error {
+	for _, queue := range slices.Compact(slices.Sorted(slices.Values(c.config.KeysOf))) {
+		keys, err := c.client.Keys(ctx, queue)
+		if err != nil {
+			return err
+		}
+		for _, k := range keys[:min(len(keys), maxKeys)] {
+			for i, n := range []int{k.Scheduled, k.Ready, k.Running} {
+				gauge(c.keyJobs, float64(n), queue, k.Key, string(weir.States()[i]))
+			}
+		}
+	}
+	return nil
+}
+
+func number(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}
