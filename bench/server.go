@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/bench"
+	"github.com/weir/weir/internal/headroom"
 	seam "github.com/weir/weir/internal/store"
 	"github.com/weir/weir/server"
 	"github.com/weir/weir/store/remote"
@@ -28,20 +29,25 @@ const (
 
 const exchangeRate metric = "exchanges/s"
 
-func serverRows(l lineup) []row {
+func submitRows(l lineup) []row {
 	submits := func(to string) *trial {
 		return l.ours(trial{name: "Single submits to " + to + ", 64 connections", measure: submit(to), size: 128_000})
 	}
 	submitted := rateRow(submits(serveWeir), []*trial{submits(serveEmpty)})
 	submitted.versus, submitted.target = serveEmpty, target{timesAtLeast: 0.5, enough: 15_000}
+	return []row{submitted}
+}
 
+func remoteRows(l lineup) []row {
 	drained := rateRow(l.ours(trial{name: "Drain through a server", measure: remoteDrain, size: 300_000, slots: 100}),
 		[]*trial{l.ours(trial{name: "Drain with no server", measure: drain(1, false), size: 300_000, slots: 100})})
 	drained.versus, drained.target = "no server", timesAtLeast(0.5)
+	return []row{drained}
+}
 
+func pollRows(l lineup) []row {
 	polls := l.ours(trial{name: "Idle long-polls", measure: idlePolls, size: 5000, unit: "worker"})
 	return []row{
-		submitted, drained,
 		{title: polls.name + ", server's peak RSS", unit: megabytes, ours: series{polls, peakRSS}, target: under(200)},
 		{title: polls.name + ", load on the store", unit: unit{name: "exchanges/s"}, ours: series{polls, exchangeRate}, target: under(5)},
 	}
@@ -60,6 +66,7 @@ func (c *counting) Exchange(ctx context.Context, req *seam.Request) (*seam.Reply
 
 // listen serves a queue's store on loopback for as long as f takes. A status has its exchanges as the runs.
 func listen(ctx context.Context, q queue, what string, f func(worker) error) error {
+	headroom.Keep() // as weir serve does
 	counted := &counting{Store: seam.Of(q.(weirQueue).Store)}
 	weirs, serverErr := server.New(seam.NewHandle(counted), nil)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

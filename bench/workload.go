@@ -31,7 +31,9 @@ var commonWorkloads = []workload{
 	{name: "unique", about: "enqueue jobs with unique names, in batches of 1,000", rows: uniqueRows},
 	{name: "schedules", about: "10,000 schedules, idle and then due together", rows: scheduleRows},
 	{name: "idle", about: "an idle worker's use of the CPU", rows: idleRows},
-	{name: "server", about: "submits over HTTP, a drain through a server, and idle long-polls", rows: serverRows},
+	{name: "submit", about: "submit one job a request over HTTP, from 64 connections", rows: submitRows},
+	{name: "remote", about: "drain through a server", rows: remoteRows},
+	{name: "polls", about: "a server with 5,000 idle long-polls", rows: pollRows},
 	{name: "fleet", about: "drain with 50 worker processes, and with one", rows: fleetRows},
 	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/headroom"
 	"github.com/weir/weir/server"
 	"github.com/weir/weir/weirprom"
 )
@@ -116,6 +117,7 @@ func (f *serveFlags) open() (net.Listener, error) {
 
 // serveStore serves until stop ends, and then waits for the requests that are under way until halt does.
 func (a *app) serveStore(stop, halt context.Context, s weir.Store, config server.Config, listener net.Listener, tlsConfig *tls.Config) error {
+	headroom.Keep()
 	config.Client.Logger = a.console.logger()
 	config.Client.OnEvent, config.Metrics = newMetrics(s)
 	handler, err := server.New(s, &config)

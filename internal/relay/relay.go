@@ -67,18 +67,8 @@ func (l *lease) check() error {
 // Exchange records a worker's news, and gives it jobs for its free slots. If there are none
 // it calls linger, and waits for some.
 func (r *Relay) Exchange(ctx context.Context, s store.Store, news *News, wait time.Duration, linger func() (done func(), err error)) (*Orders, error) {
-	var l lease
-	if err := cmp.Or(unseal("lease", news.Lease, &l), l.check(), valid.Range("seq", news.Seq, max(1, l.Heard/steps+1), store.MaxExact/steps)); err != nil {
-		return nil, err
-	}
-	x := r.begin(s, l)
-	if err := x.take(news); err != nil {
-		return nil, err
-	}
-	if news.Close {
-		return x.orders(x.send(ctx, l.TTL))
-	}
-	if err := x.fill(ctx); err != nil || len(x.given) > 0 || wait == 0 {
+	var x *exchange
+	if err := aside(func() (err error) { x, err = r.answer(ctx, s, news); return err }); err != nil || len(x.given) > 0 || wait == 0 || news.Close {
 		return x.orders(err)
 	}
 
@@ -88,9 +78,34 @@ func (r *Relay) Exchange(ctx context.Context, s store.Store, news *News, wait ti
 	}
 	defer done()
 	if len(x.running) > 0 || x.lease.Lone != nil {
-		wait = min(wait, busyWait, l.TTL/3)
+		wait = min(wait, busyWait, x.lease.TTL/3)
 	}
 	return x.orders(x.await(ctx, wait))
+}
+
+// answer does all that need not wait.
+func (r *Relay) answer(ctx context.Context, s store.Store, news *News) (*exchange, error) {
+	var l lease
+	if err := cmp.Or(unseal("lease", news.Lease, &l), l.check(), valid.Range("seq", news.Seq, max(1, l.Heard/steps+1), store.MaxExact/steps)); err != nil {
+		return nil, err
+	}
+	x := r.begin(s, l)
+	switch err := x.take(news); {
+	case err != nil:
+		return nil, err
+	case news.Close:
+		return x, x.send(ctx, l.TTL)
+	default:
+		return x, x.fill(ctx)
+	}
+}
+
+// aside runs f on a stack of its own. That of a request which then waits stays small, and
+// there can be thousands of those.
+func aside(f func() error) error {
+	done := make(chan error)
+	go func() { done <- f() }()
+	return <-done
 }
 
 // await waits for a job. An idle worker's lease is made to outlast that, so it costs the store nothing meanwhile.
@@ -105,13 +120,13 @@ func (x *exchange) await(ctx context.Context, wait time.Duration) error {
 	}
 	for x.number%steps < steps-2*maxRounds {
 		if left := time.Until(until); left > x.lease.TTL/3 {
-			if err := x.send(ctx, left+x.lease.TTL); err != nil {
+			if err := aside(func() error { return x.send(ctx, left+x.lease.TTL) }); err != nil {
 				return err
 			}
 		}
 		select {
 		case t := <-turns:
-			err := x.fill(ctx)
+			err := aside(func() error { return x.fill(ctx) })
 			if t <- x.nextTurn(err); err != nil || len(x.given) > 0 || x.free() == 0 {
 				return err
 			}
