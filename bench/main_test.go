@@ -68,9 +68,7 @@ func TestEveryTargetHasARow(t *testing.T) {
 func checkWorkloads(t *testing.T, l lineup, dir string, workloads ...workload) {
 	o := options{rounds: 1, scale: 0.005, dir: dir}
 	rows := l.rows(workloads...)
-	if err := runTrials(t.Context(), trialsOf(rows), o, t.Output()); err != nil {
-		t.Fatal(err)
-	}
+	testserver.Require(t, runTrials(t.Context(), trialsOf(rows), o, t.Output())) // the bridge needs a Redis on any store
 	var report strings.Builder
 	writeReport(&report, l, "", rows, o)
 	for _, r := range rows {

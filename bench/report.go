@@ -74,6 +74,8 @@ func (t target) format(u unit) string {
 	switch {
 	case t.under > 0:
 		return fmt.Sprintf("under %v %s", t.under, u.name)
+	case t.atLeast > 0:
+		return fmt.Sprintf("at least %v %s", t.atLeast, u.name)
 	case t.to > 0:
 		return fmt.Sprintf("%v to %v %s", t.from, t.to, u.name)
 	case t.enough > 0:

@@ -40,6 +40,7 @@ type row struct {
 // target bounds weir's figure or its advantage. The zero target is none.
 type target struct {
 	under        float64
+	atLeast      float64
 	timesAtLeast float64
 	enough       float64 // a figure that meets it, whatever the advantage
 	from, to     float64
@@ -69,6 +70,8 @@ func (r row) met() (met, known bool) {
 		return false, false
 	case r.target.under > 0:
 		return r.ours.median() < r.target.under, true
+	case r.target.atLeast > 0:
+		return r.ours.median() >= r.target.atLeast, true
 	case r.target.to > 0:
 		return r.target.from <= slices.Min(r.ours.values()) && slices.Max(r.ours.values()) <= r.target.to, true
 	case r.target.timesAtLeast > 0 && rivalled:

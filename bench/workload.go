@@ -30,6 +30,7 @@ var commonWorkloads = []workload{
 	{name: "limited", about: "drain when every job is under a limit", rows: limitedRows},
 	{name: "unique", about: "enqueue jobs with unique names, in batches of 1,000", rows: uniqueRows},
 	{name: "schedules", about: "10,000 schedules, idle and then due together", rows: scheduleRows},
+	{name: "bridge", about: "move jobs in from the Redis of Resque and of Sidekiq", rows: bridgeRows},
 	{name: "idle", about: "an idle worker's use of the CPU", rows: idleRows},
 	{name: "submit", about: "submit one job a request over HTTP, from 64 connections", rows: submitRows},
 	{name: "remote", about: "drain through a server", rows: remoteRows},

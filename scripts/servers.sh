@@ -66,8 +66,23 @@ need() {
 	use_servers
 }
 
+# need_clients gets the producers that the bridge is tested against, where the system has a way to.
+need_clients() {
+	if command -v apt-get >/dev/null && ! command -v sidekiq >/dev/null; then
+		echo "sidekiq is missing: unpacking the system's package ruby-sidekiq into $servers" >&2
+		from_debian ruby-sidekiq
+		use_servers
+	fi
+	clients=internal/bridge/testdata/clients
+	if command -v npm >/dev/null && [ -d $clients ] && ! [ -d $clients/node_modules ]; then
+		echo "node-resque is missing: installing it into $clients" >&2
+		(cd $clients && npm ci --silent --ignore-scripts --no-audit --no-fund)
+	fi
+}
+
 use_servers
 need initdb postgresql postgresql postgresql@18 /usr/lib/postgresql/*/bin /usr/pgsql-*/bin /opt/homebrew/opt/postgresql*/bin
 need pgbouncer pgbouncer - pgbouncer /usr/sbin
 need redis-server redis-server redis-server redis
+need_clients
 export WEIR_TEST_REQUIRE_SERVERS=1

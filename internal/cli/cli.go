@@ -56,6 +56,7 @@ func (a *app) subcommands() []*cobra.Command {
 		a.exportCommand(),
 		a.importCommand(),
 		a.migrateCommand(),
+		a.bridgeCommand(),
 		a.demoCommand(),
 		a.benchCommand(),
 	}

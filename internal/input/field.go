@@ -19,21 +19,21 @@ func field(payload []byte, name string) (string, error) {
 	}
 	m := match{want: name}
 	var value []byte
-	for n, v := range members(payload) {
+	for n, v := range Members(payload) {
 		if m.offer(n) {
 			value = v
 		}
 	}
 	if m.count != 1 {
 		var names []string
-		for n := range members(payload) {
+		for n := range Members(payload) {
 			names = append(names, string(n))
 		}
 		return "", m.failure(names)
 	}
 	switch c := value[0]; {
 	case c == '"':
-		return string(unquote(value)), nil
+		return string(Unquote(value)), nil
 	case c == '-' || '0' <= c && c <= '9':
 		return string(value), nil
 	}
@@ -115,15 +115,15 @@ func list(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// members yields each name of a valid JSON object, with the text of its value.
+// Members yields each name of a valid JSON object, with the text of its value.
 // Unlike decoding into a map it does not allocate, and it shows duplicates.
-func members(object []byte) iter.Seq2[[]byte, []byte] {
+func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
 		for rest := skipPunctuation(object[1:]); rest[0] != '}'; {
 			var name, value []byte
 			name, rest = cutValue(rest)
 			value, rest = cutValue(rest)
-			if !yield(unquote(name), value) {
+			if !yield(Unquote(name), value) {
 				return
 			}
 		}
@@ -142,8 +142,8 @@ func skipPunctuation(b []byte) []byte {
 	return b
 }
 
-// unquote returns the text of a valid JSON string.
-func unquote(quoted []byte) []byte {
+// Unquote returns the text of a valid JSON string.
+func Unquote(quoted []byte) []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}

@@ -1,0 +1,94 @@
+package bridge
+
+import (
+	"bytes"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/input"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+// An object is a JSON object whose values are as they were written.
+type object map[string]json.RawMessage
+
+func parseObject(data []byte) (object, error) {
+	if err := valid.JSON("entry", data); err != nil {
+		return nil, err
+	}
+	if data = bytes.TrimSpace(data); data[0] != '{' {
+		return nil, valid.Errorf("entry", "it is not a JSON object")
+	}
+	o := object{}
+	for name, value := range input.Members(data) {
+		o[string(name)] = value
+	}
+	return o, nil
+}
+
+// text returns a field that is a string, or else "".
+func (o object) text(name string) string {
+	text, _ := unquote(o[name])
+	return text
+}
+
+// unquote reports false for JSON that is no string.
+func unquote(value json.RawMessage) (text string, ok bool) {
+	if len(value) == 0 || value[0] != '"' {
+		return "", false
+	}
+	return string(input.Unquote(value)), true
+}
+
+// attemptsLeft reads Sidekiq's count of retries. A job always gets the run that it was waiting for.
+func attemptsLeft(fields object) int {
+	attempts := store.DefaultPolicy.Attempts
+	if retry := string(fields["retry"]); retry == "false" {
+		attempts = 1
+	} else if retries, err := strconv.ParseInt(retry, 10, 32); err == nil {
+		attempts = int(min(retries+1, valid.MaxCount))
+	}
+	if retried, err := strconv.ParseUint(string(fields["retry_count"]), 10, 30); err == nil {
+		attempts -= int(retried) + 1 // it is 0 after the first failure
+	}
+	return max(attempts, 1)
+}
+
+// metadata keeps the fields that have no other place in a job, each under the format's name.
+func metadata(format string, fields object) []byte {
+	meta := map[string]string{}
+	for name, value := range fields {
+		text, isText := unquote(value)
+		if !isText {
+			text = string(value)
+		}
+		switch name {
+		case "class", "wrapped", "args", "queue", "retry", "error_backtrace":
+			continue
+		case "error_message":
+			text = valid.Text(text, valid.MaxNote)
+		case "created_at", "enqueued_at", "failed_at", "retried_at":
+			text = stamp(text)
+		}
+		if string(value) != "null" {
+			meta[format+"."+name] = text
+		}
+	}
+	if len(meta) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(meta) // text cannot fail
+	return data
+}
+
+// stamp writes a timestamp as RFC 3339. Sidekiq's are seconds before version 8, and milliseconds from then.
+func stamp(number string) string {
+	for _, unit := range []time.Duration{time.Second, time.Millisecond} {
+		if t, ok := unixTime(number, unit); ok {
+			return t.Format(time.RFC3339Nano)
+		}
+	}
+	return number
+}

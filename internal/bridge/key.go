@@ -1,0 +1,49 @@
+package bridge
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weir/weir/internal/valid"
+)
+
+// KeyArg is the way to the tenant's name in a job's arguments: a position, and then
+// any fields or positions within that. Nil is none.
+type KeyArg []string
+
+// ParseKeyArg reads a text such as "0" or "1.account.id".
+func ParseKeyArg(text string) (KeyArg, error) {
+	path := strings.Split(text, ".")
+	if _, err := strconv.ParseUint(path[0], 10, 16); err != nil || slices.Contains(path, "") {
+		return nil, errors.New("write an argument's position from 0, and then any fields within it, such as 0 or 1.account.id")
+	}
+	return path, nil
+}
+
+// find returns the string or number at the end of the way, or "" if there is none that can be a key.
+func (k KeyArg) find(value json.RawMessage) string {
+	for _, step := range k {
+		value = child(value, step)
+	}
+	key, isText := unquote(value)
+	if !isText && len(value) > 0 && strings.ContainsRune("-0123456789", rune(value[0])) {
+		key = string(value)
+	}
+	if valid.Key("key", key) != nil {
+		return ""
+	}
+	return key
+}
+
+// child returns an array's element or an object's field, or nil.
+func child(value json.RawMessage, step string) json.RawMessage {
+	var elements []json.RawMessage
+	if i, err := strconv.Atoi(step); err == nil && json.Unmarshal(value, &elements) == nil && 0 <= i && i < len(elements) {
+		return elements[i]
+	}
+	fields, _ := parseObject(value) // anything else has none
+	return fields[step]
+}

@@ -1,0 +1,51 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/cron"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+// setRecurring reads the period of one of Jesque's recurring jobs. Jesque knows such a
+// job by its queue and its text, and so the schedule's name comes from those.
+func (j *job) setRecurring(e entry) error {
+	ms, err := strconv.ParseInt(e.period, 10, 64)
+	if err != nil || ms < time.Second.Milliseconds() || ms > valid.MaxDuration.Milliseconds() {
+		return fmt.Errorf("it recurs every %.40s ms, and a schedule's interval is from 1s to 100 years", e.period)
+	}
+	j.every = time.Duration(ms) * time.Millisecond
+	j.schedule = "jesque:" + valid.Text(j.Kind, 150) + ":" + digest(j.Queue, e.text)
+	return valid.Size("metadata", j.Meta, valid.MaxMeta-valid.MaxNote) // a tick adds its own
+}
+
+// scheduleSwap creates a recurring job's schedule. Producers register such jobs again
+// at each start, so of one that exists it changes only the interval.
+func scheduleSwap(ctx context.Context, to store.Store, j *job) (store.Swap, error) {
+	page, err := to.Schedules(ctx, store.ScheduleFilter{Name: j.schedule, Limit: 1})
+	if err != nil {
+		return store.Swap{}, err
+	}
+	s := store.Schedule{Name: j.schedule, Queue: j.Queue}
+	r := &cron.Record{Definition: cron.Definition{
+		Zone: "UTC", Missed: string(weir.MissedLatest), Overlap: string(weir.OverlapAllow), Job: cron.JobOf(&j.Spec),
+	}}
+	if len(page.Schedules) > 0 {
+		s = page.Schedules[0]
+		if r, err = cron.Read(&s); err != nil {
+			return store.Swap{}, err
+		}
+	}
+	if every := "@every " + j.every.String(); r.Cron != every {
+		if r.Cron = every; !r.Paused {
+			s.NextAt = j.At
+		}
+	}
+	s.Record = r.Bytes()
+	return s.Next(), nil
+}
