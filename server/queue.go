@@ -107,17 +107,17 @@ func (c *change) rate(field string, s setting[rate], cleared int) weir.Rate {
 
 type queueChange struct {
 	Paused         *bool            `json:"paused,omitempty"`
-	Concurrency    setting[int]     `json:"concurrency,omitempty"`
-	Rate           setting[rate]    `json:"rate,omitempty"`
-	MaxBacklog     setting[int]     `json:"max_backlog,omitempty"`
-	KeyConcurrency setting[int]     `json:"key_concurrency,omitempty"`
-	KeyRate        setting[rate]    `json:"key_rate,omitempty"`
-	KeyMaxBacklog  setting[int]     `json:"key_max_backlog,omitempty"`
+	Concurrency    setting[int]     `json:"concurrency,omitzero"`
+	Rate           setting[rate]    `json:"rate,omitzero"`
+	MaxBacklog     setting[int]     `json:"max_backlog,omitzero"`
+	KeyConcurrency setting[int]     `json:"key_concurrency,omitzero"`
+	KeyRate        setting[rate]    `json:"key_rate,omitzero"`
+	KeyMaxBacklog  setting[int]     `json:"key_max_backlog,omitzero"`
 	Share          weir.Share       `json:"share,omitempty" enum:"jobs,time"`
 	Ordered        *bool            `json:"ordered,omitempty"`
-	Keep           setting[seconds] `json:"keep_seconds,omitempty"`
-	KeepFailed     setting[seconds] `json:"keep_failed_seconds,omitempty"`
-	KeepCount      setting[int]     `json:"keep_count,omitempty"`
+	Keep           setting[seconds] `json:"keep_seconds,omitzero"`
+	KeepFailed     setting[seconds] `json:"keep_failed_seconds,omitzero"`
+	KeepCount      setting[int]     `json:"keep_count,omitzero"`
 }
 
 func setQueue(c *call, in *queueChange) (weir.QueueStats, error) {
@@ -175,10 +175,10 @@ func getKey(c *call, _ *none) (weir.KeyStats, error) {
 // keyChange clears a limit to its queue's default. "unlimited" frees the key of that too.
 type keyChange struct {
 	Paused      *bool            `json:"paused,omitempty"`
-	Weight      setting[float64] `json:"weight,omitempty"`
-	Concurrency setting[int]     `json:"concurrency,omitempty"`
-	Rate        setting[rate]    `json:"rate,omitempty"`
-	MaxBacklog  setting[int]     `json:"max_backlog,omitempty"`
+	Weight      setting[float64] `json:"weight,omitzero"`
+	Concurrency setting[int]     `json:"concurrency,omitzero"`
+	Rate        setting[rate]    `json:"rate,omitzero"`
+	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
 }
 
 func setKey(c *call, in *keyChange) (weir.KeyStats, error) {

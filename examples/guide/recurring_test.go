@@ -52,8 +52,8 @@ func TestScheduleInATenantsZone(t *testing.T) {
 	})
 }
 
-func sendAll(_ context.Context, jobs []*weir.BatchJob[string]) (refused []int, err error) {
-	return []int{len(jobs) - 1}, nil
+func sendAll(ctx context.Context, jobs []*weir.BatchJob[string]) (refused []int, err error) {
+	return []int{len(jobs) - 1}, ctx.Err()
 }
 
 var pusher = push.HandleBatch(weir.Batch{Size: 500, Wait: time.Second, SameKey: true},

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -104,7 +105,7 @@ func (r *reader) parse(text []byte) (*line, error) {
 			return nil, errors.New("the checksum is not that of the lines before it")
 		}
 	}
-	r.sum.Write(append(text[:len(text):len(text)], '\n'))
+	r.sum.Write(append(slices.Clip(text), '\n'))
 	return &l, r.check(&l)
 }
 

@@ -44,7 +44,7 @@ func Parse(expression string, zone *time.Location) (Timing, error) {
 
 	const fields = gocron.SecondOptional | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow
 	const classicDays = gocron.DowOrDom | gocron.StepWildcard
-	parsed, err := gocron.NewParser(fields | classicDays | gocron.Descriptor | gocron.Extended).WithMaxSearchYears(searchYears).Parse(expression)
+	parsed, err := gocron.MustNewParser(fields | classicDays | gocron.Descriptor | gocron.Extended).WithMaxSearchYears(searchYears).Parse(expression)
 	readings, isSpec := parsed.(*gocron.SpecSchedule)
 	if err == nil && !isSpec {
 		err = errors.New("it names no times")

@@ -97,7 +97,10 @@ func TestEveryFeatureOnACluster(t *testing.T) {
 		check(q.DeleteSchedule(t.Context(), name))
 		live.Equal(t, "the second tick", history[1], weir.Tick{At: history[0].At.Add(time.Second), Outcome: weir.Skipped, Job: history[0].Job})
 	}
-	for s := range q.Schedules(t.Context()) {
+	for s, err := range q.Schedules(t.Context()) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		t.Errorf("the schedule %+v is left", s)
 	}
 
