@@ -128,7 +128,7 @@ func (b *Bulk) resolve() (action store.Action, f Filter, err error) {
 	if err := f.check(); err != nil {
 		return 0, f, err
 	}
-	if !b.All && len(f.IDs)+len(f.Queues)+len(f.Keys)+len(f.Kinds)+len(f.States)+len(f.Error) == 0 {
+	if !b.All && len(f.IDs) == 0 && !new(f.inStore()).Sifts() {
 		return 0, f, valid.Errorf("filter", "it selects every job; set All if that is meant")
 	}
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -38,14 +39,15 @@ type Config struct {
 // Client adds, inspects and manages jobs. It is safe for concurrent use, and
 // needs no closing.
 type Client struct {
-	store   store.Store
-	config  Config
-	mergers sync.Map // by partition
+	store    store.Store
+	config   Config
+	mergers  sync.Map // by partition
+	activity *activity.Recorder
 }
 
 // New returns a client of s. A nil config means the defaults.
 func New(s Store, config *Config) *Client {
-	c := &Client{store: store.Of(s)}
+	c := &Client{store: store.Of(s), activity: activity.NewRecorder()}
 	if config != nil {
 		c.config = *config
 	}

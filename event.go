@@ -46,7 +46,7 @@ type Event struct {
 	Err     error
 }
 
-// emit completes an event, and gives it to the log and the hook.
+// emit completes an event, and gives it to the log, the queue's history and the hook.
 func (c *Client) emit(t EventType, id int64, job *store.Body, e Event) {
 	e.Type, e.ID, e.Kind, e.Queue, e.Key = t, id, job.Kind, job.Queue, job.Key
 	switch t {
@@ -57,6 +57,7 @@ func (c *Client) emit(t EventType, id int64, job *store.Body, e Event) {
 	case EventStalled:
 		c.log(slog.LevelWarn, "job stalled", &e)
 	}
+	c.activity.Add(store.EventType(t), e.Queue, e.Key, e.Waited, e.Ran)
 	if c.config.OnEvent != nil {
 		c.config.OnEvent(e)
 	}

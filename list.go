@@ -3,6 +3,7 @@ package weir
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/valid"
@@ -17,6 +18,8 @@ type Filter struct {
 	Kinds  []string
 	States []State
 	Error  string // a part of the job's error, in the same letter case
+	// Since and Until bound the time of the job's last change. Until is not included.
+	Since, Until time.Time
 
 	Newest bool  // highest id first
 	After  int64 // begin after the job with this id, to go on with a listing
@@ -62,6 +65,6 @@ func (f *Filter) check() error {
 func (f *Filter) inStore() store.Filter {
 	return store.Filter{
 		IDs: f.IDs, Queues: f.Queues, Keys: f.Keys, Kinds: f.Kinds, States: convertStates[store.State](f.States),
-		Error: f.Error, Newest: f.Newest, After: f.After, Limit: f.Limit,
+		Error: f.Error, Since: f.Since, Until: f.Until, Newest: f.Newest, After: f.After, Limit: f.Limit,
 	}
 }

@@ -14,10 +14,11 @@ import (
 // schedules, takes back the jobs of dead workers, expires jobs and prunes finished ones. It
 // is for a process that is up when no worker may be, and runs no job.
 func (c *Client) Upkeep(ctx context.Context) {
-	var ticks sync.WaitGroup
-	ticks.Go(func() { (&ticker{c, zones{}}).run(ctx, nil) })
+	var loops sync.WaitGroup
+	loops.Go(func() { (&ticker{c, zones{}}).run(ctx, nil) })
+	loops.Go(func() { c.activity.Run(ctx, c.store) })
 	c.sweeps(ctx, dispatch.DefaultLease, nil)
-	ticks.Wait()
+	loops.Wait()
 }
 
 // sweeps keeps the store in order until ctx ends. Once last is closed it

@@ -12,10 +12,10 @@ if [ -L "$servers" ] || [ -z "$(find "$servers" -prune -type d -user "$(id -u)")
 fi
 
 use_servers() {
-	for dir in "$servers"/debian/usr/lib/postgresql/*/bin "$servers"/debian/usr/*bin "$servers"/conda/*/bin; do
+	for dir in "$servers"/debian/usr/lib/postgresql/*/bin "$servers"/debian/usr/lib/chromium "$servers"/debian/usr/*bin "$servers"/conda/*/bin; do
 		if [ -d "$dir" ]; then PATH="$PATH:$dir"; fi
 	done
-	for dir in "$servers"/debian/usr/lib/*-linux-* "$servers"/debian/lib/*-linux-*; do
+	for dir in "$servers"/debian/usr/lib/*-linux-* "$servers"/debian/usr/lib/*-linux-*/pulseaudio "$servers"/debian/lib/*-linux-*; do
 		if [ -d "$dir" ]; then export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$dir"; fi
 	done
 }

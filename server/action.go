@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -18,6 +19,8 @@ type selection struct {
 	Kinds  []string     `json:"kinds,omitempty"`
 	States []weir.State `json:"states,omitempty"`
 	Error  string       `json:"error,omitempty" doc:"A part of the job's error."`
+	Since  string       `json:"since,omitempty" format:"date-time" doc:"It last changed at or after this."`
+	Until  string       `json:"until,omitempty" format:"date-time" doc:"It last changed before this."`
 	Unique string       `json:"unique,omitempty" doc:"To cancel the job that waits under this name. It goes with one queue, and at most one key."`
 	Limit  int          `json:"limit,omitempty"`
 	All    bool         `json:"all,omitempty" doc:"It must be set if nothing else selects."`
@@ -85,13 +88,14 @@ func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
 			return weir.Bulk{}, err
 		}
 	}
-	return weir.Bulk{Action: action, Filter: f, All: s.All, DryRun: s.DryRun}, nil
+	err := cmp.Or(parseTime("since", s.Since, &f.Since), parseTime("until", s.Until, &f.Until))
+	return weir.Bulk{Action: action, Filter: f, All: s.All, DryRun: s.DryRun}, err
 }
 
 func isEmpty[T any](list []T) bool { return list != nil && len(list) == 0 }
 
 func cancelUnique(c *call, action weir.Action, s *selection) (count, error) {
-	if action != weir.ActionCancel || len(s.Queues) != 1 || len(s.Keys) > 1 || len(s.IDs)+len(s.Kinds)+len(s.States)+len(s.Error) > 0 || s.DryRun {
+	if action != weir.ActionCancel || len(s.Queues) != 1 || len(s.Keys) > 1 || len(s.IDs)+len(s.Kinds)+len(s.States)+len(s.Error+s.Since+s.Until) > 0 || s.DryRun {
 		return count{}, valid.Errorf("unique", "it is for a cancel, with one queue, at most one key, and nothing else")
 	}
 	_, err := c.client.CancelUnique(c.ctx, s.Queues[0], append(s.Keys, "")[0], s.Unique)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/valid"
@@ -110,13 +111,19 @@ func (g *guard) Holder(ctx context.Context, queue, key, name string) (int64, err
 	return g.inner.Holder(ctx, queue, key, name)
 }
 
-// Schedules shows most tokens none that is due, since the server fires those, and no notes.
+// Schedules shows most tokens none that is due, since the server fires those, and no notes
+// but their queues' histories.
 func (g *guard) Schedules(ctx context.Context, f store.ScheduleFilter) (store.Schedules, error) {
 	if g.token.owns() {
 		return g.inner.Schedules(ctx, f)
 	}
 	if f.Due {
 		return store.Schedules{}, nil
+	}
+	if activity.IsNote(f.Name) && g.token.has(Work) {
+		page, err := g.inner.Schedules(ctx, f)
+		page.Schedules = slices.DeleteFunc(page.Schedules, func(s store.Schedule) bool { return !g.token.reaches(s.Queue) })
+		return page, err
 	}
 	if err := g.token.may(Read); err != nil {
 		return store.Schedules{}, err
@@ -139,7 +146,7 @@ func (g *guard) Schedules(ctx context.Context, f store.ScheduleFilter) (store.Sc
 // Swap need not look at the schedules that it replaces: only who can read one knows its version.
 func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
 	if !g.token.owns() {
-		if err := cmp.Or(g.token.may(Admin), g.mayAdd(jobs), valid.Each(swaps, g.maySwap)); err != nil {
+		if err := cmp.Or(g.mayAdd(jobs), valid.Each(swaps, g.maySwap)); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +154,10 @@ func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec)
 }
 
 func (g *guard) maySwap(s *store.Swap) error {
-	if store.IsNote(s.Name) {
+	switch {
+	case s.Name == activity.NoteName(s.Queue):
+		return cmp.Or(g.token.may(Work, s.Queue), valid.Size("history", s.Record, smallBody))
+	case store.IsNote(s.Name):
 		return g.token.mayEverywhere(Admin)
 	}
 	if err := g.token.may(Admin, s.Queue); err != nil || s.Record == nil {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
@@ -17,6 +18,7 @@ func jobRoutes() []route {
 		handle(route{pattern: "GET /v1/jobs", id: "listJobs", role: Read, summary: "List the jobs that match every filter", query: []parameter{
 			{"queue", "Any of these queues.", []string{}}, {"key", "Any of these keys.", []string{}}, {"kind", "Any of these kinds.", []string{}},
 			{"state", "Any of these states.", []string{}}, {"error", "A part of the job's error.", ""},
+			{"since", "It last changed at or after this time, in RFC 3339.", ""}, {"until", "It last changed before this time.", ""},
 			{"newest", "Highest id first.", false}, {"limit", "From 1 to 1000. The default is 100.", 0}, {"cursor", "The last page's next.", ""},
 		}}, listJobs),
 		handle(route{
@@ -33,17 +35,23 @@ type jobPage struct {
 	Next string          `json:"next,omitempty" doc:"The cursor for the next page. It is missing on the last."`
 }
 
-func listJobs(c *call, _ *none) (page jobPage, err error) {
-	f := weir.Filter{Queues: c.query["queue"], Keys: c.query["key"], Kinds: c.query["kind"], Error: c.query.Get("error")}
+// filter reads a listing's query, but for its order and its limit.
+func (c *call) filter() (f weir.Filter, err error) {
+	f = weir.Filter{Queues: c.query["queue"], Keys: c.query["key"], Kinds: c.query["kind"], Error: c.query.Get("error")}
 	for _, list := range c.query["state"] {
 		for state := range strings.SplitSeq(list, ",") {
 			f.States = append(f.States, weir.State(state))
 		}
 	}
-	limit, limitErr := c.number("limit", 100, store.MaxPage)
 	if cursor := c.query.Get("cursor"); cursor != "" {
 		f.After, err = parseID("cursor", cursor)
 	}
+	return f, cmp.Or(err, parseTime("since", c.query.Get("since"), &f.Since), parseTime("until", c.query.Get("until"), &f.Until))
+}
+
+func listJobs(c *call, _ *none) (page jobPage, err error) {
+	f, err := c.filter()
+	limit, limitErr := c.number("limit", 100, store.MaxPage)
 	var flagErr error
 	if f.Newest, flagErr = c.flag("newest"); cmp.Or(err, limitErr, flagErr) != nil {
 		return page, cmp.Or(err, limitErr, flagErr)
@@ -70,6 +78,17 @@ func parseID(field, text string) (int64, error) {
 		return 0, valid.Errorf(field, "%.40q is not a job's id", text)
 	}
 	return id, nil
+}
+
+// parseTime leaves t alone if there is no text.
+func parseTime(field, text string, t *time.Time) (err error) {
+	if text == "" {
+		return nil
+	}
+	if *t, err = time.Parse(time.RFC3339, text); err != nil {
+		return valid.Errorf(field, "write a time such as 2030-01-31T09:00:00Z")
+	}
+	return nil
 }
 
 func (c *call) job() (*weir.JobInfo, error) {

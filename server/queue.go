@@ -161,11 +161,15 @@ func listKeys(c *call, _ *none) (page keyPage, err error) {
 	}
 	page.Queue = c.r.PathValue("queue")
 	keys, err := c.client.Keys(c.ctx, page.Queue)
-	if part := strings.ToLower(c.query.Get("search")); part != "" {
-		keys = slices.DeleteFunc(keys, func(k weir.KeyStats) bool { return !strings.Contains(strings.ToLower(k.Key), part) })
-	}
+	part := c.query.Get("search")
+	keys = slices.DeleteFunc(keys, func(k weir.KeyStats) bool { return !mentions(k.Key, part) })
 	page.Keys, page.Total = keys[:min(limit, len(keys))], len(keys)
 	return page, err
+}
+
+// mentions reports whether a name has a part, in any letter case.
+func mentions(name, part string) bool {
+	return part == "" || strings.Contains(strings.ToLower(name), strings.ToLower(part))
 }
 
 func getKey(c *call, _ *none) (weir.KeyStats, error) {

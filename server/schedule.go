@@ -13,10 +13,7 @@ import (
 func scheduleRoutes() []route {
 	const one = " /v1/schedules/{name}"
 	change := func(pattern, id, summary string, f func(*weir.Client, context.Context, string) error) route {
-		return handle(route{pattern: pattern, id: id, role: Admin, status: http.StatusNoContent, summary: summary},
-			func(c *call, _ *none) (none, error) {
-				return none{}, inField("", f(c.client, c.ctx, c.r.PathValue("name")))
-			})
+		return handle(route{pattern: pattern, id: id, role: Admin, status: http.StatusNoContent, summary: summary}, changeSchedule(f))
 	}
 	return []route{
 		handle(route{
@@ -28,12 +25,19 @@ func scheduleRoutes() []route {
 		change("DELETE"+one, "deleteSchedule", "Delete a schedule", (*weir.Client).DeleteSchedule),
 		change("POST"+one+"/pause", "pauseSchedule", "Stop a schedule's ticks", (*weir.Client).PauseSchedule),
 		change("POST"+one+"/resume", "resumeSchedule", "Undo a pause", (*weir.Client).ResumeSchedule),
-		handle(route{pattern: "POST" + one + "/run", id: "runSchedule", role: Admin, summary: "Add a schedule's job now"},
-			func(c *call, _ *none) (receipt, error) {
-				r, err := c.client.RunSchedule(c.ctx, c.r.PathValue("name"))
-				return receipt(r), inField("", err)
-			}),
+		handle(route{pattern: "POST" + one + "/run", id: "runSchedule", role: Admin, summary: "Add a schedule's job now"}, runSchedule),
 	}
+}
+
+func changeSchedule(f func(*weir.Client, context.Context, string) error) func(*call, *none) (none, error) {
+	return func(c *call, _ *none) (none, error) {
+		return none{}, inField("", f(c.client, c.ctx, c.r.PathValue("name")))
+	}
+}
+
+func runSchedule(c *call, _ *none) (receipt, error) {
+	r, err := c.client.RunSchedule(c.ctx, c.r.PathValue("name"))
+	return receipt(r), inField("", err)
 }
 
 type schedulePage struct {

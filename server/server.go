@@ -1,5 +1,5 @@
-// Package server puts a store behind HTTP: a JSON API with its OpenAPI document, workers
-// in any language, the calls of package remote, and GraphQL for backups.
+// Package server puts a store behind HTTP: a dashboard, a JSON API with its OpenAPI
+// document, workers in any language, the calls of package remote, and GraphQL for backups.
 //
 // A [Server] keeps no state of its own. Any number can share a store, and any of them
 // answers for any job. To mount one under a path, wrap it in [http.StripPrefix].
@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/relay"
 	"github.com/weir/weir/internal/store"
 )
@@ -53,10 +54,12 @@ type Server struct {
 	stop     context.CancelFunc
 	waiting  atomic.Int64
 
-	relay   *relay.Relay
-	lookout *lookout
-	tasks   *tasks
-	recent  *recentStats
+	relay    *relay.Relay
+	lookout  *lookout
+	tasks    *tasks
+	recent   *recentStats
+	surveys  *surveys
+	activity *activity.Recorder // of the relay's workers
 }
 
 // New returns a server of s. A nil config means the defaults.
@@ -70,7 +73,8 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	}
 	srv.owner = srv.newCaller(Token{Roles: []Role{Admin}}, srv.store)
 	srv.stopping, srv.stop = context.WithCancel(context.Background())
-	srv.relay, srv.lookout = relay.New(srv.stopping, srv.store, c.Client.OnEvent), newLookout(srv.stopping, srv.store)
+	srv.relay, srv.lookout = relay.New(srv.stopping, srv.store, srv.observe), newLookout(srv.stopping, srv.store)
+	srv.activity, srv.surveys = activity.NewRecorder(), newSurveys(srv.stopping)
 	srv.tasks, srv.recent = newTasks(srv), &recentStats{Store: srv.store}
 	srv.mount(srv.routes())
 	return srv, nil
@@ -84,10 +88,19 @@ func (s *Server) Run(ctx context.Context) {
 	for _, warning := range s.store.Warnings() {
 		s.config.Client.Logger.Warn(warning)
 	}
-	var tasks sync.WaitGroup
-	tasks.Go(func() { s.tasks.run(ctx) })
+	var loops sync.WaitGroup
+	loops.Go(func() { s.tasks.run(ctx) })
+	loops.Go(func() { s.activity.Run(ctx, s.store) })
 	s.owner.client.Upkeep(ctx)
-	tasks.Wait()
+	loops.Wait()
+}
+
+// observe is told what the relay's workers do.
+func (s *Server) observe(e weir.Event) {
+	s.activity.Add(store.EventType(e.Type), e.Queue, e.Key, e.Waited, e.Ran)
+	if onEvent := s.config.Client.OnEvent; onEvent != nil {
+		onEvent(e)
+	}
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -100,7 +113,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) routes() (all []route) {
 	for _, some := range [][]route{
 		s.submitRoutes(), jobRoutes(), actionRoutes(), queueRoutes(), scheduleRoutes(), s.eventRoutes(), s.workerRoutes(),
-		s.healthRoutes(), s.adminRoutes(), s.storeRoutes(),
+		s.healthRoutes(), s.adminRoutes(), s.storeRoutes(), dashboardRoutes(),
 	} {
 		all = append(all, some...)
 	}

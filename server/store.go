@@ -33,7 +33,7 @@ func (s *Server) storeRoutes() []route {
 }
 
 // carriers are the calls that bring jobs' bytes, with the role that a token needs before those are read.
-var carriers = map[wire.Answerer]Role{wire.Enqueue: Enqueue, wire.Exchange: Work, wire.Swap: Admin, wire.Restore: Admin}
+var carriers = map[wire.Answerer]Role{wire.Enqueue: Enqueue, wire.Exchange: Work, wire.Swap: Work, wire.Restore: Admin}
 
 func (s *Server) watch(c *call) error {
 	topic, queues := store.Topic(c.query.Get("topic")), c.query["queue"]

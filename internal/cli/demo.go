@@ -8,13 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/server"
 )
 
 const demoWorkerFlag = "worker"
 
 func (a *app) demoCommand() *cobra.Command {
-	var worker bool
+	var worker, serve bool
+	address := defaultListen
 	cmd := &cobra.Command{
 		Use:   "demo [DIR]",
 		Short: "Watch weir share out real work and survive a killed worker",
@@ -24,18 +27,30 @@ processes, one of which is killed on the way.
 
 The demo then checks that small keys did not wait for the big one, that the
 killed worker's jobs came back and that every checksum is right, and exits 1 if
-not. It only reads DIR, and does not touch your store.`,
+not. It only reads DIR, and does not touch your store.
+
+With --serve it instead keeps a made-up workload running behind the dashboard.`,
 		Example: `  weir demo
-  weir demo ~/src`,
+  weir demo ~/src
+  weir demo --serve`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if worker {
+			switch {
+			case worker:
 				return demo.Work(a.stdin)
+			case serve && len(args) > 0:
+				return usagef("--serve makes up its own work, and takes no directory")
+			case serve:
+				return a.serveDemo(cmd.Context(), address)
+			case anyGiven(cmd, "listen") != "":
+				return usagef("--listen goes with --serve")
 			}
 			return a.demo(cmd.Context(), cmp.Or(args...))
 		},
 	}
+	cmd.Flags().BoolVar(&serve, "serve", false, "serve the dashboard of a made-up workload, until Ctrl-C")
+	cmd.Flags().Var(into(&address, parseText), "listen", "with --serve, listen on `ADDR` (default "+defaultListen+")")
 	cmd.Flags().BoolVar(&worker, demoWorkerFlag, false, "be one of the demo's worker processes")
 	cmd.Flags().Lookup(demoWorkerFlag).Hidden = true
 	return cmd
@@ -55,4 +70,17 @@ func (a *app) demo(ctx context.Context, dir string) error {
 	}
 	err = d.Run(ctx)
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (a *app) serveDemo(ctx context.Context, address string) error {
+	listener, err := (&serveFlags{listen: address}).open()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	stop, halt, release := catchInterrupts(ctx)
+	defer release()
+	return demo.Lively(stop, func(stop context.Context, s weir.Store) error {
+		return a.serveStore(stop, halt, s, server.Config{}, listener, nil)
+	})
 }

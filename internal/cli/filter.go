@@ -21,6 +21,8 @@ func (a *app) filterFlags(cmd *cobra.Command, f *weir.Filter) {
 	flags.Var(each(&f.Keys), "key", "only jobs with key `K` (repeatable); \"\" is the default key")
 	flags.Var(each(&f.Kinds), "kind", "only jobs of kind `K` (repeatable)")
 	flags.Var(into(&f.Error, parseText), "error", "only jobs whose error contains `TEXT`")
+	flags.Var(into(&f.Since, parsePast), "since", "only jobs that last changed at or after `TIME`, or a duration ago")
+	flags.Var(into(&f.Until, parsePast), "until", "only jobs that last changed before `TIME`, or a duration ago")
 	flags.BoolVar(&f.Newest, "newest", false, "begin with the highest id")
 
 	completeFlag(cmd, "queue", a.completeQueue)
@@ -29,5 +31,5 @@ func (a *app) filterFlags(cmd *cobra.Command, f *weir.Filter) {
 
 // narrows reports whether f has a condition that a job could fail.
 func narrows(f weir.Filter) bool {
-	return len(f.Queues)+len(f.States)+len(f.Keys)+len(f.Kinds)+len(f.Error) > 0
+	return len(f.Queues)+len(f.States)+len(f.Keys)+len(f.Kinds)+len(f.Error) > 0 || !f.Since.IsZero() || !f.Until.IsZero()
 }

@@ -122,6 +122,18 @@ func parseTime(s string) (time.Time, error) {
 	return time.Time{}, errors.New(`write a local time such as "2030-01-31 09:00", or RFC 3339 such as 2030-01-31T09:00:00Z`)
 }
 
+// parsePast takes a time, or a duration that has passed since.
+func parsePast(s string) (time.Time, error) {
+	if d, err := parseDuration(s); err == nil {
+		return time.Now().Add(-d), nil
+	}
+	t, err := parseTime(s)
+	if err != nil {
+		return t, fmt.Errorf("%w, or a duration such as 15m", err)
+	}
+	return t, nil
+}
+
 func parseID(s string) (int64, error) {
 	id, err := strconv.ParseInt(s, 10, 64)
 	if err != nil || id < 1 {

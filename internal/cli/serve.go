@@ -38,10 +38,11 @@ func (a *app) serveCommand() *cobra.Command {
 	f := serveFlags{listen: defaultListen, Config: server.Config{ExportDir: "weir-exports"}}
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the store over HTTP",
-		Long: `Serve the store over HTTP: the API under /v1, its description at /openapi.json,
-GraphQL at /admin, /metrics, /healthz and /readyz. The server also fires
-schedules and takes back the jobs of dead workers. Any number can share a store.
+		Short: "Serve the dashboard and the HTTP API",
+		Long: `Serve the store over HTTP: the dashboard at /, the API under /v1, its description
+at /openapi.json, GraphQL at /admin, /metrics, /healthz and /readyz. The server
+also fires schedules and takes back the jobs of dead workers. Any number can
+share a store.
 
 With no tokens it answers only this machine. Each line of --tokens, or of
 $WEIR_TOKENS, is a secret, its roles, and any queues that it is confined to:
@@ -110,7 +111,7 @@ func (f *serveFlags) open() (net.Listener, error) {
 	case err != nil:
 		return nil, usagef("--listen takes an address such as %s: %w", defaultListen, err)
 	case len(f.Tokens) == 0 && !address.IP.IsLoopback():
-		return nil, usagef("other machines could reach %s; give --tokens, or listen on 127.0.0.1", f.listen)
+		return nil, usagef("other machines could reach %s; listen on 127.0.0.1, or give --tokens to weir serve", f.listen)
 	}
 	return net.ListenTCP("tcp", address)
 }

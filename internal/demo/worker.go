@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -80,7 +79,7 @@ func (o orders) carryOut(ctx context.Context) error {
 		return err
 	}
 	w := weir.Worker{
-		Client:   weir.New(db, &weir.Config{Logger: slog.New(slog.DiscardHandler)}),
+		Client:   quietClient(db),
 		Handlers: []weir.Handler{o.handler()},
 		Name:     o.Name, Concurrency: slots, Lease: lease, Grace: -1,
 	}

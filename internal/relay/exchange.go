@@ -89,7 +89,7 @@ func (x *exchange) settle(c *claim, o store.Outcome) {
 }
 
 func eventOf(t weir.EventType, c *claim) weir.Event {
-	return weir.Event{Type: t, ID: c.ID, Kind: c.Kind, Queue: c.Queue, Key: c.Key, Attempt: c.Spent + 1}
+	return weir.Event{Type: t, ID: c.ID, Kind: c.Kind, Queue: c.Queue, Key: c.Key, Attempt: c.Spent + 1, Waited: c.Waited}
 }
 
 func (x *exchange) release(c *claim) {
@@ -244,9 +244,7 @@ func (x *exchange) give(job *store.Claim, c *claim) {
 		Claim: r.sealed, ID: job.ID, Kind: job.Kind, Queue: job.Queue, Key: job.Key, Priority: job.Priority, Payload: job.Payload, Meta: job.Meta,
 		Checkpoint: job.Checkpoint, Attempt: job.Spent + 1, MaxAttempts: job.Policy.Attempts, Timeout: job.Policy.Timeout.Seconds(),
 	})
-	e := eventOf(weir.EventStarted, c)
-	e.Waited = job.Waited
-	x.onEvent(e)
+	x.onEvent(eventOf(weir.EventStarted, c))
 }
 
 // mayStartLone waits for the other jobs: for a lease's length, or for good if one of them may be the killer.

@@ -90,6 +90,7 @@ type claim struct {
 	Spent            int
 	Attempts, Stalls int // that it is allowed
 	Backoff, Timeout time.Duration
+	Waited           time.Duration
 	Suspect, Alone   bool
 	Since            int64 // Unix milliseconds, by some server's clock
 }
@@ -98,7 +99,7 @@ func claimOf(c *store.Claim, token int64) *claim {
 	p := c.Policy
 	return &claim{
 		ID: c.ID, Token: token, Queue: c.Queue, Kind: c.Kind, Key: c.Key, Spent: c.Spent, Attempts: p.Attempts, Stalls: p.MaxStalls,
-		Backoff: p.Backoff, Timeout: p.Timeout, Suspect: c.Suspect, Alone: c.Alone(), Since: time.Now().UnixMilli(),
+		Backoff: p.Backoff, Timeout: p.Timeout, Waited: c.Waited, Suspect: c.Suspect, Alone: c.Alone(), Since: time.Now().UnixMilli(),
 	}
 }
 

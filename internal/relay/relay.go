@@ -33,11 +33,8 @@ type Relay struct {
 	onEvent func(weir.Event)
 }
 
-// New returns a relay, whose waits all end with ctx. onEvent may be nil.
+// New returns a relay, whose waits all end with ctx.
 func New(ctx context.Context, s store.Store, onEvent func(weir.Event)) *Relay {
-	if onEvent == nil {
-		onEvent = func(weir.Event) {}
-	}
 	return &Relay{s, &lobby{stopping: ctx, store: s, lines: map[string]*line{}}, onEvent}
 }
 

@@ -7,17 +7,20 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 )
 
 // Filter selects jobs. A job must match every field that is set, and any one
 // element of a list.
 type Filter struct {
-	IDs    []int64
-	Queues []string
-	Keys   []string
-	Kinds  []string
-	States []State
-	Error  string // a part of the job's error
+	IDs          []int64
+	Queues       []string
+	Keys         []string
+	Kinds        []string
+	States       []State
+	Error        string    // a part of the job's error
+	Erring       bool      // it has some error
+	Since, Until time.Time // of its last change: see [Filter.Span]
 
 	Newest bool  // in falling order of id; otherwise rising
 	After  int64 // the last page's Next, or 0 to begin
@@ -37,11 +40,36 @@ func (f *Filter) Range() (low, high int64) {
 	}
 }
 
+// RangeThrough is Range for a page that ends with an id.
+func (f *Filter) RangeThrough(id int64) (low, high int64) {
+	if low, high = f.Range(); f.Newest {
+		return id, high
+	}
+	return low, id
+}
+
+// Span returns the earliest and the latest UpdatedAt that can match, in Unix microseconds.
+func (f *Filter) Span() (first, last int64) {
+	micros := func(t time.Time) int64 { return min(max(0, t.Sub(time.Unix(0, 0)).Microseconds()), MaxExact) }
+	if f.Until.IsZero() {
+		return micros(f.Since), MaxExact
+	}
+	return micros(f.Since), micros(f.Until) - 1
+}
+
+// Sifts reports whether a page could have to pass over any number of jobs.
+func (f *Filter) Sifts() bool {
+	return len(f.IDs) == 0 && (len(f.Queues)+len(f.Keys)+len(f.Kinds)+len(f.States)+len(f.Error) > 0 || f.Erring || !f.Since.IsZero() || !f.Until.IsZero())
+}
+
+// OnlyRunning reports whether f rules out every job that is not held.
+func (f *Filter) OnlyRunning() bool { return slices.Equal(f.States, []State{Running}) }
+
 // OnlyUnusual reports whether f rules out the usual job, which goes straight from
 // ready through running to succeeded. Stores keep more about the others.
 func (f *Filter) OnlyUnusual() bool {
 	usual := func(s State) bool { return s == Ready || s == Running || s == Succeeded }
-	return f.Error != "" || len(f.States) > 0 && !slices.ContainsFunc(f.States, usual)
+	return f.Error != "" || f.Erring || len(f.States) > 0 && !slices.ContainsFunc(f.States, usual)
 }
 
 // Page is part of a listing. To bound its work a store may return fewer jobs

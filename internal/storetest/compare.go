@@ -328,5 +328,8 @@ func (p *pair) list(t *rapid.T) {
 	if rarely(t, "by id") {
 		f.IDs = p.someIDs(t)
 	}
+	if f.Erring = rarely(t, "erring"); rarely(t, "by time") {
+		*rapid.SampledFrom([]*time.Time{&f.Since, &f.Until}).Draw(t, "bound") = time.Now()
+	}
 	agree(t, p, func(s store.Store) (store.Page, error) { return s.List(p.ctx, f) })
 }

@@ -14,6 +14,8 @@ func listing(r *rig) {
 	failed, running, ready := r.add("failed", weir.Key("a")), r.add("running", weir.Key("a")), r.add("ready", weir.Priority(1))
 	scheduled := r.add("scheduled", weir.Queue("other"), weir.Delay(time.Hour))
 	l := r.lease()
+	sleep(time.Second)
+	changed := r.now()
 	l.settle(l.start(2)[:1], store.Outcome{Verdict: store.Fail, Error: "disk 100% full"})
 
 	for _, c := range []struct {
@@ -33,6 +35,10 @@ func listing(r *rig) {
 		{weir.Filter{States: []weir.State{weir.Failed, weir.Ready}, Keys: []string{"a"}}, []int64{failed}},
 		{weir.Filter{Error: "0% f"}, []int64{failed}},
 		{weir.Filter{Error: "disk%full"}, nil},
+		{weir.Filter{Since: changed}, []int64{failed, running}},
+		{weir.Filter{Until: changed}, []int64{ready, scheduled}},
+		{weir.Filter{Since: changed.AddDate(-500, 0, 0), Until: changed.AddDate(500, 0, 0), Limit: 1}, []int64{failed}},
+		{weir.Filter{Until: changed.AddDate(-500, 0, 0)}, nil},
 	} {
 		r.equal(fmt.Sprintf("%+v", c.filter), r.list(c.filter), c.want)
 	}
@@ -47,6 +53,17 @@ func listing(r *rig) {
 	r.ok(err)
 	r.equal("large jobs on one page", len(page.Jobs), 9)
 	r.equal("large jobs in all", len(r.list(weir.Filter{Keys: []string{"large"}})), 10)
+}
+
+func searchesAreBounded(r *rig) {
+	first := r.add("first", weir.Key("rare"))
+	r.backlog("many", 21_000)
+	last, rare := r.add("last", weir.Key("rare")), []string{"rare"}
+	r.equal("oldest first", r.list(weir.Filter{Keys: rare}), []int64{first, last})
+	r.equal("newest first", r.list(weir.Filter{Keys: rare, Newest: true}), []int64{last, first})
+	page, err := r.seam.List(r.ctx, store.Filter{Keys: rare, Limit: 10})
+	r.ok(err)
+	r.equal("jobs on the first page", len(page.Jobs), 1)
 }
 
 func bulkActions(r *rig) {

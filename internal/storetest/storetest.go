@@ -162,6 +162,10 @@ var cases = []struct {
 	{"server/a remote worker keeps to priorities, shares and limits", remoteFairness},
 	{"server/idle remote workers cost as much as one", idleRemoteWorkers},
 	{"server/a remote worker runs a poison job alone", remotePoisonRunsAlone},
+	{"dashboard/charts count each run once, from any worker", chartsCountEachRun},
+	{"dashboard/a history is bounded, and leaves nothing behind", chartsAreBounded},
+	{"dashboard/shares of recent work follow the weights", sharesAreShown},
+	{"dashboard/failures are grouped, and jobs are found", failuresAreGrouped},
 	{"export/all moves between stores, once", exportsMoveBetweenStores},
 	{"export/ids and order are kept", importsKeepIDs},
 
@@ -194,6 +198,7 @@ var cases = []struct {
 	{"bounded/nothing stays behind", nothingStaysBehind},
 	{"bounded/limits leave nothing behind", limitsLeaveNothingBehind},
 	{"bounded/lanes in debt hold up no sweep", sweepGetsPastDebts},
+	{"bounded/a search goes a stretch at a time", searchesAreBounded},
 	{"bounded/a history is cut", historyIsCut},
 	{"bounded/one sweep goes through an interval", oneSweepAnInterval},
 

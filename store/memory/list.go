@@ -21,9 +21,17 @@ func (e *engine) Get(ctx context.Context, id int64) (found store.Job, history []
 	return found, history, err
 }
 
+// maxScan is how many jobs a page looks at.
+const maxScan = 10_000
+
 func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	var pager store.Pager
+	scanned := 0
 	visit := func(id int64) bool {
+		if scanned++; scanned > maxScan && f.Sifts() && !matches(e.jobs[id], &f) {
+			pager.Next = id
+			return false
+		}
 		switch j := e.jobs[id]; {
 		case !matches(j, &f):
 			return true
@@ -48,7 +56,9 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 }
 
 func matches(j *job, f *store.Filter) bool {
-	return oneOf(f.IDs, j.ID) && oneOf(f.Queues, j.Queue) && oneOf(f.Keys, j.Key) &&
+	first, last := f.Span()
+	at := j.UpdatedAt.UnixMicro()
+	return first <= at && at <= last && (!f.Erring || j.Error != "") && oneOf(f.IDs, j.ID) && oneOf(f.Queues, j.Queue) && oneOf(f.Keys, j.Key) &&
 		oneOf(f.Kinds, j.Kind) && oneOf(f.States, j.State) && strings.Contains(j.Error, f.Error)
 }
 

@@ -2,14 +2,13 @@ package postgres
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
 )
 
-// maxCandidates bounds the jobs that are put together for one page.
-const maxCandidates = 2 * store.MaxPage
+// A page looks at up to maxScan jobs, and puts together up to maxCandidates of them.
+const maxScan, maxCandidates = 10_000, 2 * store.MaxPage
 
 func (e *engine) Get(ctx context.Context, id int64) (store.Job, []store.Event, error) {
 	var row jobRow
@@ -28,16 +27,14 @@ func (e *engine) Get(ctx context.Context, id int64) (store.Job, []store.Event, e
 
 // List first finds jobs by what never changes about them, and then sifts those by the rest.
 func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
-	ids, err := e.candidates(ctx, &f)
+	ids, next, err := e.candidates(ctx, &f)
 	if err != nil {
 		return store.Page{}, err
 	}
-	var pager store.Pager
-	if len(ids) == maxCandidates {
-		pager.Next = ids[len(ids)-1]
-	}
+	pager := store.Pager{Page: store.Page{Next: next}}
 	var row jobRow
-	page := call("page", version(), ids, store.StateNames(f.States), f.Error, f.Limit, store.MaxPageBytes, f.Brief)
+	first, last := f.Span()
+	page := call("page", version(), ids, store.StateNames(f.States), f.Error, f.Erring, first, last, f.Limit, store.MaxPageBytes, f.Brief)
 	err = e.rows(ctx, e.shared, page, row.fields(), func() error {
 		pager.Add(row.job(), &f)
 		row = jobRow{}
@@ -46,20 +43,34 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	return pager.Page, err
 }
 
-func (e *engine) candidates(ctx context.Context, f *store.Filter) (ids []int64, err error) {
+// candidates also returns the id to go on after, or 0.
+func (e *engine) candidates(ctx context.Context, f *store.Filter) (ids []int64, next int64, err error) {
 	low, high := f.Range()
+	source, erring := sourceOf(f), f.Erring || f.Error != ""
+	if (source == "job" || source == "status") && (len(f.Queues)+len(f.Keys)+len(f.Kinds) > 0 || erring) {
+		err = e.rows(ctx, e.shared, call("scan_edge", source, low, high, f.Newest, maxScan), []any{&next}, func() error {
+			low, high = f.RangeThrough(next)
+			return nil
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+	}
 	var id int64
 	err = e.rows(ctx, e.shared,
-		call("candidates", sourceOf(f), f.IDs, low, high, orNull(f.Queues), orNull(f.Keys), orNull(f.Kinds), f.Newest, maxCandidates),
+		call("candidates", source, f.IDs, low, high, orNull(f.Queues), orNull(f.Keys), orNull(f.Kinds), f.Newest, maxCandidates, erring, f.Error),
 		[]any{&id}, func() error { ids = append(ids, id); return nil })
-	return ids, err
+	if len(ids) == maxCandidates {
+		next = id
+	}
+	return ids, next, err
 }
 
 func sourceOf(f *store.Filter) string {
 	switch {
 	case len(f.IDs) > 0:
 		return "ids"
-	case slices.Equal(f.States, []store.State{store.Running}):
+	case f.OnlyRunning():
 		return "held"
 	case f.OnlyUnusual():
 		return "status"

@@ -61,7 +61,7 @@ CALL weir.configure_key($1, $2, $3, $4, $5, $6, $7, NULL);
 SELECT *, weir.history($2) FROM weir.page($1, ARRAY[$2::bigint], NULL, '', 1, 1, false);
 
 -- name: page
-SELECT * FROM weir.page($1, $2, $3, $4, $5, $6, $7);
+SELECT * FROM weir.page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
 -- name: stats
 SELECT * FROM weir.stats($1, $2);
@@ -84,7 +84,8 @@ SELECT id
 FROM weir.job
 JOIN (
     SELECT id FROM weir.job WHERE $1::text = 'job'
-    UNION ALL SELECT id FROM weir.status WHERE $1 = 'status'
+    UNION ALL SELECT id FROM weir.status
+    WHERE $1 = 'status' AND id BETWEEN $3::bigint AND $4::bigint AND (NOT $10::boolean OR error <> '' AND strpos(error, $11::text) > 0)
     UNION ALL SELECT weir.each_id(ids) FROM weir.held WHERE $1 = 'held'
     UNION ALL SELECT DISTINCT unnest($2::bigint[]) WHERE $1 = 'ids'
 ) AS source USING (id)
@@ -94,6 +95,13 @@ WHERE id BETWEEN $3::bigint AND $4::bigint
   AND ($7::text[] IS NULL OR kind = ANY ($7))
 ORDER BY CASE WHEN $8::boolean THEN id END DESC, CASE WHEN NOT $8 THEN id END
 LIMIT $9::integer;
+
+-- name: scan_edge
+SELECT id
+FROM (SELECT id FROM weir.job WHERE $1::text = 'job' UNION ALL SELECT id FROM weir.status WHERE $1 = 'status') AS source
+WHERE id BETWEEN $2::bigint AND $3::bigint
+ORDER BY CASE WHEN $4::boolean THEN id END DESC, CASE WHEN NOT $4 THEN id END
+LIMIT 1 OFFSET $5::integer;
 
 -- name: channel
 SELECT weir.channel();

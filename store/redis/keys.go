@@ -13,13 +13,8 @@ func (e *engine) Keys(ctx context.Context, queue string, only *string) (_ store.
 	p, census := e.ofQueue(queue), store.Census{}
 	var now time.Time
 	read := func(part string, each func(reply)) {
-		for cursor, more := "", true; more && err == nil; more = cursor != "" {
-			var r reply
-			r, err = p.run(ctx, p.call("census", part, queue, cursor, only != nil, unlessNil(only)))
-			now, cursor = r.time(), r.text()
-			for found := r.list(); len(found) > 0; {
-				each(found.list())
-			}
+		if err == nil {
+			err = p.census(ctx, part, queue, only, &now, each)
 		}
 	}
 
@@ -42,6 +37,20 @@ func (e *engine) Keys(ctx context.Context, queue string, only *string) (_ store.
 		}
 	}
 	return census.Keys(now), err
+}
+
+// census gives each all that one part of lua/census.lua finds, and keeps now up to date.
+func (p *partition) census(ctx context.Context, part, queue string, only *string, now *time.Time, each func(reply)) error {
+	for cursor := ""; ; {
+		r, err := p.run(ctx, p.call("census", part, queue, cursor, only != nil, unlessNil(only)))
+		*now, cursor = r.time(), r.text()
+		for found := r.list(); len(found) > 0; {
+			each(found.list())
+		}
+		if err != nil || cursor == "" {
+			return err
+		}
+	}
 }
 
 // readKey reads a record of lua/lib/key.lua.

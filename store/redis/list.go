@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/store"
 )
 
 const (
 	// listRounds is how many short scripts can go into one page.
-	listRounds = 40
+	listRounds = 20
 	// minShare is the least that a partition is asked for, when a page is made of several.
 	minShare = 100
 )
@@ -78,6 +79,12 @@ func orderOf(f *store.Filter) func(a, b int64) int {
 
 func (p *partition) list(ctx context.Context, f store.Filter) (store.Page, error) {
 	var pager store.Pager
+	if f.OnlyRunning() && len(f.IDs) == 0 {
+		var err error
+		if f.IDs, err = p.heldIDs(ctx, f.Queues); err != nil || len(f.IDs) == 0 {
+			return pager.Page, err
+		}
+	}
 	for range listRounds {
 		c := p.listCall(&f, f.Limit-len(pager.Jobs), false)
 		if c == nil {
@@ -106,10 +113,26 @@ func (p *partition) list(ctx context.Context, f store.Filter) (store.Page, error
 	return pager.Page, nil
 }
 
+// heldIDs returns the jobs that workers hold of some queues, or of all.
+func (p *partition) heldIDs(ctx context.Context, queues []string) (ids []int64, err error) {
+	stats, err := p.stats(ctx)
+	for _, q := range stats {
+		if err == nil && q.Running > 0 && (len(queues) == 0 || slices.Contains(queues, q.Name)) {
+			err = p.census(ctx, "held", q.Name, nil, new(time.Time), func(r reply) {
+				r.text()
+				ids = append(ids, p.id(r.int64()))
+			})
+		}
+	}
+	return ids, err
+}
+
 // listCall returns nil if the filter has ids, and none of them is left for p.
 func (p *partition) listCall(f *store.Filter, limit int, withHistory bool) *call {
 	low, high := f.Range()
-	c := p.call("list", p.number(low-1)+1, p.number(high), f.Newest, limit, store.MaxPageBytes/8, !f.Brief, withHistory, f.OnlyUnusual(), f.Error)
+	first, last := f.Span()
+	c := p.call("list", p.number(low-1)+1, p.number(high), f.Newest, limit, store.MaxPageBytes/8, !f.Brief, withHistory, f.OnlyUnusual(),
+		f.Error, f.Erring, first, last)
 	for _, set := range [][]string{f.Queues, f.Keys, f.Kinds, store.StateNames(f.States)} {
 		c.add(len(set))
 		for _, name := range set {

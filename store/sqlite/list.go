@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/store"
@@ -20,11 +19,18 @@ func (e *engine) Get(ctx context.Context, id int64) (job store.Job, history []st
 	return job, history, err
 }
 
+// maxScan is how many jobs a page looks at.
+const maxScan = 5000
+
 func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	var pager store.Pager
 	err := e.read(ctx, func(t *txn) {
 		pager = store.Pager{}
-		for job := range t.find(&f) {
+		low, high := f.Range()
+		if f.Sifts() && t.row(t.listing("scan_edge", &f), args{"low": low, "high": high, "scan": maxScan}, &pager.Next) {
+			low, high = f.RangeThrough(pager.Next)
+		}
+		for job := range t.findBetween(&f, low, high) {
 			if !pager.Add(job, &f) {
 				return
 			}
@@ -45,23 +51,33 @@ func (t *txn) load(ids []int64) map[int64]*store.Job {
 	return jobs
 }
 
-// find yields the jobs that match, with no regard to the filter's limit.
-func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
+// listing names the form of a statement that has f's source and order.
+func (t *txn) listing(statement string, f *store.Filter) string {
 	source, order := sourceOf(f), "ASC"
 	if f.Newest {
 		order = "DESC"
 	}
-	low, high := f.Range()
-	name := "select_jobs " + source + " " + order
+	name := statement + " " + source + " " + order
 	t.define(name, func() string {
-		return strings.NewReplacer("{source}", statements()[source], "{order}", order).Replace(statements()["select_jobs"])
+		return strings.NewReplacer("{source}", statements()[source], "{order}", order).Replace(statements()[statement])
 	})
+	return name
+}
 
+// find yields the jobs that match, with no regard to the filter's limit.
+func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
+	low, high := f.Range()
+	return t.findBetween(f, low, high)
+}
+
+func (t *txn) findBetween(f *store.Filter, low, high int64) iter.Seq[store.Job] {
+	first, last := f.Span()
 	return func(yield func(store.Job) bool) {
 		var j store.Job
-		for range t.rows(name, args{
+		for range t.rows(t.listing("select_jobs", f), args{
 			"ids": jsonList(f.IDs), "queues": jsonList(f.Queues), "keys": jsonList(f.Keys), "kinds": jsonList(f.Kinds),
-			"states": jsonList(f.States), "error": f.Error, "low": low, "high": high, "brief": f.Brief,
+			"states": jsonList(f.States), "error": f.Error, "erring": f.Erring, "first": first, "last": last,
+			"low": low, "high": high, "brief": f.Brief,
 		},
 			&j.ID, &j.Kind, &j.Queue, &j.Key, &j.Priority, &j.State, &j.Seq, &j.Spent, &j.Stalls, &j.Suspect,
 			&j.Error, &j.Worker, &j.Cancelling, timeColumn{&j.CreatedAt}, timeColumn{&j.UpdatedAt}, timeColumn{&j.RunAt},
@@ -81,7 +97,7 @@ func sourceOf(f *store.Filter) string {
 	switch {
 	case len(f.IDs) > 0:
 		return "source_ids"
-	case slices.Equal(f.States, []store.State{store.Running}):
+	case f.OnlyRunning():
 		return "source_held"
 	case f.OnlyUnusual():
 		return "source_status"

@@ -3,7 +3,8 @@
 -- Returns those of the jobs that match, in the order given, until it has _limit of
 -- them or has passed _max_bytes.
 CREATE OR REPLACE FUNCTION weir.page(
-    _format integer, _ids bigint[], _states text[], _error text, _limit integer, _max_bytes bigint, _brief boolean)
+    _format integer, _ids bigint[], _states text[], _error text, _erring boolean, _first bigint, _last bigint,
+    _limit integer, _max_bytes bigint, _brief boolean)
 RETURNS TABLE (job json, meta bytea, payload bytea, result bytea, progress bytea, checkpoint bytea)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
@@ -13,7 +14,8 @@ DECLARE
 BEGIN
     FOR _j IN
         SELECT j.* FROM unnest(_ids) AS wanted, LATERAL (SELECT * FROM weir.job_record WHERE id = wanted OFFSET 0) AS j
-        WHERE (_states IS NULL OR j.state = ANY (_states)) AND strpos(j.error, _error) > 0
+        WHERE (_states IS NULL OR j.state = ANY (_states)) AND strpos(j.error, _error) > 0 AND (NOT _erring OR j.error <> '')
+          AND weir.micros(j.updated_at) BETWEEN _first AND _last
     LOOP
         IF NOT _brief THEN
             meta := _j.meta;

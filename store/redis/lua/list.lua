@@ -21,6 +21,7 @@ end
 
 local low, high, newest, limit, max_bytes = number_arg(), number_arg(), flag_arg(), number_arg(), number_arg()
 local with_bytes, with_history, only_unusual, error_text = flag_arg(), flag_arg(), flag_arg(), text_arg()
+local erring, earliest, latest = flag_arg(), number_arg(), number_arg()
 local queues, keys, kinds, states = set_arg(), set_arg(), set_arg(), set_arg()
 local found, workers = {}, {}
 
@@ -31,13 +32,18 @@ local function fits(body)
   return (not queues or queues[name]) and (not keys or keys[lane_name:sub(3)]) and (not kinds or kinds[kind == '' and name or kind])
 end
 
+local function matches(j)
+  return (not states or states[j.state]) and j.error:find(error_text, 1, true) and (not erring or j.error ~= '')
+    and earliest <= j.updated_at and j.updated_at <= latest
+end
+
 -- Reports whether there is room for more.
 local function visit(id, body)
   budget = budget - 1
   if body and fits(body) then
     local j = job.load(id, body)
     budget = budget - LOAD_COST
-    if (not states or states[j.state]) and j.error:find(error_text, 1, true) then
+    if matches(j) then
       if j.lease then workers[j.lease] = workers[j.lease] or lease.load(j.lease).worker end
       local record = job.export(j, with_bytes, workers[j.lease or 0], job.is_cancelling(j))
       found[#found + 1] = record

@@ -13,7 +13,12 @@ WHERE source.id BETWEEN :low AND :high
   AND (:kinds IS NULL OR v.kind IN (SELECT value FROM json_each(:kinds)))
   AND (:states IS NULL OR v.state IN (SELECT value FROM json_each(:states)))
   AND (:error = '' OR instr(v.error, :error) > 0)
+  AND (NOT :erring OR v.error != '')
+  AND v.updated_at BETWEEN :first AND :last
 ORDER BY source.id {order};
+
+-- name: scan_edge
+SELECT id FROM ({source}) WHERE id BETWEEN :low AND :high ORDER BY id {order} LIMIT 1 OFFSET :scan;
 
 -- name: source_all
 SELECT id FROM weir_job;

@@ -1,0 +1,66 @@
+// Retrying, cancelling and deleting: one job, or all that match.
+
+import { count } from "./api.js";
+import { open } from "./dialog.js";
+import { number, plural } from "./format.js";
+import { change, live } from "./live.js";
+import { bar, button } from "./parts.js";
+import { h } from "./view.js";
+
+/** @typedef {{verb: string, done: string, takes: State[], note: string}} Action */
+
+/** @type {Record<"retry" | "cancel" | "delete", Action>} */
+export const actions = {
+  retry: {
+    verb: "Retry", done: "Retried", takes: ["scheduled", "succeeded", "failed", "cancelled", "expired"],
+    note: "Jobs that have failed, been cancelled or expired run again, with all their attempts. Others count only if you pick their state.",
+  },
+  cancel: {
+    verb: "Cancel", done: "Cancelled", takes: ["scheduled", "ready", "running"],
+    note: "Waiting jobs end now, and running ones are told to stop. They can be retried later.",
+  },
+  delete: {
+    verb: "Delete", done: "Deleted", takes: ["scheduled", "ready", "running", "succeeded", "failed", "cancelled", "expired"],
+    note: "A job goes with its payload and its history. This cannot be undone.",
+  },
+};
+
+/**
+ * The button that retries or cancels a job at once, if that applies.
+ * @param {"retry" | "cancel"} name
+ * @param {Job} job
+ * @param {string} [look]
+ */
+export function actOnOne(name, job, look) {
+  const { verb, done, takes } = actions[name];
+  const label = name === "retry" && job.state === "scheduled" ? "Run now" : verb;
+  return live.session?.admin && takes.includes(job.state) && button(label, () => change(`${done} job ${job.id}.`, "POST", `v1/jobs/${job.id}/${name}`), look);
+}
+
+/**
+ * Counts the jobs, asks, and then acts on no more than it has counted.
+ * @param {keyof actions} name
+ * @param {object} selection
+ * @param {import("./view.js").Child} which says what that selects
+ * @param {() => void} [after]
+ */
+export async function actOnAll(name, selection, which, after) {
+  const { verb, done, note } = actions[name];
+  const { show, close, signal } = open([verb, " ", which]);
+  /** @type {(status: import("./view.js").Child, leave: string, go?: import("./view.js").Child) => void} */
+  const step = (status, leave, go) => show(h("p.hint", null, note), h("div.status", { role: "status" }, status), h("div.actions", null, button(leave, close), go));
+  /** @type {(options: object, progress: (n: number) => void) => Promise<number>} */
+  const apply = (options, progress) => (progress(0), count(`v1/jobs/${name}`, { ...selection, ...options, all: true }, progress, signal));
+
+  try {
+    const limit = await apply({ dry_run: true }, (n) => step(`Counting… ${number(n)}`, "Close"));
+    if (limit === 0) return step("There is no such job.", "Close");
+    await new Promise((resolve) => step(`This applies to ${plural(limit, "job")}.`, "Close",
+      button(`${verb} ${plural(limit, "job")}`, () => resolve(null), name === "retry" ? "primary" : "danger")));
+    const n = await apply({ limit }, (n) => step([`${number(n)} of ${number(limit)}`, bar(n / limit)], "Stop"));
+    step([`${done} ${plural(n, "job")}.`, bar(1)], "Close");
+    after?.();
+  } catch (error) {
+    step(h("p.problem", null, error instanceof Error ? error.message : String(error)), "Close");
+  }
+}

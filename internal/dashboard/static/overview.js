@@ -1,0 +1,106 @@
+// The first page: what needs attention, which errors are about, and every queue.
+
+import { charts, spanTabs, total } from "./chart.js";
+import { failureTable } from "./failures.js";
+import { duration, number, percent, plural, shellWord } from "./format.js";
+import { amount, badge, bar, empty, figure, heading, jobsURL, keyLink, pager, queueLink, searchBox } from "./parts.js";
+import { h } from "./view.js";
+
+/** @typedef {import("./view.js").Child} Child */
+/** @typedef {[tone: string, label: string, text: Child]} Concern */
+
+// A key floods its queue with most of a backlog, if that is at least this many jobs and others wait too.
+const flood = 500;
+
+/**
+ * @param {QueueView} queue
+ * @returns {(Concern | false | undefined)[]}
+ */
+export function concerns({ stats, workers, keys, chart }) {
+  const [link, top, stalls] = [queueLink(stats.name), keys?.rows[0]?.stats, total(chart, "stalled")];
+  const waiting = stats.ready + stats.scheduled + stats.running;
+  return [
+    !workers && waiting > 0 && ["failed", "No worker", [link, ` has ${plural(waiting, "job")} and no live worker. Start one: `, h("code", null, `weir work ${shellWord(stats.name)} -- …`)]],
+    keys && top && keys.rows.length > 1 && top.ready >= flood && 2 * top.ready > keys.ready &&
+      ["warn", "Flood", [keyLink(stats.name, top.key), ` has ${percent(top.ready / keys.ready)} of the backlog of `, link, `: ${plural(top.ready, "job")}.`]],
+    stats.paused && ["warn", "Paused", [link, ` is paused, with ${plural(stats.ready, "job")} ready.`]],
+    stalls > 0 && ["stalled", "Stalls", [link, ` has had ${plural(stalls, "stall")} in the last ${duration(chart?.length ?? 0)}: a worker was lost in mid-job.`]],
+  ];
+}
+
+/** @param {(Concern | false | undefined)[]} all */
+export function concernList(all) {
+  const found = all.filter((concern) => !!concern).sort(([a], [b]) => Number(b === "failed") - Number(a === "failed"));
+  return found.length > 0 && h("ul.concerns", null, found.map(([tone, label, text]) => h("li", null, badge(label, tone), h("span", null, text))));
+}
+
+/** @param {Overview} data */
+function attention({ warnings, queues, overdue }) {
+  return h("section.card", null, h("h2", null, "Needs attention"), concernList([
+    overdue > 0 && ["failed", "Overdue", h("a", { href: "#/workers" }, `${plural(overdue, "worker")} stopped answering.`)],
+    ...queues.flatMap(concerns),
+    ...warnings.map((text) => /** @type {Concern} */ (["warn", "Store", text])),
+  ]) || h("p.calm", null, "Nothing. Every queue that has jobs has a live worker."));
+}
+
+/** @param {Failures | null} failures */
+function errors(failures) {
+  return h("section.card.errors", null,
+    heading(h("h2", null, "Errors in the last hour"), !!failures?.groups.length && h("a", { href: jobsURL({ view: "errors", since: "1h" }) }, "All errors")),
+    failures?.groups.length ? failureTable(failures, { since: "1h" }, 3) : h(failures ? "p.calm" : "p.hint", null, failures ? "None." : "Looking…"));
+}
+
+/** @param {QueueView} queue */
+function backlog({ stats, keys }) {
+  if (!keys?.ready) return h("p.hint", null, keys || !stats.ready ? "No key is waiting." : "Counting keys…");
+  return keys.rows.filter((row) => row.stats.ready > 0).sort((a, b) => b.stats.ready - a.stats.ready).slice(0, 3).map(({ stats: { key, ready } }) =>
+    h("div.holder", { key }, keyLink(stats.name, key), bar(ready / keys.ready), h("span", null, number(ready))));
+}
+
+/** @param {QueueView} queue */
+function card(queue) {
+  const { stats, workers } = queue;
+  const count = (/** @type {string} */ label, /** @type {State} */ state) => figure(label, amount(stats[state]), jobsURL({ queue: stats.name, state }));
+  return h("article.card.queue", { key: stats.name },
+    h("div", null,
+      h("h3", null, queueLink(stats.name), stats.paused && badge("paused", "warn"),
+        workers ? h("small", null, plural(workers, "worker")) : badge("no worker", stats.ready ? "failed" : "")),
+      h("div.figures", null, count("Ready", "ready"), figure("Oldest wait", stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–")),
+        count("Running", "running"), count("Failed", "failed"))),
+    h("div.holders", null, h("span.label", null, queue.keys?.waiting ? `Backlog of ${plural(queue.keys.waiting, "key")}` : "Backlog"), backlog(queue)),
+    charts(queue.chart));
+}
+
+/** @param {Overview} data */
+function totals({ queues, workers }) {
+  const sum = (/** @type {string} */ label, /** @type {State} */ state) =>
+    figure(label, amount(queues.reduce((n, { stats }) => n + stats[state], 0)), jobsURL({ state }));
+  return h("div.card.figures.totals", null, sum("Ready", "ready"), sum("Running", "running"), sum("Scheduled", "scheduled"),
+    sum("Succeeded", "succeeded"), sum("Failed", "failed"), figure("Live workers", amount(workers), "#/workers"));
+}
+
+/** @type {import("./live.js").Page<Overview & {failures: Failures | null}>} */
+export const overview = {
+  title: () => "Overview",
+  async load({ get, params: { span, search, page }, fresh, previous }) {
+    const [data, failures] = await Promise.all([get("ui/overview", { span, search, page, fresh }), get("ui/failures", { within: 3600 })]);
+    return { ...data, failures: failures ?? previous?.failures ?? null };
+  },
+  pending: ({ failures, queues, shown }) => !failures || queues.some((q) => !q.keys && shown.includes(q.stats.name)),
+  view(data, params) {
+    if (data.queues.length === 0) {
+      return [data.warnings.length > 0 && attention(data), empty("No jobs yet", "Add one and run it, and its queue appears here.", `weir add hello '{"to":"world"}'`, "weir work hello -- cat")];
+    }
+    const [page, byName] = [Number(params.page ?? 1), new Map(data.queues.map((queue) => [queue.stats.name, queue]))];
+    const pages = Math.ceil(data.matches / 20);
+    return [
+      h("h1.unseen", null, "Overview"),
+      totals(data),
+      h("div.pair", null, attention(data), errors(data.failures)),
+      heading(h("h2", null, "Queues"), searchBox("search", "Find a queue"), spanTabs()),
+      h("div.stack", { steady: true }, data.shown.flatMap((name) => byName.get(name) ?? []).map(card)),
+      data.shown.length === 0 && empty("No queue matches"),
+      pages > 1 && pager(`Page ${page} of ${pages}`, page > 1 && ["Previous", { page: `${page - 1}` }], page < pages && ["Next", { page: `${page + 1}` }]),
+    ];
+  },
+};

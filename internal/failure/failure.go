@@ -1,0 +1,92 @@
+// Package failure groups jobs whose errors differ only in their particulars.
+package failure
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// particular matches quoted text, an email address, and a word with a digit in it.
+var particular = regexp.MustCompile(`"[^"]*"|[\w.+-]+@[\w.-]+|[\w-]*\d[\w-]*`)
+
+const (
+	maxLine = 300
+	// gap stands for a particular that differs among a group's errors. No error has it.
+	gap = "\x00"
+)
+
+// Group is jobs with the same error.
+type Group struct {
+	// Text is the errors' first line, with an ellipsis wherever they differ.
+	Text string `json:"text"`
+	// Match is the longest text that they all have, for a filter.
+	Match string `json:"match"`
+
+	Jobs   int            `json:"jobs"`
+	Failed int            `json:"failed"` // for good
+	Queues map[string]int `json:"queues"`
+	Keys   int            `json:"keys"`
+	// TopKey is the key that has the most of them, which is TopJobs.
+	TopKey  string    `json:"top_key"`
+	TopJobs int       `json:"top_jobs"`
+	Latest  time.Time `json:"latest"`
+
+	fixed, particulars []string // in turn, from the first of fixed
+	byKey              map[string]int
+}
+
+// Groups has them by what their errors have in common.
+type Groups map[string]*Group
+
+// Add counts a job that has an error.
+func (gs Groups) Add(job *weir.JobInfo) {
+	line, _, _ := strings.Cut(strings.TrimSpace(job.Error), "\n")
+	line = strings.ToValidUTF8(line[:min(len(line), maxLine)], "")
+	fixed, particulars := particular.Split(line, -1), particular.FindAllString(line, -1)
+	name := strings.Join(fixed, gap)
+	g := gs[name]
+	if g == nil {
+		g = &Group{Queues: map[string]int{}, fixed: fixed, particulars: particulars, byKey: map[string]int{}}
+		gs[name] = g
+	}
+	for i, p := range particulars {
+		if p != g.particulars[i] {
+			g.particulars[i] = gap
+		}
+	}
+
+	g.Jobs++
+	g.Queues[job.Queue]++
+	if g.byKey[job.Key]++; g.byKey[job.Key] > g.TopJobs {
+		g.TopKey, g.TopJobs = job.Key, g.byKey[job.Key]
+	}
+	if job.State == weir.Failed {
+		g.Failed++
+	}
+	if job.UpdatedAt.After(g.Latest) {
+		g.Latest = job.UpdatedAt
+	}
+}
+
+// Largest returns up to n groups, those with the most jobs first.
+func (gs Groups) Largest(n int) []*Group {
+	for _, g := range gs {
+		var text strings.Builder
+		for i, fixed := range g.fixed {
+			if text.WriteString(fixed); i < len(g.particulars) {
+				text.WriteString(g.particulars[i])
+			}
+		}
+		g.Text, g.Keys = strings.ReplaceAll(text.String(), gap, "…"), len(g.byKey)
+		g.Match = slices.MaxFunc(strings.Split(text.String(), gap), func(a, b string) int { return len(a) - len(b) })
+	}
+	all := slices.AppendSeq([]*Group{}, maps.Values(gs))
+	slices.SortFunc(all, func(a, b *Group) int { return cmp.Or(b.Jobs-a.Jobs, cmp.Compare(a.Text, b.Text)) })
+	return all[:min(n, len(all))]
+}

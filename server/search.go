@@ -1,0 +1,114 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/failure"
+	"github.com/weir/weir/internal/store"
+)
+
+// hurried is a store whose listings have no bytes, and end early once their time is up.
+type hurried struct {
+	store.Store
+	until  time.Time
+	erring bool
+	next   int64 // where one has ended early
+}
+
+func (h *hurried) List(ctx context.Context, f store.Filter) (store.Page, error) {
+	f.Brief, f.Erring = true, h.erring
+	began := time.Now()
+	page, err := h.Store.List(ctx, f)
+	if time.Until(h.until) < time.Since(began) {
+		h.next, page.Next = page.Next, 0
+	}
+	return page, err
+}
+
+func (h *hurried) newest(ctx context.Context, f weir.Filter) iter.Seq2[*weir.JobInfo, error] {
+	f.Newest = true
+	return weir.New(store.NewHandle(h), nil).List(ctx, f)
+}
+
+// searchJobs gives what it finds in a short time. A page goes on from there by itself.
+func searchJobs(c *call, _ *none) (jobPage, error) {
+	page := jobPage{Jobs: []*weir.JobInfo{}}
+	f, err := c.filter()
+	limit, limitErr := c.number("limit", 50, store.MaxPage-1)
+	for _, text := range c.query["id"] {
+		id, idErr := parseID("id", text)
+		f.IDs, err = append(f.IDs, id), cmp.Or(err, idErr)
+	}
+	if err = cmp.Or(err, limitErr); err != nil {
+		return page, err
+	}
+	worker := c.query.Get("worker")
+	if worker == "" {
+		f.Limit = limit + 1
+	}
+
+	h := &hurried{Store: c.store, until: time.Now().Add(pageWait)}
+	for job, err := range h.newest(c.ctx, f) {
+		switch {
+		case err != nil:
+			return page, inField("", err)
+		case worker != "" && job.Worker != worker:
+		case len(page.Jobs) < limit:
+			page.Jobs = append(page.Jobs, job)
+		default:
+			page.Next = strconv.FormatInt(page.Jobs[limit-1].ID, 10)
+			return page, nil
+		}
+	}
+	if h.next != 0 {
+		page.Next = strconv.FormatInt(h.next, 10)
+	}
+	return page, nil
+}
+
+// Failures are grouped among the newest maxFailures jobs that have errors, or those found in failureSearch.
+const maxFailures, failureSearch = 2000, 2 * time.Second
+
+type failures struct {
+	Groups  []*failure.Group `json:"groups"`
+	Jobs    int              `json:"jobs"`
+	Partial bool             `json:"partial"`
+}
+
+// getFailures answers null until it has the answer. The query's "within" is a number of seconds in place of "since".
+func getFailures(c *call, _ *none) (*failures, error) {
+	f, err := c.filter()
+	within, withinErr := c.number("within", 0, 1<<30)
+	if err = cmp.Or(err, withinErr, c.token.may(Read, f.Queues...)); err != nil {
+		return nil, err
+	}
+	question := fmt.Sprintf("failures %q %q %q %q %q %v %v %v", c.token.Queues, f.Queues, f.Keys, f.Kinds, f.States, f.Since, f.Until, within) + f.Error
+	ctx, cancel := context.WithTimeout(c.ctx, pageWait)
+	defer cancel()
+	found, err := ask(ctx, c.server.surveys, question, c.wantsFresh(), func(ctx context.Context) (*failures, error) {
+		if f.After, f.Limit = 0, maxFailures; within > 0 {
+			f.Since = time.Now().Add(-time.Duration(within) * time.Second)
+		}
+		return findFailures(ctx, c.store, f)
+	})
+	return found, inField("", err)
+}
+
+func findFailures(ctx context.Context, s store.Store, f weir.Filter) (*failures, error) {
+	h, groups, found := &hurried{Store: s, until: time.Now().Add(failureSearch), erring: true}, failure.Groups{}, &failures{}
+	for job, err := range h.newest(ctx, f) {
+		if err != nil {
+			return nil, err
+		}
+		groups.Add(job)
+		found.Jobs++
+	}
+	found.Groups, found.Partial = groups.Largest(20), found.Jobs == maxFailures || h.next != 0
+	return found, nil
+}
