@@ -35,6 +35,8 @@ var commonWorkloads = []workload{
 	{name: "submit", about: "submit one job a request over HTTP, from 64 connections", rows: submitRows},
 	{name: "remote", about: "drain through a server", rows: remoteRows},
 	{name: "polls", about: "a server with 5,000 idle long-polls", rows: pollRows},
+	{name: "pages", about: "load the dashboard's pages in Chromium, with 1,000,000 jobs", rows: pageRows},
+	{name: "watched", about: "drain with the dashboard open", rows: watchedRows},
 	{name: "fleet", about: "drain with 50 worker processes, and with one", rows: fleetRows},
 	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},
 }
