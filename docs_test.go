@@ -1,9 +1,11 @@
 package weir_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -20,10 +22,7 @@ func readAll(patterns ...string) map[string]string {
 
 func TestCodeInTheDocsIsTested(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	var tested string
-	for _, code := range readAll("example_test.go", "examples/*/*.go") {
-		tested += squeeze(code)
-	}
+	tested := squeeze(strings.Join(slices.Collect(maps.Values(readAll("example_test.go", "examples/*/*.go"))), "\n"))
 	blocks := 0
 	for path, doc := range readAll("README.md", "docs/*.md") {
 		for _, block := range regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(doc, -1) {

@@ -33,6 +33,9 @@ func TestEveryWorkloadFillsItsRows(t *testing.T) {
 
 // Each trial starts a server, so this takes only what calls on the peers in a new way.
 func TestWorkloadsOnServers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
 	for names, l := range map[string]lineup{"single,lateness,wal,snapshot": onPostgres, "drain,bulk,lateness,memory,scripts": onRedis} {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"log/slog"
 	"net/http"
@@ -39,6 +38,20 @@ var document = sync.OnceValue(func() map[string]any {
 	return must(jsonschema.UnmarshalJSON(strings.NewReader(strict))).(map[string]any)
 })
 
+var (
+	compiling sync.Mutex
+	compiler  = sync.OnceValue(func() *jsonschema.Compiler {
+		c := jsonschema.NewCompiler()
+		return must(c, c.AddResource("openapi.json", document()))
+	})
+)
+
+func compile(location string) (*jsonschema.Schema, error) {
+	compiling.Lock()
+	defer compiling.Unlock()
+	return compiler().Compile(location)
+}
+
 // answered has the routes that have succeeded, by their patterns.
 var answered sync.Map
 
@@ -54,12 +67,10 @@ func checkAnswer(t *testing.T, r *http.Request, w *httptest.ResponseRecorder) {
 		return
 	}
 	escape := strings.NewReplacer("/", "~1", "{", "%7B", "}", "%7D").Replace
-	compiler := jsonschema.NewCompiler()
-	err := compiler.AddResource("openapi.json", document())
-	schema, compileErr := compiler.Compile(strings.Join([]string{
+	schema, err := compile(strings.Join([]string{
 		"openapi.json#/paths", escape(path), strings.ToLower(method), "responses", status, "content", escape(mediaType), "schema",
 	}, "/"))
-	if err = cmp.Or(err, compileErr); err == nil {
+	if err == nil {
 		err = schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(w.Body.String()))))
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/storetest/api"
 	"github.com/weir/weir/internal/storetest/live"
@@ -51,6 +53,13 @@ func TestEachRouteTakesItsRole(t *testing.T) {
 		"GET /v1/queues/b/keys":                  "read",
 		"GET /v1/workers":                        "read confined",
 		"GET /v1/schedules/b":                    "read",
+		"GET /ui/static/app.js":                  "read enqueue work confined stranger",
+		"GET /ui/overview":                       "read confined",
+		"GET /ui/queue?queue=b":                  "read",
+		"GET /ui/jobs?queue=b":                   "read",
+		"GET /ui/failures?queue=b":               "read",
+		`PATCH /ui/key?queue=b {"weight":2}`:     "",
+		"POST /ui/schedule/run?name=b":           "",
 		"GET /metrics":                           "read",
 		"GET /readyz":                            "read enqueue work confined stranger",
 		"DELETE /v1/jobs/1":                      "confined",
@@ -76,7 +85,7 @@ func TestEachRouteTakesItsRole(t *testing.T) {
 func TestAConfinedTokenSeesNoOtherQueue(t *testing.T) {
 	as := withTokens(t)
 	as("work").Do(`POST /v1/leases {"queues":["a","b"],"name":"w"}`).Is(201)
-	for _, path := range []string{"/v1/jobs", "/v1/stats", "/v1/workers", "/v1/schedules"} {
+	for _, path := range []string{"/v1/jobs", "/v1/stats", "/v1/workers", "/v1/schedules", "/ui/overview", "/ui/jobs"} {
 		if body := as("confined").Do("GET %s", path).Is(200, `"a"`).Body.String(); strings.Contains(body, `"b"`) {
 			t.Errorf("%s has %s", path, body)
 		}
@@ -93,6 +102,28 @@ func TestAConfinedTokenSeesNoOtherQueue(t *testing.T) {
 	_, exchangeErr := s.Exchange(t.Context(), &store.Request{Lease: 1, Number: 1, TTL: store.MinTTL, Worker: &store.Worker{}, Wants: []store.Want{{Queue: "b"}}})
 	_, noteErr := s.Swap(t.Context(), []store.Swap{store.Schedule{Name: store.NotePrefix + "n", Queue: "a", Record: []byte("1")}.Next()}, nil)
 	live.Equal(t, "denied", []bool{errors.Is(exchangeErr, weir.ErrDenied), errors.Is(noteErr, weir.ErrDenied)}, []bool{true, true})
+}
+
+func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
+	as := withTokens(t)
+	srv := httptest.NewServer(as("admin").Handler)
+	defer srv.Close()
+	open := func(name string) *remote.Store {
+		return must(remote.Open(t.Context(), srv.URL, remote.Token(secretOf(name))))
+	}
+	w := weir.Worker{Client: weir.New(open("work"), nil), Handlers: []weir.Handler{
+		weir.Define[any]("b").Handle(func(context.Context, *weir.Job[any]) error { return nil }),
+	}}
+	live.Equal(t, "the drain", w.Drain(t.Context()), nil)
+	as("read").Do("GET /ui/queue?queue=b&span=2").Is(200, `"runs":1,"succeeded":1`)
+
+	live.Equal(t, "what another queue's token reads", must(activity.Read(t.Context(), store.Of(open("confined")), "b")).All, activity.Work{})
+	for _, c := range [][3]string{{"read", "a", "a"}, {"confined", "b", "b"}, {"confined", "b", "a"}} {
+		note := store.Schedule{Name: activity.NoteName(c[1]), Queue: c[2], Record: []byte("{}")}
+		if _, err := store.Of(open(c[0])).Swap(t.Context(), []store.Swap{note.Next()}, nil); !errors.Is(err, weir.ErrDenied) {
+			t.Errorf("%q: got %v", c, err)
+		}
+	}
 }
 
 func TestWithNoTokensOnlyThisMachineGetsIn(t *testing.T) {

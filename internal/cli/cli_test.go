@@ -5,7 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/weir/weir/internal/compat"
 )
 
 func TestCommandsAreDocumented(t *testing.T) {
@@ -27,4 +30,21 @@ func TestCommandsAreDocumented(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoCommandOrFlagIsGone(t *testing.T) {
+	var lines []string
+	for commands := []*cobra.Command{new(app).root()}; len(commands) > 0; commands = commands[1:] {
+		cmd := commands[0]
+		commands, lines = append(commands, cmd.Commands()...), append(lines, cmd.CommandPath())
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden {
+				lines = append(lines, cmd.CommandPath()+" --"+f.Name)
+			}
+			if f.Shorthand != "" {
+				lines = append(lines, cmd.CommandPath()+" -"+f.Shorthand)
+			}
+		})
+	}
+	compat.Check(t, "cli.txt", lines)
 }

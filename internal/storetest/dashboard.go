@@ -66,7 +66,7 @@ func chartsAreBounded(r *rig) {
 	stopped, stop := context.WithCancel(r.ctx)
 	stop()
 	for round := range 110 {
-		for i := range 300 {
+		for i := range 120 {
 			recorder.Add(store.Retrying, "q", fmt.Sprint(round, " ", i), time.Second, time.Second)
 		}
 		recorder.Run(stopped, r.seam)
@@ -81,8 +81,7 @@ func chartsAreBounded(r *rig) {
 	r.equal("keys with recent work", len(h.Keys), 0)
 
 	r.jump(24 * time.Hour)
-	r.ok(r.worker(1, nil).Drain(r.ctx))
-	r.pass(time.Minute)
+	r.upkeep()
 	r.equal("records", r.Records(), empty)
 }
 

@@ -196,7 +196,7 @@ func nothingStaysBehind(r *rig) {
 	}).drain()
 
 	r.jump(31 * 24 * time.Hour)
-	r.sweep()
+	r.upkeep()
 	r.equal("records", r.Records(), empty)
 }
 
@@ -224,7 +224,7 @@ func limitsLeaveNothingBehind(r *rig) {
 
 	r.set(weir.QueueSettings{KeyRate: none})
 	r.jump(time.Minute) // a store may keep an empty lane for that long
-	r.sweep()
+	r.upkeep()
 	r.equal("records", r.Records(), empty)
 }
 

@@ -69,6 +69,14 @@ func (r *rig) sweep() store.Swept {
 	return swept
 }
 
+// upkeep sweeps, and deletes the notes that are due.
+func (r *rig) upkeep() {
+	r.sweep()
+	ctx, cancel := context.WithTimeout(r.ctx, time.Millisecond)
+	defer cancel()
+	r.client.Upkeep(ctx)
+}
+
 func sweepAll(ctx context.Context, s store.Store) (all store.Swept, err error) {
 	for more := true; more && err == nil; {
 		var swept store.Swept

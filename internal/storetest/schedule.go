@@ -175,7 +175,7 @@ func scheduleIsManaged(r *rig) {
 
 	r.ok(w.stop())
 	r.jump(25 * time.Hour)
-	r.sweep()
+	r.upkeep()
 	r.equal("records", r.Records(), empty)
 }
 

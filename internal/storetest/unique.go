@@ -331,7 +331,7 @@ func namesLeaveNothingBehind(r *rig) {
 
 	for range 2 {
 		r.jump(31 * 24 * time.Hour)
-		r.sweep()
+		r.upkeep()
 	}
 	r.equal("records", r.Records(), empty)
 }

@@ -3,12 +3,12 @@ package wire
 import (
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/compat"
 )
 
 // fields lists those of a type and of all that it has, as they are sent.
@@ -31,7 +31,7 @@ func fields(t reflect.Type, owner string, all map[string]bool) {
 	}
 }
 
-// Clients of every earlier version send and expect what fields.txt has.
+// Clients of every earlier version send and expect what is listed.
 func TestNoFieldIsRenamed(t *testing.T) {
 	all := map[string]bool{}
 	for _, call := range Calls {
@@ -40,17 +40,5 @@ func TestNoFieldIsRenamed(t *testing.T) {
 		fields(do.Type.In(2), "", all)
 		fields(do.Type.Out(0), "", all)
 	}
-	pinned, err := os.ReadFile("testdata/fields.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(pinned)) {
-		if line = strings.TrimSpace(line); !all[line] {
-			t.Errorf("%s is gone", line)
-		}
-		delete(all, line)
-	}
-	if len(all) > 0 {
-		t.Errorf("add these to testdata/fields.txt:\n%s", strings.Join(slices.Sorted(maps.Keys(all)), "\n"))
-	}
+	compat.Check(t, "wire.txt", slices.Collect(maps.Keys(all)))
 }

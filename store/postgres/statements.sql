@@ -58,7 +58,7 @@ CALL weir.configure_queue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NUL
 CALL weir.configure_key($1, $2, $3, $4, $5, $6, $7, NULL);
 
 -- name: get
-SELECT *, weir.history($2) FROM weir.page($1, ARRAY[$2::bigint], NULL, '', 1, 1, false);
+SELECT *, weir.history($2) FROM weir.page($1, ARRAY[$2::bigint], NULL, '', false, 0, 1::bigint << 62, 1, 1, false);
 
 -- name: page
 SELECT * FROM weir.page($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);

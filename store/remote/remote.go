@@ -27,7 +27,9 @@ import (
 )
 
 // Store is a server's store. Pass it to weir.New.
-type Store struct{ store.Handle }
+type Store struct{ handle }
+
+type handle = store.Handle
 
 // Option adjusts [Open]. The zero Option does nothing.
 type Option struct{ apply func(*engine) }
