@@ -49,10 +49,10 @@ func watchedRows(l lineup) []row {
 	return []row{drained}
 }
 
-// loader opens a path of the server afresh, and returns the milliseconds until the page has an element.
-type loader func(path, selector string) (float64, error)
+// pageLoader opens a path of the server afresh, and returns the milliseconds until the page has an element.
+type pageLoader func(path, selector string) (float64, error)
 
-func (r *rig) withBrowser(ctx context.Context, f func(loader) error) error {
+func (r *rig) withBrowser(ctx context.Context, f func(pageLoader) error) error {
 	ctx, stop, err := browser.Start(ctx)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func loadPages(ctx context.Context, r *rig) (figures, error) {
 		return nil, err
 	}
 	f := figures{}
-	return f, r.withBrowser(ctx, func(load loader) (err error) {
+	return f, r.withBrowser(ctx, func(load pageLoader) (err error) {
 		take := func(m metric, route, selector string) {
 			if err == nil {
 				time.Sleep(time.Duration(r.size) * time.Microsecond / 2)
@@ -102,7 +102,7 @@ func watchedDrain(open bool) measure {
 		if err := r.backlog(ctx, bench.Plain(), 100); err != nil {
 			return nil, err
 		}
-		err = r.withBrowser(ctx, func(load loader) error {
+		err = r.withBrowser(ctx, func(load pageLoader) error {
 			_, err := load("/#/", ".holder")
 			if err == nil && !open {
 				_, err = load("/healthz", "body")
