@@ -67,7 +67,7 @@ func bulkAction(action weir.Action, summary string) route {
 		if stream, err := c.flag("progress"); err != nil {
 			return count{}, err
 		} else if stream {
-			return count{}, c.applyWithProgress(bulk)
+			return count{}, c.applyWithProgress(c.client, bulk)
 		}
 		n, err := c.client.Apply(c.ctx, bulk)
 		return count{n}, inField("", err)
@@ -102,14 +102,14 @@ func cancelUnique(c *call, action weir.Action, s *selection) (count, error) {
 	return count{1}, inField("", err)
 }
 
-func (c *call) applyWithProgress(bulk weir.Bulk) error {
+func (c *call) applyWithProgress(client *weir.Client, bulk weir.Bulk) error {
 	var toldAt time.Time
 	bulk.Progress = func(done int) {
 		if time.Since(toldAt) > 100*time.Millisecond {
 			_, toldAt = c.event("progress", count{done}), time.Now() // a client that has gone ends the context
 		}
 	}
-	n, err := c.client.Apply(c.ctx, bulk)
+	n, err := client.Apply(c.ctx, bulk)
 	switch err = inField("", err); {
 	case err == nil:
 		return c.event("done", count{n})

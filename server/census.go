@@ -43,7 +43,7 @@ type keyTable struct {
 	Matches int      `json:"matches"`
 	Waiting int      `json:"waiting"`
 	Ready   int      `json:"ready"`
-	Age     float64  `json:"age"` // in seconds
+	Age     since    `json:"age"`
 }
 
 type keyRow struct {
@@ -55,7 +55,7 @@ type keyRow struct {
 
 // table has the keys that match a search: up to n with the most jobs, and the n/2 busiest.
 func (c *census) table(q *weir.QueueStats, h *activity.History, search string, n int) *keyTable {
-	t := &keyTable{Rows: []keyRow{}, Waiting: c.waiting, Ready: c.ready, Age: time.Since(c.at).Seconds()}
+	t := &keyTable{Rows: []keyRow{}, Waiting: c.waiting, Ready: c.ready, Age: since(c.at)}
 	chosen := map[string]bool{}
 	for i := range c.keys {
 		if key := c.keys[i].Key; mentions(key, search) {

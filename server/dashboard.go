@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/dashboard"
+	"github.com/weir/weir/internal/problem"
 	"github.com/weir/weir/internal/valid"
 )
 
@@ -29,6 +30,8 @@ func dashboardRoutes() []route {
 		handle(route{pattern: "GET /ui/queue", role: Read}, byQuery(getQueuePage)),
 		handle(route{pattern: "GET /ui/jobs", role: Read}, searchJobs),
 		handle(route{pattern: "GET /ui/failures", role: Read}, getFailures),
+		handle(route{pattern: "GET /ui/horizon", role: Admin}, getHorizon),
+		handle(route{pattern: "POST /ui/jobs/{action}", role: Admin, endless: true}, actWithinHorizon),
 		handle(route{pattern: "PATCH /ui/queue", role: Admin}, byQuery(setQueue)),
 		handle(route{pattern: "PATCH /ui/key", role: Admin}, byQuery(setKey)),
 		handle(route{pattern: "POST /ui/schedule/run", role: Admin}, byQuery(runSchedule)),
@@ -56,13 +59,15 @@ func getSession(c *call, _ *none) (session, error) {
 	return session{c.token.has(Admin), c.token.has(Enqueue)}, nil
 }
 
-// queueView is a queue with its live workers and, if it is on the page, with its surveys.
+// queueView is a queue with its live workers and what has been surveyed of it.
 type queueView struct {
 	Stats   weir.QueueStats `json:"stats"`
 	Workers int             `json:"workers"`
 
-	Chart *chart    `json:"chart,omitempty"`
-	Keys  *keyTable `json:"keys,omitempty"`
+	Stalls  int       `json:"stalls"` // within the chart's span
+	Problem string    `json:"problem,omitempty"`
+	Chart   *chart    `json:"chart,omitempty"`
+	Keys    *keyTable `json:"keys,omitempty"`
 }
 
 type chart struct {
@@ -84,8 +89,10 @@ type overview struct {
 
 const (
 	queuesAPage = 20
-	// A queue with so many ready jobs goes to the first page.
-	largeBacklog = 1000
+	// A queue with so many ready jobs goes to the first page. Its keys are counted wherever it is, to find a flood.
+	largeBacklog = 500
+	// So many queues are looked at for stalls.
+	maxHistories = 200
 )
 
 func serving(workers []weir.WorkerInfo, queue string) (n int) {
@@ -119,15 +126,29 @@ func getOverview(c *call, _ *none) (overview, error) {
 		}
 	}
 
-	matches := slices.DeleteFunc(slices.Clone(o.Queues), func(q *queueView) bool { return !mentions(q.Stats.Name, c.query.Get("search")) })
-	slices.SortStableFunc(matches, func(a, b *queueView) int {
+	ranked := slices.SortedStableFunc(slices.Values(o.Queues), func(a, b *queueView) int {
 		return min(b.Stats.Ready/largeBacklog, 1) - min(a.Stats.Ready/largeBacklog, 1)
 	})
-	o.Matches = len(matches)
 	var surveys sync.WaitGroup
-	for _, q := range matches[min((page-1)*queuesAPage, o.Matches):min(page*queuesAPage, o.Matches)] {
-		o.Shown = append(o.Shown, q.Stats.Name)
-		surveys.Go(func() { _ = c.survey(q, "", 3) }) // the queue's own page tells of an error
+	for i, q := range ranked {
+		shown := false
+		if mentions(q.Stats.Name, c.query.Get("search")) {
+			shown, o.Matches = o.Matches/queuesAPage == page-1, o.Matches+1
+		}
+		if shown {
+			o.Shown = append(o.Shown, q.Stats.Name)
+		}
+		rows := 0
+		if shown || i < queuesAPage && q.Stats.Ready >= largeBacklog {
+			rows = 3
+		} else if i >= maxHistories {
+			continue
+		}
+		surveys.Go(func() {
+			if err := c.survey(q, "", rows); err != nil {
+				q.Problem = problem.Of(err).Detail
+			}
+		})
 	}
 	surveys.Wait()
 	return o, nil
@@ -149,7 +170,7 @@ func getQueuePage(c *call, _ *none) (*queueView, error) {
 // wantsFresh reports whether the page has just changed something, and must show that.
 func (c *call) wantsFresh() bool { return c.query.Has("fresh") && c.token.has(Admin) }
 
-// survey adds a queue's chart and keys, as far as they are ready. The token must reach the queue.
+// survey adds a queue's stalls and, with any rows, its chart and keys, as far as they are ready. The token must reach the queue.
 func (c *call) survey(q *queueView, search string, rows int) error {
 	i, err := strconv.Atoi(cmp.Or(c.query.Get("span"), "0"))
 	if err != nil || i < 0 || i >= len(activity.Spans) {
@@ -161,6 +182,15 @@ func (c *call) survey(q *queueView, search string, rows int) error {
 	history, err := ask(ctx, s.surveys, "history of "+name, false, func(ctx context.Context) (*activity.History, error) {
 		return activity.Read(ctx, s.store, name)
 	})
+	if history != nil {
+		for _, point := range history.Series[i] {
+			q.Stalls += point.Stalled
+		}
+	}
+	if rows == 0 {
+		return err
+	}
+
 	keys, keysErr := ask(ctx, s.surveys, "keys of "+name, c.wantsFresh(), func(ctx context.Context) (*census, error) {
 		return takeCensus(ctx, s.owner.client, name)
 	})

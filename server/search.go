@@ -79,6 +79,7 @@ type failures struct {
 	Groups  []*failure.Group `json:"groups"`
 	Jobs    int              `json:"jobs"`
 	Partial bool             `json:"partial"`
+	Age     since            `json:"age"`
 }
 
 // getFailures answers null until it has the answer. The query's "within" is a number of seconds in place of "since".
@@ -88,7 +89,7 @@ func getFailures(c *call, _ *none) (*failures, error) {
 	if err = cmp.Or(err, withinErr, c.token.may(Read, f.Queues...)); err != nil {
 		return nil, err
 	}
-	question := fmt.Sprintf("failures %q %q %q %q %q %v %v %v", c.token.Queues, f.Queues, f.Keys, f.Kinds, f.States, f.Since, f.Until, within) + f.Error
+	question := fmt.Sprintf("failures %q %q %q %q %q %q %v %v %v", c.token.Queues, f.Queues, f.Keys, f.Kinds, f.States, f.Error, f.Since, f.Until, within)
 	ctx, cancel := context.WithTimeout(c.ctx, pageWait)
 	defer cancel()
 	found, err := ask(ctx, c.server.surveys, question, c.wantsFresh(), func(ctx context.Context) (*failures, error) {
@@ -101,7 +102,7 @@ func getFailures(c *call, _ *none) (*failures, error) {
 }
 
 func findFailures(ctx context.Context, s store.Store, f weir.Filter) (*failures, error) {
-	h, groups, found := &hurried{Store: s, until: time.Now().Add(failureSearch), erring: true}, failure.Groups{}, &failures{}
+	h, groups, found := &hurried{Store: s, until: time.Now().Add(failureSearch), erring: true}, failure.Groups{}, &failures{Age: since(time.Now())}
 	for job, err := range h.newest(ctx, f) {
 		if err != nil {
 			return nil, err

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,8 +14,8 @@ const (
 	// share of its time on surveys, however many dashboards are open.
 	minAge  = time.Second
 	maxDuty = 0.02
-	// One that is this much older than that is not shown while the next is found.
-	unwatched = 15 * time.Second
+	// A page that is open asks again within this time. An answer that is overdue by more is not shown.
+	unwatched = 20 * time.Second
 
 	// pageWait is how long a page's request waits for the store, before it answers with what it has.
 	pageWait    = 100 * time.Millisecond
@@ -31,33 +33,42 @@ type surveys struct {
 
 type survey struct {
 	forget  *time.Timer
+	askedAt time.Time
 	running chan struct{} // closed when the reading under way ends; nil if there is none
 
-	answer any // which nobody changes
-	err    error
-	at     time.Time
-	took   time.Duration
+	answer   any // which nobody changes
+	err      error
+	began    time.Time
+	took     time.Duration
+	outdated time.Time // an answer that was begun before this is due to be replaced
 }
 
 func newSurveys(stopping context.Context) *surveys {
 	return &surveys{stopping: stopping, all: map[string]*survey{}}
 }
 
-// ask returns the latest answer to a question, and has read find a new one if that is old.
-// While there is none yet, it waits until ctx ends, and then returns nil. A fresh answer
-// is one that was begun after the call.
+// ask returns the latest answer to a question, and has read find a new one if that is old or,
+// for a fresh one, was begun before the call. It waits for that until ctx ends, if it has no
+// answer or can expect one soon. While there is none it returns nil.
 func ask[T any](ctx context.Context, ss *surveys, question string, fresh bool, read func(context.Context) (*T, error)) (*T, error) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	s := ss.find(question, fresh)
-	if age, limit := time.Since(s.at), ss.maxAge(s); s.running == nil && (s.err != nil || age > limit) {
-		if age > limit+unwatched {
-			s.answer = nil
-		}
-		s.running = make(chan struct{})
-		go ss.take(s, func(ctx context.Context) (any, error) { return read(ctx) })
+	s := ss.find(question)
+	if fresh {
+		s.outdated = s.askedAt
 	}
-	if running := s.running; running != nil && (s.answer == nil || s.took < pageWait/4) {
+	for first := true; first || s.began.Before(s.outdated) && ctx.Err() == nil; first = false {
+		if age, limit := time.Since(s.began)-s.took, ss.maxAge(s); s.running == nil && (age > limit || s.began.Before(s.outdated)) {
+			if age > limit+unwatched {
+				s.answer = nil
+			}
+			s.running = make(chan struct{})
+			go ss.take(s, func(ctx context.Context) (any, error) { return read(ctx) })
+		}
+		running := s.running
+		if running == nil || s.answer != nil && s.took > pageWait/4 && !fresh {
+			break
+		}
 		ss.mu.Unlock()
 		select {
 		case <-running:
@@ -69,33 +80,36 @@ func ask[T any](ctx context.Context, ss *surveys, question string, fresh bool, r
 	return answer, s.err
 }
 
-func (ss *surveys) find(question string, fresh bool) *survey {
-	if s := ss.all[question]; s != nil && !fresh {
-		s.forget.Reset(forgetAfter)
-		return s
-	}
-	for other, s := range ss.all {
-		if other == question || len(ss.all) >= maxSurveys {
-			s.forget.Stop()
-			delete(ss.all, other)
+func (ss *surveys) find(question string) *survey {
+	s := ss.all[question]
+	if s == nil {
+		if len(ss.all) >= maxSurveys {
+			delete(ss.all, slices.MinFunc(slices.Collect(maps.Keys(ss.all)), func(a, b string) int { return ss.all[a].askedAt.Compare(ss.all[b].askedAt) }))
 		}
+		s = &survey{forget: time.AfterFunc(forgetAfter, ss.forget)}
+		ss.all[question] = s
 	}
-	s := &survey{}
-	ss.all[question], s.forget = s, time.AfterFunc(forgetAfter, func() {
-		ss.mu.Lock()
-		defer ss.mu.Unlock()
-		if ss.all[question] == s {
-			delete(ss.all, question)
-		}
-	})
+	s.askedAt = time.Now()
+	s.forget.Reset(forgetAfter)
 	return s
+}
+
+func (ss *surveys) forget() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	maps.DeleteFunc(ss.all, func(_ string, s *survey) bool { return time.Since(s.askedAt) >= forgetAfter })
 }
 
 // maxAge divides the time by square roots, so that a slow survey does not hold back the quick ones for as long.
 func (ss *surveys) maxAge(s *survey) time.Duration {
+	if s.err != nil {
+		return minAge
+	}
 	var all float64
 	for _, other := range ss.all {
-		all += math.Sqrt(float64(other.took))
+		if time.Since(other.askedAt) < unwatched {
+			all += math.Sqrt(float64(other.took))
+		}
 	}
 	return max(minAge, time.Duration(all*math.Sqrt(float64(s.took))/maxDuty))
 }
@@ -105,12 +119,18 @@ func (ss *surveys) take(s *survey, read func(context.Context) (any, error)) {
 	defer cancel()
 	began := time.Now()
 	answer, err := read(ctx)
+	if err != nil {
+		answer = nil
+	}
 
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if s.answer, s.err, s.at = answer, err, time.Now(); err == nil {
-		s.took = time.Since(began)
-	}
+	s.answer, s.err, s.began, s.took = answer, err, began, time.Since(began)
 	close(s.running)
 	s.running = nil
 }
+
+// since is a time that is sent as the seconds that have passed.
+type since time.Time
+
+func (t since) MarshalJSON() ([]byte, error) { return marshal(int(time.Since(time.Time(t)).Seconds())) }

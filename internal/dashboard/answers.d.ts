@@ -44,7 +44,7 @@ interface Point {
 interface Chart { now: number; lag: number; length: number; step: number; points: Point[] }
 interface KeyRow { stats: KeyStats; share: number; due: number }
 interface KeyTable { rows: KeyRow[]; matches: number; waiting: number; ready: number; age: number }
-interface QueueView { stats: QueueStats; workers: number; chart?: Chart; keys?: KeyTable }
+interface QueueView { stats: QueueStats; workers: number; stalls: number; problem?: string; chart?: Chart; keys?: KeyTable }
 interface Overview { warnings: string[]; queues: QueueView[]; shown: string[]; matches: number; workers: number; overdue: number }
 
 interface FailureGroup {
@@ -59,7 +59,7 @@ interface FailureGroup {
   latest: string;
 }
 
-interface Failures { groups: FailureGroup[]; jobs: number; partial: boolean }
+interface Failures { groups: FailureGroup[]; jobs: number; partial: boolean; age: number }
 interface HistoryEntry { at: string; event: string; attempt?: number; error?: string; worker?: string }
 
 interface Job {

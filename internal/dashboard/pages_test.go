@@ -45,7 +45,11 @@ func TestAnIncidentIsFoundAndFixed(t *testing.T) {
 	p.backlog(100, weir.Key("quiet"))
 
 	p.open("#/", "q has 1,000 jobs and no live worker", "flood has 90% of the backlog of q", "order …: the bank is away q · only acme 60", "no disk")
-	p.click(".errors", "order")
+	p.fill("search", "other")
+	p.sees("main", "No queue matches", "flood has 90%")
+	p.click(".errors", "All errors")
+	p.sees("main", "Among 65 jobs with errors.", "not Delete all")
+	p.click("tbody", "order")
 	p.sees("tbody", "order 60:", "not no disk", "not order 10:")
 	p.click("main", "Older")
 	p.sees("tbody", "order 10:", "not order 60:")
@@ -61,8 +65,9 @@ func TestAnIncidentIsFoundAndFixed(t *testing.T) {
 	p.click("main", "Cancel all")
 	p.sees("dialog", "in q of flood", "900 jobs")
 	p.backlog(3, weir.Key("flood"))
+	p.ok(p.q.Cancel(t.Context(), 100))
 	p.click("dialog", "Cancel 900 jobs")
-	p.sees("dialog", "Cancelled 900 jobs.")
+	p.sees("dialog", "Cancelled 899 jobs.")
 	stats := must(p.q.Stats(t.Context()))[0]
 	live.Equal(t, "ready, failed and cancelled", []int{stats.Ready, stats.Failed, stats.Cancelled}, []int{163, 5, 900})
 }
@@ -80,6 +85,11 @@ func TestFiltersAreInTheURL(t *testing.T) {
 	p.do(chromedp.Reload())
 	p.sees("tbody", "1 ready")
 	live.Equal(t, "the box", p.eval(`document.querySelector("[name=key]").value`), "a&b")
+	p.fill("kind", "none")
+	p.sees("main", "No job matches")
+	p.eval("history.back()")
+	p.sees("tbody", "1 ready")
+	live.Equal(t, "the box that has the focus, after going back", p.eval(`document.activeElement.name + "=" + document.activeElement.value`), "kind=")
 	p.open("#/jobs?key=", "2 scheduled", "not a&b")
 	p.open("#/jobs?until=2001-01-01T00:00:00Z", "No job matches")
 }
@@ -110,6 +120,13 @@ func TestWeightsAndLimitsAreEdited(t *testing.T) {
 	p.sees("tbody", "paused", "Resume")
 	key := must(p.q.Key(t.Context(), "q", ".."))
 	live.Equal(t, "its weight, and whether it still follows the queue", []any{key.Settings.Weight, key.Settings.Concurrency, key.Paused}, []any{2.5, weir.Inherit, true})
+
+	p.ok(p.q.SetKey(t.Context(), "q", "..", weir.KeySettings{Concurrency: weir.NoLimit}))
+	p.sees("tbody", "not 4 at once")
+	p.click("tbody", "Edit")
+	live.Equal(t, "a limit that is lifted", p.eval(`document.querySelector("[name=concurrency]").value`), "unlimited")
+	p.fill("concurrency", "\r")
+	p.sees("tbody", "4 at once")
 
 	p.click("main > .heading", "Pause")
 	p.sees("main", "q is paused")

@@ -16,7 +16,7 @@ import (
 var particular = regexp.MustCompile(`"[^"]*"|[\w.+-]+@[\w.-]+|[\w-]*\d[\w-]*`)
 
 const (
-	maxLine = 300
+	maxLine, minMatch = 300, 4
 	// gap stands for a particular that differs among a group's errors. No error has it.
 	gap = "\x00"
 )
@@ -25,7 +25,7 @@ const (
 type Group struct {
 	// Text is the errors' first line, with an ellipsis wherever they differ.
 	Text string `json:"text"`
-	// Match is the longest text that they all have, for a filter.
+	// Match is for a filter: the longest text that they all have or, if that says too little, the first of them.
 	Match string `json:"match"`
 
 	Jobs   int            `json:"jobs"`
@@ -37,6 +37,7 @@ type Group struct {
 	TopJobs int       `json:"top_jobs"`
 	Latest  time.Time `json:"latest"`
 
+	first              string
 	fixed, particulars []string // in turn, from the first of fixed
 	byKey              map[string]int
 }
@@ -52,7 +53,7 @@ func (gs Groups) Add(job *weir.JobInfo) {
 	name := strings.Join(fixed, gap)
 	g := gs[name]
 	if g == nil {
-		g = &Group{Queues: map[string]int{}, fixed: fixed, particulars: particulars, byKey: map[string]int{}}
+		g = &Group{Queues: map[string]int{}, first: line, fixed: fixed, particulars: particulars, byKey: map[string]int{}}
 		gs[name] = g
 	}
 	for i, p := range particulars {
@@ -85,6 +86,9 @@ func (gs Groups) Largest(n int) []*Group {
 		}
 		g.Text, g.Keys = strings.ReplaceAll(text.String(), gap, "…"), len(g.byKey)
 		g.Match = slices.MaxFunc(strings.Split(text.String(), gap), func(a, b string) int { return len(a) - len(b) })
+		if len(strings.TrimSpace(g.Match)) < minMatch {
+			g.Match = g.first
+		}
 	}
 	all := slices.AppendSeq([]*Group{}, maps.Values(gs))
 	slices.SortFunc(all, func(a, b *Group) int { return cmp.Or(b.Jobs-a.Jobs, cmp.Compare(a.Text, b.Text)) })

@@ -25,9 +25,18 @@ func TestErrorsThatDifferInParticularsAreOne(t *testing.T) {
 	}
 }
 
+func TestAGroupWithNoFixedTextLeadsToOneOfItsErrors(t *testing.T) {
+	groups := Groups{}
+	groups.Add(&weir.JobInfo{Error: "E1: 7"})
+	groups.Add(&weir.JobInfo{Error: "E2: 8"})
+	if got := groups.Largest(1)[0]; got.Jobs != 2 || got.Match != "E1: 7" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAGroupsMatchFindsAllItsJobs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		errs := rapid.SliceOf(rapid.StringMatching(`(é{149})?[a1 "é@\n]{1,5}`)).Draw(t, "errors")
+		errs := rapid.SliceOf(rapid.StringMatching(`(é{149})?[a1 "é@\n]{1,8}`)).Draw(t, "errors")
 		groups := Groups{}
 		for _, text := range errs {
 			groups.Add(&weir.JobInfo{Error: text})
@@ -39,7 +48,7 @@ func TestAGroupsMatchFindsAllItsJobs(t *testing.T) {
 					found++
 				}
 			}
-			if found < g.Jobs {
+			if found < g.Jobs && g.Match != g.first || found == 0 {
 				t.Fatalf("%q finds %d of the %d jobs of %q", g.Match, found, g.Jobs, g.Text)
 			}
 		}

@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"crypto/rand"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,9 @@ func fixture(s weir.Store) storetest.Fixture {
 	return storetest.Fixture{Store: s, MaxPromote: 100, KeepCount: 100_000}
 }
 
+// acrossPartitions has the groups of cases that call most on the layer which fans calls out.
+var acrossPartitions = regexp.MustCompile(`/(durable|one_outcome|stalls|feature|export|dashboard|schedule/a_tick)`)
+
 func TestConformance(t *testing.T) {
 	// The suite expects ids to rise across its two queues, which share a partition of 23.
 	for _, partitions := range []int{1, 23} {
@@ -30,6 +34,9 @@ func TestConformance(t *testing.T) {
 			}
 			close(quiet)
 			storetest.Run(t, func(t *testing.T) storetest.Fixture {
+				if testing.Short() && partitions > 1 && !acrossPartitions.MatchString(t.Name()) {
+					t.Skip("it is for scripts/test --long")
+				}
 				if strings.Contains(t.Name(), "flat_cost") {
 					return inBubble(t, <-quiet, partitions)
 				}

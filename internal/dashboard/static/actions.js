@@ -1,9 +1,9 @@
 // Retrying, cancelling and deleting: one job, or all that match.
 
-import { count } from "./api.js";
+import { count, send, withQuery } from "./api.js";
 import { open } from "./dialog.js";
 import { number, plural } from "./format.js";
-import { change, live } from "./live.js";
+import { change, live, toast } from "./live.js";
 import { bar, button } from "./parts.js";
 import { h } from "./view.js";
 
@@ -38,7 +38,7 @@ export function actOnOne(name, job, look) {
 }
 
 /**
- * Counts the jobs, asks, and then acts on no more than it has counted.
+ * Counts the jobs, asks, and then acts on no more than it has counted, and on none that has been added since.
  * @param {keyof actions} name
  * @param {object} selection
  * @param {import("./view.js").Child} which says what that selects
@@ -46,21 +46,26 @@ export function actOnOne(name, job, look) {
  */
 export async function actOnAll(name, selection, which, after) {
   const { verb, done, note } = actions[name];
-  const { show, close, signal } = open([verb, " ", which]);
+  const { show, close, changing, signal } = open([verb, " ", which]);
   /** @type {(status: import("./view.js").Child, leave: string, go?: import("./view.js").Child) => void} */
   const step = (status, leave, go) => show(h("p.hint", null, note), h("div.status", { role: "status" }, status), h("div.actions", null, button(leave, close), go));
-  /** @type {(options: object, progress: (n: number) => void) => Promise<number>} */
-  const apply = (options, progress) => (progress(0), count(`v1/jobs/${name}`, { ...selection, ...options, all: true }, progress, signal));
 
+  let soFar = -1;
   try {
-    const limit = await apply({ dry_run: true }, (n) => step(`Counting… ${number(n)}`, "Close"));
+    step("Counting…", "Close");
+    const url = withQuery(`ui/jobs/${name}`, { horizon: (await (await send("GET", "ui/horizon")).json()).join() });
+    const limit = await count(url, { ...selection, all: true, dry_run: true }, (n) => step(`Counting… ${number(n)}`, "Close"), signal);
     if (limit === 0) return step("There is no such job.", "Close");
     await new Promise((resolve) => step(`This applies to ${plural(limit, "job")}.`, "Close",
       button(`${verb} ${plural(limit, "job")}`, () => resolve(null), name === "retry" ? "primary" : "danger")));
-    const n = await apply({ limit }, (n) => step([`${number(n)} of ${number(limit)}`, bar(n / limit)], "Stop"));
+    const progress = (/** @type {number} */ n) => step([`${number((soFar = n))} of ${number(limit)}`, bar(n / limit)], "Stop");
+    changing();
+    progress(0);
+    const n = await count(url, { ...selection, all: true, limit }, progress, signal);
     step([`${done} ${plural(n, "job")}.`, bar(1)], "Close");
     after?.();
   } catch (error) {
+    if (soFar >= 0) toast(`Stopped. ${done} at least ${plural(soFar, "job")}.`);
     step(h("p.problem", null, error instanceof Error ? error.message : String(error)), "Close");
   }
 }

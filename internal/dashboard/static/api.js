@@ -43,6 +43,8 @@ export async function send(method, url, body, signal) {
     method, signal,
     headers: { ...(secret && { Authorization: `Bearer ${secret}` }), ...(body && { "Content-Type": "application/json" }) },
     body: typeof body === "object" ? JSON.stringify(body) : body,
+  }).catch(() => {
+    throw new Problem({ status: 503, detail: "The server did not answer." });
   });
   if (response.ok) return response;
   const unexplained = { status: response.status, detail: `The answer has status ${response.status}.` };
@@ -58,7 +60,7 @@ export async function send(method, url, body, signal) {
  * @returns {Promise<number>}
  */
 export async function count(url, body, progress, signal) {
-  const response = await send("POST", `${url}?progress`, body, signal);
+  const response = await send("POST", url, body, signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", part; (part = await reader?.read())?.value; ) {
     const events = (rest + part.value).split("\n\n");

@@ -12,6 +12,8 @@ let pointed;
 
 export const spanTabs = () => tabs("Time span", "span", [[undefined, "10 min"], ["1", "Hour"], ["2", "Day"]]);
 
+export const spanName = () => ["10 minutes", "hour", "day"][Number(live.params.span ?? 0)];
+
 /**
  * Workers report a few seconds late, so it leaves out a step of which too little is in yet.
  * @param {Chart} chart
@@ -27,12 +29,6 @@ function stepsOf({ now, lag: seen, length, step, points }) {
     return { ...blank, ...byTime.get(at), at, seconds: Math.min(step, now - lag / 2 - at) };
   });
 }
-
-/**
- * @param {Chart | undefined} chart
- * @param {"stalled" | "failed" | "retrying" | "runs"} count
- */
-export const total = (chart, count) => chart?.points.reduce((sum, point) => sum + (point[count] ?? 0), 0) ?? 0;
 
 /** @param {number} perSecond */
 const pace = (perSecond) => (perSecond >= 1 ? `${about(perSecond)}/s` : perSecond > 0 ? `${about(60 * perSecond)}/min` : "0");

@@ -9,11 +9,12 @@ import { h, patch } from "./view.js";
 
 const dialog = /** @type {HTMLDialogElement} */ (document.querySelector("dialog"));
 let opened = new AbortController();
+let changed = false;
 
 dialog.addEventListener("close", () => {
   if (dialog.open) return; // again, already
   opened.abort();
-  refresh(true);
+  if (changed) refresh(true);
 });
 
 /**
@@ -23,10 +24,13 @@ dialog.addEventListener("close", () => {
 export function open(title) {
   opened.abort();
   const { signal } = (opened = new AbortController());
+  changed = false;
   patch(dialog, []);
   return {
     signal,
     close: () => dialog.close(),
+    /** Has the page loaded afresh after the close. */
+    changing: () => void (changed = true),
     /** @param {...Child} content */
     show(...content) {
       if (signal.aborted) return;
@@ -63,7 +67,7 @@ function input({ name, label, value, hint, options, long }) {
  * @param {(changed: Record<string, string>) => Promise<unknown>} submit
  */
 export function form(title, fields, note, verb, submit) {
-  const { show, close } = open(title);
+  const { show, close, changing } = open(title);
   const entries = () => [...new FormData(dialog.querySelector("form") ?? undefined)].map(([name, value]) => [name, String(value)]);
   /** @param {SubmitEvent} event */
   const onsubmit = async (event) => {
@@ -71,6 +75,7 @@ export function form(title, fields, note, verb, submit) {
     draw("", true);
     try {
       await submit(Object.fromEntries(entries().filter(([name, value]) => value !== atFirst.get(name))));
+      changing();
       close();
     } catch (error) {
       draw(error instanceof Error ? error.message : String(error));

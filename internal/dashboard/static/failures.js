@@ -1,7 +1,7 @@
 // Failures, grouped by their errors.
 
 import { number, percent, plural } from "./format.js";
-import { bar, jobsURL, keyName, name, table, when } from "./parts.js";
+import { asOf, bar, jobsURL, keyName, name, table, when } from "./parts.js";
 import { h } from "./view.js";
 
 /** @param {FailureGroup} group */
@@ -24,4 +24,10 @@ export function failureTable({ groups, jobs }, filter, brief) {
     !brief && ["For good", (g) => number(g.failed), "number extra"],
     ["Latest", (g) => when(g.latest), "number extra"],
   ]);
+}
+
+/** @param {Failures} failures */
+export function extent({ jobs, partial, age }) {
+  if (partial && jobs === 0) return `${asOf(age)}None among the newest jobs. There were too many to search them all.`;
+  return `${asOf(age)}Among ${partial ? "the newest " : ""}${plural(jobs, "job")} with errors.`;
 }

@@ -1,9 +1,9 @@
 // The jobs that match a filter, which is kept in the URL.
 
 import { actOnAll, actOnOne, actions } from "./actions.js";
-import { failureTable } from "./failures.js";
-import { dateTime, plural, seconds } from "./format.js";
-import { amend, live } from "./live.js";
+import { extent, failureTable } from "./failures.js";
+import { dateTime, seconds } from "./format.js";
+import { amend, live, refresh } from "./live.js";
 import { badge, bar, button, empty, heading, jobLink, keyLink, keyName, name, pager, queueLink, searchBox, states, table, tabs, when } from "./parts.js";
 import { engaged, h } from "./view.js";
 
@@ -100,12 +100,14 @@ function bulkButtons(params) {
  * @param {Found} found
  * @param {Params} params
  */
-function list({ jobs, next, searching, held }, params) {
-  if (jobs.length === 0 && !searching) {
-    return Object.keys(params).length ? empty("No job matches", h("a", { href: "#/jobs" }, "Clear the filter")) : empty("No jobs yet", "Add one:", `weir add hello '{"to":"world"}'`);
-  }
+function list({ jobs, next, searching, slow, held }, params) {
+  const again = slow && !searching && ["This search takes a while, so it is not repeated. ", button("Search again", () => refresh(true), "small")];
   const note = searching ? `Searching… at job ${next}` : held ? "Holding still: these jobs are kept up to date, and new ones are not added." : "Newest first.";
-  return [jobs.length > 0 && jobTable(jobs), pager(note, params.cursor && ["Newest", {}], !searching && next && ["Older", { cursor: next }])];
+  const links = pager(again || note, params.cursor && ["Newest", {}], !searching && next && ["Older", { cursor: next }]);
+  if (jobs.length > 0 || searching) return [jobs.length > 0 && jobTable(jobs), links];
+  if (params.cursor) return [empty("No older job matches"), links];
+  if (Object.keys(params).length === 0) return empty("No jobs yet", "Add one:", `weir add hello '{"to":"world"}'`);
+  return [empty("No job matches", h("a", { href: "#/jobs" }, "Clear the filter")), again && links];
 }
 
 /**
@@ -115,7 +117,7 @@ function list({ jobs, next, searching, held }, params) {
 function groups(failures, params) {
   if (!failures) return h("p.hint", null, "Looking…");
   if (!failures.jobs && !failures.partial) return empty("No job that matches has an error");
-  return [failureTable(failures, { ...params, view: undefined }), pager(`Among ${failures.partial ? "the newest " : ""}${plural(failures.jobs, "job")} with errors.`)];
+  return [failureTable(failures, { ...params, view: undefined }), pager(extent(failures))];
 }
 
 /** @type {import("./live.js").Page<{found?: Found, failures?: Failures | null}>} */
@@ -136,7 +138,7 @@ export const jobs = {
   },
   pending: ({ failures }) => failures === null,
   view: ({ found, failures }, params) => [
-    heading(h("h1", null, "Jobs"), tabs("View", "view", [[undefined, "List"], ["errors", "By error"]]), live.session?.admin && bulkButtons(params)),
+    heading(h("h1", null, "Jobs"), tabs("View", "view", [[undefined, "List"], ["errors", "By error"]]), live.session?.admin && !params.view && bulkButtons(params)),
     h("section.card", null,
       tabs("State", "state", [[undefined, "all"], ...states.map((state) => /** @type {[string, string]} */ ([state, state]))]),
       h("div.filters", { role: "search" },

@@ -65,7 +65,8 @@ export async function refresh(fresh) {
     const getText = async (/** @type {string} */ path) => (await fetchAnswer(path)).text();
     show(await live.page?.load({ params: live.params, previous, fresh: fresh ? "1" : undefined, get, getText, show }));
   } catch (error) {
-    const refusal = error instanceof Problem && error.status < 500 ? error : undefined;
+    const problem = error instanceof Problem ? error : new Problem({ status: 0, detail: String(error) });
+    const refusal = problem.status < 500 ? problem : undefined;
     const away = refusal || signal.aborted ? undefined : await whoIsAway();
     if (signal.aborted) return;
     Object.assign(live, { refusal, away }, refusal?.status === 401 && { session: undefined, data: undefined });
@@ -74,7 +75,7 @@ export async function refresh(fresh) {
 
   const rest = live.away ? rests.least : Math.min(Math.max(rests.least, 20 * (performance.now() - began)), rests.most);
   if (live.refusal?.status !== 401) {
-    const pending = !live.away && live.data && live.page?.pending?.(live.data);
+    const pending = !live.away && !live.refusal && live.data && live.page?.pending?.(live.data);
     timer = setTimeout(() => document.hidden || refresh(), pending ? rests.pending : rest);
   }
 }

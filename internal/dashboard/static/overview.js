@@ -1,9 +1,9 @@
 // The first page: what needs attention, which errors are about, and every queue.
 
-import { charts, spanTabs, total } from "./chart.js";
-import { failureTable } from "./failures.js";
+import { charts, spanName, spanTabs } from "./chart.js";
+import { extent, failureTable } from "./failures.js";
 import { duration, number, percent, plural, shellWord } from "./format.js";
-import { amount, badge, bar, empty, figure, heading, jobsURL, keyLink, pager, queueLink, searchBox } from "./parts.js";
+import { amount, asOf, badge, bar, empty, figure, heading, jobsURL, keyLink, pager, queueLink, searchBox } from "./parts.js";
 import { h } from "./view.js";
 
 /** @typedef {import("./view.js").Child} Child */
@@ -16,15 +16,15 @@ const flood = 500;
  * @param {QueueView} queue
  * @returns {(Concern | false | undefined)[]}
  */
-export function concerns({ stats, workers, keys, chart }) {
-  const [link, top, stalls] = [queueLink(stats.name), keys?.rows[0]?.stats, total(chart, "stalled")];
+export function concerns({ stats, workers, keys, stalls }) {
+  const [link, top] = [queueLink(stats.name), keys?.rows[0]?.stats];
   const waiting = stats.ready + stats.scheduled + stats.running;
   return [
     !workers && waiting > 0 && ["failed", "No worker", [link, ` has ${plural(waiting, "job")} and no live worker. Start one: `, h("code", null, `weir work ${shellWord(stats.name)} -- …`)]],
     keys && top && keys.rows.length > 1 && top.ready >= flood && 2 * top.ready > keys.ready &&
       ["warn", "Flood", [keyLink(stats.name, top.key), ` has ${percent(top.ready / keys.ready)} of the backlog of `, link, `: ${plural(top.ready, "job")}.`]],
     stats.paused && ["warn", "Paused", [link, ` is paused, with ${plural(stats.ready, "job")} ready.`]],
-    stalls > 0 && ["stalled", "Stalls", [link, ` has had ${plural(stalls, "stall")} in the last ${duration(chart?.length ?? 0)}: a worker was lost in mid-job.`]],
+    stalls > 0 && ["stalled", "Stalls", [link, ` has had ${plural(stalls, "stall")} in the last ${spanName()}: a worker was lost in mid-job.`]],
   ];
 }
 
@@ -47,11 +47,13 @@ function attention({ warnings, queues, overdue }) {
 function errors(failures) {
   return h("section.card.errors", null,
     heading(h("h2", null, "Errors in the last hour"), !!failures?.groups.length && h("a", { href: jobsURL({ view: "errors", since: "1h" }) }, "All errors")),
-    failures?.groups.length ? failureTable(failures, { since: "1h" }, 3) : h(failures ? "p.calm" : "p.hint", null, failures ? "None." : "Looking…"));
+    !failures ? h("p.hint", null, "Looking…") : failures.jobs ? failureTable(failures, { since: "1h" }, 3) : !failures.partial && h("p.calm", null, "None."),
+    failures && (failures.partial || asOf(failures.age)) && h("small", null, extent(failures)));
 }
 
 /** @param {QueueView} queue */
-function backlog({ stats, keys }) {
+function backlog({ stats, keys, problem }) {
+  if (problem) return h("p.problem", null, problem);
   if (!keys?.ready) return h("p.hint", null, keys || !stats.ready ? "No key is waiting." : "Counting keys…");
   return keys.rows.filter((row) => row.stats.ready > 0).sort((a, b) => b.stats.ready - a.stats.ready).slice(0, 3).map(({ stats: { key, ready } }) =>
     h("div.holder", { key }, keyLink(stats.name, key), bar(ready / keys.ready), h("span", null, number(ready))));
@@ -67,7 +69,7 @@ function card(queue) {
         workers ? h("small", null, plural(workers, "worker")) : badge("no worker", stats.ready ? "failed" : "")),
       h("div.figures", null, count("Ready", "ready"), figure("Oldest wait", stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–")),
         count("Running", "running"), count("Failed", "failed"))),
-    h("div.holders", null, h("span.label", null, queue.keys?.waiting ? `Backlog of ${plural(queue.keys.waiting, "key")}` : "Backlog"), backlog(queue)),
+    h("div.holders", null, h("span.label", null, queue.keys?.waiting ? `Backlog of ${plural(queue.keys.waiting, "key")}` : "Backlog"), backlog(queue), h("small", null, asOf(queue.keys?.age ?? 0))),
     charts(queue.chart));
 }
 
@@ -86,7 +88,7 @@ export const overview = {
     const [data, failures] = await Promise.all([get("ui/overview", { span, search, page, fresh }), get("ui/failures", { within: 3600 })]);
     return { ...data, failures: failures ?? previous?.failures ?? null };
   },
-  pending: ({ failures, queues, shown }) => !failures || queues.some((q) => !q.keys && shown.includes(q.stats.name)),
+  pending: ({ failures, queues, shown }) => !failures || queues.some((q) => !q.keys && !q.problem && shown.includes(q.stats.name)),
   view(data, params) {
     if (data.queues.length === 0) {
       return [data.warnings.length > 0 && attention(data), empty("No jobs yet", "Add one and run it, and its queue appears here.", `weir add hello '{"to":"world"}'`, "weir work hello -- cat")];

@@ -1,7 +1,7 @@
 // Pieces that several pages have.
 
 import { withQuery } from "./api.js";
-import { dateTime, number, relative } from "./format.js";
+import { dateTime, duration, number, relative } from "./format.js";
 import { amend, amended, live } from "./live.js";
 import { h } from "./view.js";
 
@@ -50,6 +50,9 @@ export const button = (text, act, look) => h("button", { type: "button", class: 
 
 /** @param {string} time */
 export const when = (time) => h("time", { datetime: time, title: dateTime(time) }, relative(time));
+
+/** @param {number} age in seconds, of what the server has surveyed */
+export const asOf = (age) => (age > 10 ? `As of ${duration(age)} ago. ` : "");
 
 /** @param {number} n */
 export const amount = (n) => (n ? number(n) : h("span.none", null, "0"));
@@ -113,7 +116,11 @@ export function searchBox(param, label) {
   /** @param {{target: HTMLInputElement}} event */
   const oninput = ({ target }) => {
     const [value, page] = [target.value, live.page];
-    setTimeout(() => target.value === value && live.page === page && amend({ [param]: value || undefined }), 200);
+    setTimeout(() => {
+      if (target.value !== value || live.page !== page || value === (live.params[param] ?? "")) return;
+      target.dataset.sent = value;
+      amend({ [param]: value || undefined });
+    }, 200);
   };
   return h("label.search", null, h("span", null, label), h("input", { type: "search", name: param, value: live.params[param], spellcheck: "false", oninput }));
 }

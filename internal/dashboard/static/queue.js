@@ -5,8 +5,8 @@ import { charts, spanTabs } from "./chart.js";
 import { duration, number, percent, plural, rate, shellWord } from "./format.js";
 import { change, live } from "./live.js";
 import { concernList, concerns } from "./overview.js";
-import { amount, badge, bar, button, empty, figure, heading, jobsURL, keyLink, name, pager, searchBox, states, table } from "./parts.js";
-import { editKey, editQueue } from "./settings.js";
+import { amount, asOf, badge, bar, button, empty, figure, heading, jobsURL, keyLink, name, pager, searchBox, states, table } from "./parts.js";
+import { editKey, editQueue, limitsOfKeys } from "./settings.js";
 import { h } from "./view.js";
 
 /** @type {Record<string, string>} */
@@ -22,7 +22,7 @@ function limitWords({ concurrency, rate: r, max_backlog }) {
  * @param {number} workers
  */
 function summary(q, workers) {
-  const [own, ofKeys] = [limitWords(q), limitWords({ concurrency: q.key_concurrency, rate: q.key_rate, max_backlog: q.key_max_backlog })];
+  const [own, ofKeys] = [limitWords(q), limitWords(limitsOfKeys(q))];
   return [plural(workers, "worker"), own && `at most ${own}`, ofKeys && `for each key at most ${ofKeys}`, q.ordered && "in order"].filter(Boolean).join(" · ");
 }
 
@@ -54,7 +54,7 @@ function keyTable(q, { rows }) {
     ["Scheduled", ({ stats }) => amount(stats.scheduled), "number extra"],
     rows.some(({ stats }) => limitWords(stats)) && ["Limits", ({ stats }) => limitWords(stats), "extra"],
     live.session?.admin && ["", ({ stats }) => [
-      button("Edit", () => editKey(q.name, stats.key, stats), "small"), pauseButton("ui/key", { queue: q.name, key: stats.key }, stats.paused, "small"),
+      button("Edit", () => editKey(q, stats.key, stats), "small"), pauseButton("ui/key", { queue: q.name, key: stats.key }, stats.paused, "small"),
     ], "number"],
   ]);
 }
@@ -65,14 +65,15 @@ function keyTable(q, { rows }) {
  */
 function fairness({ stats, keys }, search) {
   if (!keys) return h("p.hint", null, "Counting keys…");
-  if (keys.rows.length === 0 && search) {
-    return empty("No key matches", live.session?.admin && button(`Set a weight or limits for “${search}”`, () => editKey(stats.name, search)));
-  }
+  const unlisted = live.session?.admin && search && !keys.rows.some((row) => row.stats.key === search) &&
+    button(`Set a weight or limits for “${search}”`, () => editKey(stats, search), "small");
+  if (keys.rows.length === 0 && search) return empty("No key matches", unlisted);
   if (keys.rows.length === 0) return empty("No key has jobs or settings", "A key is a job's tenant.", `weir add KIND --queue ${shellWord(stats.name)} --key acme`);
   return [keyTable(stats, keys), pager([
     keys.matches > keys.rows.length ? `${number(keys.rows.length)} of ${plural(keys.matches, "key")}, the fullest and the busiest. ` : "",
-    keys.age > 5 ? `Counted ${duration(Math.round(keys.age))} ago. ` : "",
+    asOf(keys.age),
     "A bar is a key's share of about the last minute. The mark is the share of its weight, among the active keys. What one leaves unused goes to the others.",
+    unlisted,
   ])];
 }
 

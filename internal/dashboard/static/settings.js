@@ -5,8 +5,11 @@ import { form, invalid, numberOf } from "./dialog.js";
 import { rate, seconds } from "./format.js";
 import { keyName, name } from "./parts.js";
 
+/** @param {QueueStats} q */
+export const limitsOfKeys = (q) => ({ concurrency: q.key_concurrency, rate: q.key_rate, max_backlog: q.key_max_backlog });
+
 /**
- * @param {Partial<Limits>} limits
+ * @param {Limits} limits
  * @param {string} hint
  * @returns {import("./dialog.js").Field[]}
  */
@@ -44,20 +47,22 @@ function saveTo(url) {
 export function editQueue(q) {
   form(["Queue ", name(q.name)], [
     ...limitFields(q, "no limit"),
-    ...limitFields({ concurrency: q.key_concurrency, rate: q.key_rate, max_backlog: q.key_max_backlog }, "no limit", "key_", " of a key"),
+    ...limitFields(limitsOfKeys(q), "no limit", "key_", " of a key"),
     { name: "share", label: "Weights divide", value: q.share, options: [["jobs", "runs"], ["time", "worker time"]] },
     { name: "ordered", label: "A key's jobs run", value: String(q.ordered), options: [["false", "side by side"], ["true", "in order"]] },
   ], "A rate is written 10/s or 500/15m. Changes apply to the jobs that are waiting.", "Save", saveTo(withQuery("ui/queue", { queue: q.name })));
 }
 
 /**
- * @param {string} queue
+ * @param {QueueStats} q
  * @param {string} key
- * @param {Partial<KeyStats>} stats
+ * @param {KeyStats} [stats]
  */
-export function editKey(queue, key, stats = {}) {
-  form([keyName(key), " in ", name(queue)], [
-    { name: "weight", label: "Weight", value: stats.weight, hint: "1" },
-    ...limitFields(stats, "as in the queue"),
-  ], "A rate is written 10/s or 500/15m. “unlimited” frees the key of its queue's limit.", "Save", saveTo(withQuery("ui/key", { queue, key })));
+export function editKey(q, key, stats) {
+  const inherited = limitFields(limitsOfKeys(q), "");
+  const own = limitFields(stats ?? limitsOfKeys(q), "as in the queue");
+  form([keyName(key), " in ", name(q.name)], [
+    { name: "weight", label: "Weight", value: stats?.weight, hint: "1" },
+    ...own.map((field, i) => ({ ...field, value: field.value ?? (inherited[i].value && "unlimited") })),
+  ], "A rate is written 10/s or 500/15m. “unlimited” frees the key of its queue's limit.", "Save", saveTo(withQuery("ui/key", { queue: q.name, key })));
 }

@@ -96,9 +96,19 @@ function update(node, view) {
     const value = view.props[name];
     if (value === before[name] || name === "key" || name === "steady") continue;
     if (name.startsWith("on")) node[name] = value;
-    else if (name === "value") node === document.activeElement || (node.value = value ?? "");
+    else if (name === "value") setValue(node, value ?? "");
     else if (name === "style") Object.entries(value ?? {}).forEach(([property, v]) => node.style.setProperty(property, v));
     else if (value === false || value === null || value === undefined) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : value);
   }
+}
+
+/**
+ * Leaves a field alone if the value is its own echo, since more may have been typed meanwhile.
+ * @param {HTMLInputElement} field
+ * @param {string} value
+ */
+function setValue(field, value) {
+  if (value !== field.dataset.sent && value !== field.value) field.value = value;
+  delete field.dataset.sent;
 }
