@@ -10,6 +10,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -17,7 +18,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/pprof"
+	"strings"
 	"syscall"
 )
 
@@ -40,8 +43,8 @@ func exit(err error) {
 }
 
 type options struct {
-	lineup     lineup
-	workloads  []workload
+	lineups    []lineup // with only the workloads to run
+	docs       string
 	rounds     int
 	scale      float64
 	peers      bool
@@ -50,12 +53,13 @@ type options struct {
 }
 
 func parseFlags() (o options) {
-	store := flag.String("store", "sqlite", "sqlite, postgres or redis")
+	store := flag.String("store", "sqlite", "sqlite, postgres, redis or all")
 	names := flag.String("run", "default", "the `workloads` to run, separated by commas; or all, or default, which leaves out the long ones")
 	flag.IntVar(&o.rounds, "rounds", 3, "how many times to measure each figure")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the size of every workload by this")
 	flag.BoolVar(&o.peers, "peers", true, "measure the peers as well as weir")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "the `directory` to make stores in; it should be on a real disk")
+	flag.StringVar(&o.docs, "docs", "", "write the rows into performance.md in this `directory` and, with every store, draw its chart")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of this process, but not of worker processes, to `file`")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: go run . [flags]\n\nFlags:")
@@ -69,9 +73,7 @@ func parseFlags() (o options) {
 	}
 	flag.Parse()
 	var err error
-	if o.lineup, err = lineupNamed(*store); err == nil {
-		o.workloads, err = o.lineup.selectWorkloads(*names)
-	}
+	o.lineups, err = selectLineups(*store, *names)
 	if flag.NArg() > 0 || o.rounds < 1 || !(o.scale > 0 && o.scale <= 1000) {
 		err = errors.New("it takes no arguments, -rounds of 1 or more, and a -scale above 0 and up to 1000")
 	}
@@ -82,20 +84,41 @@ func parseFlags() (o options) {
 	return o
 }
 
-// run prints the table even after an error, with the figures that it has.
 func run(ctx context.Context, o options, out, log io.Writer) error {
-	l := o.lineup
+	var results []result
+	for _, l := range o.lineups {
+		r, err := runLineup(ctx, l, o, out, log)
+		if err != nil {
+			return err
+		}
+		if r.chartable() != nil {
+			results = append(results, r)
+		}
+	}
+	if o.docs == "" || len(results) < len(lineups) {
+		return nil
+	}
+	var chart bytes.Buffer
+	writeChart(&chart, results)
+	return os.WriteFile(filepath.Join(o.docs, "performance.svg"), chart.Bytes(), 0o644)
+}
+
+// runLineup prints the table even after an error, with the figures that it has.
+func runLineup(ctx context.Context, l lineup, o options, out, log io.Writer) (result, error) {
 	if !o.peers {
 		l.peers = nil
 	}
 	about, err := l.prepare(o)
 	if err != nil {
-		return err
+		return result{}, err
 	}
-	rows := l.rows(o.workloads...)
+	rows := l.rows(l.workloads...)
 	err = runTrials(ctx, trialsOf(rows), o, log)
-	writeReport(out, l, about, rows, o)
-	return err
+	var report strings.Builder
+	if writeReport(io.MultiWriter(out, &report), l, about, rows, o); err == nil && o.docs != "" {
+		err = publish(filepath.Join(o.docs, "performance.md"), l.name, report.String())
+	}
+	return result{l.title, rows}, err
 }
 
 func profiled(path string, f func() error) error {

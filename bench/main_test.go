@@ -36,7 +36,7 @@ func TestWorkloadsOnServers(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it is for scripts/test --long")
 	}
-	for names, l := range map[string]lineup{"single,lateness,wal,snapshot": onPostgres, "drain,bulk,lateness,memory,scripts": onRedis} {
+	for names, l := range map[string]lineup{"floor,single,lateness,wal,snapshot": onPostgres, "drain,floor,bulk,lateness,crash,memory,scripts": onRedis} {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
 			dir, err := os.MkdirTemp("", "weir-bench-") // a server's user must be able to reach it
@@ -50,8 +50,8 @@ func TestWorkloadsOnServers(t *testing.T) {
 			}
 			_, err = l.prepare(options{dir: dir})
 			testserver.Require(t, err)
-			workloads, _ := l.selectWorkloads(names)
-			checkWorkloads(t, l, dir, workloads...)
+			selected, _ := selectLineups(l.name, names)
+			checkWorkloads(t, l, dir, selected[0].workloads...)
 		})
 	}
 }
@@ -124,8 +124,9 @@ func TestAWrongCountFailsTheTrial(t *testing.T) {
 
 func TestSelectWorkloads(t *testing.T) {
 	workloads := onSQLite.workloads
-	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 3, "drain,backlog": 2, "drain,drian": 0, "": 0} {
-		if got, err := onSQLite.selectWorkloads(list); len(got) != want || (err != nil) != (want == 0) {
+	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 4, "drain,backlog": 2, "drain,drian": 0, "": 0} {
+		selected, err := selectLineups("sqlite", list)
+		if got := append(selected, lineup{})[0].workloads; len(got) != want || (err != nil) != (want == 0) {
 			t.Errorf("%q selected %d workloads (%v), want %d", list, len(got), err, want)
 		}
 	}

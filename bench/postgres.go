@@ -15,7 +15,7 @@ import (
 )
 
 var onPostgres = lineup{
-	name: "postgres", weir: weirPostgres, peers: []*system{riverPostgres, graphile},
+	name: "postgres", title: "PostgreSQL", pile: postgresPile, weir: weirPostgres, peers: []*system{riverPostgres, graphile},
 	workloads: slices.Concat(commonWorkloads, []workload{
 		{name: "wal", about: "bytes of WAL for each job", rows: walRows},
 		{name: "snapshot", about: "drain after ten minutes of load under one snapshot (long)", rows: snapshotRows, long: true},
@@ -89,7 +89,7 @@ func walRows(l lineup) (rows []row) {
 // wal counts what a fill and its drain write, beyond the payloads. The checkpoint
 // between them makes the drain write whole pages, as it often would in service.
 func wal(keys int) measure {
-	const position, payload = "SELECT pg_current_wal_insert_lsn() - '0/0'", len(`{"n":123}`)
+	const position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
 	return func(ctx context.Context, r *rig) (figures, error) {
 		before, err := queryValue[float64](ctx, r.store.address(), position)
 		if err == nil {
@@ -99,7 +99,7 @@ func wal(keys int) measure {
 			return nil, err
 		}
 		after, err := queryValue[float64](ctx, r.store.address(), position)
-		return figures{walBytes: (after-before)/float64(r.size) - float64(payload)}, err
+		return figures{walBytes: (after-before)/float64(r.size) - float64(len(payload))}, err
 	}
 }
 

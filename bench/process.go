@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"syscall"
 )
 
 // workerCommand is the argument that makes this program a worker process. That
@@ -29,7 +30,7 @@ func ownProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error
 		return err
 	}
 	cmd := exec.CommandContext(ctx, self, workerCommand)
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true} // with any Node that it starts
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
@@ -41,6 +42,7 @@ func ownProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error
 		if _, err = fmt.Fprintln(in); err == nil {
 			err = answers.Decode(&s)
 		}
+		s.Group = cmd.Process.Pid
 		return s, err
 	}
 	if err = json.NewEncoder(in).Encode(orders{r.system.id(), r.store.address(), c}); err == nil {

@@ -16,7 +16,7 @@ import (
 )
 
 var onRedis = lineup{
-	name: "redis", weir: weirRedis, peers: []*system{bullMQ, asynqRedis},
+	name: "redis", title: "Redis", pile: redisPile, weir: weirRedis, peers: []*system{bullMQ, asynqRedis},
 	workloads: slices.Concat(commonWorkloads, []workload{
 		{name: "memory", about: "Redis's memory for each waiting job", rows: memoryRows},
 		{name: "scripts", about: "how long scripts run while 1,000,000 jobs fall due, are cancelled and are pruned (long)", rows: scriptRows, long: true},

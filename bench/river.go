@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -65,13 +64,10 @@ type riverQueue[Tx any] struct {
 }
 
 func openRiverOnSQLite(ctx context.Context, dir string) (queue, error) {
-	source := url.URL{Scheme: "file", OmitHost: true, Path: filepath.Join(dir, "river.db"), RawQuery: "_txlock=immediate" +
-		"&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"}
-	db, err := sql.Open("sqlite", source.String())
+	db, err := openSQLite(filepath.Join(dir, "river.db"))
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(1)
 	q := &riverQueue[*sql.Tx]{DB: db, working: riversqlite.New(db), release: func() {}}
 	return q.setUp(ctx, riversqlite.New(db))
 }

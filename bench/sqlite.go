@@ -1,7 +1,7 @@
 package main
 
 var onSQLite = lineup{
-	name: "sqlite", weir: weirSQLite, peers: []*system{riverSQLite},
+	name: "sqlite", title: "SQLite", pile: sqlitePile, weir: weirSQLite, peers: []*system{riverSQLite},
 	workloads: commonWorkloads,
 	prepare:   func(options) (string, error) { return "SQLite in WAL mode, with synchronous=FULL", nil },
 	targets: map[string]target{

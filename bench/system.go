@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/weir/weir/internal/bench"
 )
@@ -55,24 +54,18 @@ func (d directory) Close() error    { return os.RemoveAll(string(d)) }
 
 // lineup is weir and its peers on one kind of store.
 type lineup struct {
-	name      string
-	weir      *system
-	peers     []*system
-	workloads []workload
-	targets   map[string]target // by the title of the row
+	name, title string
+	pile        func(ctx context.Context, address string) (pile, error)
+	weir        *system
+	peers       []*system
+	workloads   []workload
+	targets     map[string]target // by the title of the row
 
 	// prepare installs what the peers need, and describes the store.
 	prepare func(o options) (string, error)
 }
 
 var lineups = []lineup{onSQLite, onPostgres, onRedis}
-
-func lineupNamed(name string) (lineup, error) {
-	if i := slices.IndexFunc(lineups, func(l lineup) bool { return l.name == name }); i >= 0 {
-		return lineups[i], nil
-	}
-	return lineup{}, fmt.Errorf("no store is named %q", name)
-}
 
 func (l lineup) systems() []*system { return append([]*system{l.weir}, l.peers...) }
 

@@ -32,7 +32,8 @@ type status struct {
 	ToRecorded []time.Duration
 	Spans      []span // of traced jobs
 	Address    string // of a server
-	Usage      usage  // only of a worker with a process of its own
+	Group      int    // these two are only of a worker with a process of its own, which leads a group
+	Usage      usage
 }
 
 // span is one run of a handler. End is zero while it lasts.

@@ -16,6 +16,7 @@ type workload struct {
 
 var commonWorkloads = []workload{
 	{name: "drain", about: "drain a backlog of 1, 100 and 100,000 keys", rows: drainRows},
+	{name: "floor", about: "drain, beside a bare batched pop", rows: floorRows},
 	{name: "bulk", about: "enqueue in batches of 1,000", rows: bulkRows},
 	{name: "single", about: "enqueue one job a call, from 1 and 64 goroutines", rows: singleRows},
 	{name: "serial", about: "drain with one slot and no prefetch", rows: serialRows},
@@ -23,6 +24,7 @@ var commonWorkloads = []workload{
 	{name: "lateness", about: "how late delayed jobs start", rows: latenessRows},
 	{name: "slowmix", about: "fast jobs among slow ones, with the window on and off", rows: slowMixRows},
 	{name: "noisy", about: "a fresh key's wait behind another's backlog", rows: noisyRows},
+	{name: "crash", about: "how soon a killed worker's job runs again (long)", rows: crashRows, long: true},
 	{name: "shares", about: "the shares of keys weighted 5:3:1", rows: sharesRows},
 	{name: "limits", about: "concurrency and rate limits, as the handlers of three processes see them", rows: limitRows},
 	{name: "timeshare", about: "the shares of worker time of keys with 5 s and 50 ms jobs (long)", rows: timeShareRows, long: true},
@@ -41,16 +43,25 @@ var commonWorkloads = []workload{
 	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},
 }
 
-func (l lineup) selectWorkloads(list string) (selected []workload, err error) {
-	names := strings.Split(list, ",")
-	for _, name := range names {
-		if name != "all" && name != "default" && !slices.ContainsFunc(l.workloads, func(w workload) bool { return w.name == name }) {
-			return nil, fmt.Errorf("no workload on %s is named %q", l.name, name)
+// selectLineups returns one lineup or all, each with the workloads that a list names.
+func selectLineups(store, list string) (selected []lineup, err error) {
+	names, known := strings.Split(list, ","), []string{"all", "default"}
+	for _, l := range lineups {
+		if store != l.name && store != "all" {
+			continue
 		}
+		l.workloads = slices.DeleteFunc(slices.Clone(l.workloads), func(w workload) bool {
+			known = append(known, w.name)
+			return !slices.Contains(names, w.name) && !slices.Contains(names, "all") && (w.long || !slices.Contains(names, "default"))
+		})
+		selected = append(selected, l)
 	}
-	for _, w := range l.workloads {
-		if slices.Contains(names, w.name) || slices.Contains(names, "all") || slices.Contains(names, "default") && !w.long {
-			selected = append(selected, w)
+	if selected == nil {
+		return nil, fmt.Errorf("no store is named %q", store)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no workload on %s is named %q", store, name)
 		}
 	}
 	return selected, nil
