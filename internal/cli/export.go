@@ -106,7 +106,7 @@ import that was stopped can be repeated.`,
 			defer release()
 			counts, err := archive.Check(ctx, io.NewSectionReader(file, 0, 1<<62))
 			if err != nil {
-				return fmt.Errorf("nothing was imported: %w", err)
+				return errors.New("nothing was imported: " + err.Error()) // a bad value in a file is not bad usage
 			} else if dryRun {
 				fmt.Fprintln(a.stdout, "the file is sound, and has", describeCounts(counts))
 				return nil

@@ -185,3 +185,21 @@ func TestServingHTTPS(t *testing.T) {
 		t.Errorf("got %v, %v", reply, err)
 	}
 }
+
+func TestTheDemoServesALivelyDashboard(t *testing.T) {
+	s, temporary := newSite(t), t.TempDir()
+	cmd := s.command("weir", "demo", "--serve", "--listen", "127.0.0.1:0")
+	cmd.Env = append(cmd.Env, "TMPDIR="+temporary)
+	demo := s.launch(cmd)
+	if page := s.call(demo.address(), ""); !strings.Contains(page, "<title>weir</title>") {
+		t.Errorf("the page is %s", page)
+	}
+	s.until("the tenant that floods has had a job run", func() bool {
+		return strings.Contains(s.call(demo.address()+"/v1/jobs?key=maple&state=succeeded&limit=1", ""), `"status":200`)
+	})
+	demo.signal(syscall.SIGINT)
+	demo.exits(0)
+	if left, _ := os.ReadDir(temporary); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
