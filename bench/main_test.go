@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 func TestEveryWorkloadFillsItsRows(t *testing.T) {
 	var all sync.WaitGroup
 	for _, w := range onSQLite.workloads {
+		if testing.Short() && (w.long || slices.Contains([]string{"pages", "watched", "fleet"}, w.name)) {
+			continue // they are for scripts/test --long
+		}
 		all.Go(func() { t.Run(w.name, func(t *testing.T) { checkWorkloads(t, onSQLite, t.TempDir(), w) }) })
 	}
 	all.Wait()
