@@ -54,6 +54,27 @@ func (p *Postgres) Standby() (*Postgres, error) {
 		"--write-recovery-conf", "--checkpoint=fast", "--no-sync")
 }
 
+// Synchronize returns once commits wait for a standby, and that has all the earlier ones.
+func (p *Postgres) Synchronize() error {
+	// It is the checkpointer that tells the others of the setting.
+	if err := p.Exec("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()", "CHECKPOINT"); err != nil {
+		return err
+	}
+	return eventually(func() error {
+		return p.Exec("DO $$ BEGIN ASSERT EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync'); END $$",
+			"CHECKPOINT", "COMMENT ON DATABASE postgres IS 'synchronous'")
+	})
+}
+
+// LimitFiles stands in for a full disk: until it is restarted, the server can write to no
+// file past size. It needs Linux's prlimit.
+func (p *Postgres) LimitFiles(size int64) error {
+	// Once the first has the limit, all that it starts have it too. The others may end meanwhile.
+	return run(command(p.dir, "sh", "-c", `prlimit --pid "$1" --fsize="$2" &&
+		for child in $(grep -ls "^PPid:.$1$" /proc/[0-9]*/status | cut -d/ -f3); do prlimit --pid "$child" --fsize="$2" || true; done`,
+		"sh", strconv.Itoa(p.process.cmd.Process.Pid), strconv.FormatInt(size, 10)))
+}
+
 // create has a program make the server's data, and starts it.
 func (p *Postgres) create(parent, program string, args ...string) (err error) {
 	if p.dir, err = newDir(parent, map[string]string{"password": p.Password}); err != nil {

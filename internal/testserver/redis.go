@@ -90,6 +90,18 @@ func (r *Redis) Follow(primary *Redis) error {
 	return r.awaitLink()
 }
 
+// SwitchTo swaps roles with a replica, and loses no write. It first lets that finish its append-only file.
+func (r *Redis) SwitchTo(replica *Redis) error {
+	err := replica.await("aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0", "info", "persistence")
+	if err == nil {
+		err = eventually(func() error { return r.Do("failover", "to", "127.0.0.1", replica.Port) }) // once it counts as online
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(replica.await("role:master", "info", "replication"), r.await("master_failover_state:no-failover", "info", "replication"))
+}
+
 func (r *Redis) awaitLink() error { return r.await("master_link_status:up", "info", "replication") }
 
 // await returns once the reply to a command has some text.

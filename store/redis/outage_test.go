@@ -52,10 +52,7 @@ func TestRolesSwapAndThenBothRestart(t *testing.T) {
 	live.Work(t, weir.Worker{Client: connect()}, live.Nothing)
 	runsJobs(t, q)
 
-	check(a.Do("failover", "to", "127.0.0.1", b.Port))
-	live.Await(t, "the roles have swapped", func() bool {
-		return info(t, b, "role") == "master" && info(t, a, "master_failover_state") == "no-failover"
-	})
+	check(a.SwitchTo(b))
 	primary.Store(b)
 	runsJobs(t, q)
 
