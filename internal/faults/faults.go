@@ -60,28 +60,23 @@ type run struct {
 	added atomic.Int64 // jobs acknowledged
 }
 
-// Run makes a run, and checks it. The program must have called [PlayChild].
-func Run(ctx context.Context, config Config) (*check.Report, error) {
-	file, err := os.Create(filepath.Join(config.Dir, config.Store+".jsonl"))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }() // it has been read back by then
-	r := &run{Config: config, journal: newJournal(file)}
-	if err := errors.Join(r.conduct(ctx), r.journal.flush()); err != nil {
-		return nil, err
-	}
-	if _, err := file.Seek(0, 0); err != nil {
-		return nil, err
-	}
-	return check.Journal(file)
-}
-
-func (r *run) conduct(ctx context.Context) (err error) {
+// Run makes a run, and returns the path of its journal: also with an error, if it has begun.
+// The program must have called [PlayChild].
+func Run(ctx context.Context, config Config) (journal string, err error) {
+	r := &run{Config: config}
 	if r.backend, err = startBackend(r); err != nil {
-		return err
+		return "", err
 	}
 	defer func() { err = errors.Join(err, r.backend.close()) }()
+	file, err := os.Create(filepath.Join(config.Dir, config.Store+".jsonl"))
+	if err != nil {
+		return "", err
+	}
+	r.journal = newJournal(file)
+	return file.Name(), errors.Join(r.conduct(ctx), r.journal.flush(), file.Close())
+}
+
+func (r *run) conduct(ctx context.Context) error {
 	plan := &check.Plan{Lease: lease, Queues: queues, Soak: r.Soak > 0}
 	r.journal.note(check.Entry{Plan: plan})
 	if err := r.visit(ctx, func(s *session) error { return s.setUp(ctx, plan) }); err != nil {

@@ -27,8 +27,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 }
 
 func shortRun(t *testing.T, store string) {
-	report, err := Run(t.Context(), Config{Store: store, Seed: 1, Jobs: 2000, Rate: 600, Faults: len(sorts), Dir: t.TempDir()})
+	journal, err := Run(t.Context(), Config{Store: store, Seed: 1, Jobs: 2000, Rate: 600, Faults: len(sorts), Dir: t.TempDir()})
 	testserver.Require(t, err)
+	report, err := check.File(journal)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Log("\n", report)
 	for _, p := range check.Timed { // other tests are loading the machine
 		delete(report.Broken, p)

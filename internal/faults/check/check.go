@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 )
@@ -51,8 +52,17 @@ type checker struct {
 	Report
 }
 
-// Journal checks a whole journal.
-func Journal(journal io.Reader) (*Report, error) {
+// File checks the journal of a run that has ended.
+func File(path string) (*Report, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	return judge(file)
+}
+
+func judge(journal io.Reader) (*Report, error) {
 	h, err := read(journal)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/faults"
+	"github.com/weir/weir/internal/faults/check"
 )
 
 func main() {
@@ -27,6 +28,7 @@ func main() {
 	flag.DurationVar(&config.Soak, "soak", 0, "go on for this long, with mild faults, and check that nothing grows")
 	flag.StringVar(&config.Dir, "keep", "", "keep the journal in this `directory` (default only if the run fails)")
 	plant := flag.Bool("bugs", false, "plant each of the bugs in turn, and expect a run to find it")
+	journal := flag.String("check", "", "only check the journal in this `file`")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -34,6 +36,8 @@ func main() {
 	switch {
 	case flag.NArg() > 0 || config.Jobs < 0 || config.Rate < 1 || config.Faults < 0:
 		err = errors.New("it takes only flags, with no negative number and a rate above 0; -help lists them")
+	case *journal != "":
+		err = judge(*journal)
 	case *plant:
 		err = plantBugs(ctx, config)
 	case config.Store != "":
@@ -56,18 +60,28 @@ func run(ctx context.Context, config faults.Config) (err error) {
 			return err
 		}
 	}
-	report, err := faults.Run(ctx, config)
+	journal, err := faults.Run(ctx, config)
 	if err == nil {
-		fmt.Printf("%s, seed %d, %v\n%v\n", config.Store, config.Seed, time.Since(began).Round(time.Second), report)
-		if len(report.Broken) > 0 {
-			err = errors.New("promises were broken")
-		}
+		fmt.Printf("%s, seed %d, %v\n", config.Store, config.Seed, time.Since(began).Round(time.Second))
+		err = judge(journal)
 	}
+	switch {
+	case err != nil && journal != "":
+		return fmt.Errorf("%s: %w; the journal is %s", config.Store, err, journal)
+	case !keep:
+		return errors.Join(err, os.RemoveAll(config.Dir))
+	default:
+		return err
+	}
+}
+
+func judge(journal string) error {
+	report, err := check.File(journal)
 	if err != nil {
-		return fmt.Errorf("%s: %w; the journal is in %s", config.Store, err, config.Dir)
+		return err
 	}
-	if !keep {
-		return os.RemoveAll(config.Dir)
+	if fmt.Println(report); len(report.Broken) > 0 {
+		return errors.New("promises were broken")
 	}
 	return nil
 }
