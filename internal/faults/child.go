@@ -36,8 +36,9 @@ type role struct {
 	Seed uint64
 	URL  string
 
-	Listen string // the server's address
-	Rate   int    // a producer's jobs a second
+	Listen string        // the server's address
+	Lease  time.Duration // a worker's
+	Rate   int           // a producer's jobs a second
 }
 
 // child is a process that plays a role.

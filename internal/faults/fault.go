@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -35,7 +36,7 @@ var sorts = []sort{
 	{"suspend", 14, aProcess, true, (*fault).suspend},
 
 	{"cut", 10, aLink, true, func(f *fault) error { return f.disturb(trouble{down: true}) }},
-	{"delay", 10, aLink, true, func(f *fault) error { return f.disturb(trouble{delay: time.Duration(f.degree * float64(lease/4))}) }},
+	{"delay", 10, aLink, true, func(f *fault) error { return f.disturb(trouble{delay: f.length / 4}) }},
 	{"lose replies", 14, aLink, true, func(f *fault) error { return f.disturb(trouble{deaf: true}) }},
 	{"freeze", 10, aLink, true, func(f *fault) error { // so new connections overtake the old
 		return f.disturb(trouble{frozen: time.Now(), thaw: time.Now().Add(f.length)})
@@ -78,7 +79,8 @@ func (r *run) deal(dice *rand.Rand) (faults []*fault) {
 	anyone := slices.Concat(r.all, r.workers, r.workers) // but mostly workers
 	linked := slices.DeleteFunc(slices.Clone(anyone), func(p *process) bool { return p.link == nil })
 	for _, s := range deck[:r.Faults] {
-		f := &fault{sort: s, backend: r.backend, after: upTo(dice, lease/2), length: upTo(dice, 2*lease), degree: dice.Float64()}
+		f := &fault{sort: s, backend: r.backend, after: upTo(dice, time.Second), degree: dice.Float64()}
+		f.length = time.Duration(math.Pow(dice.Float64(), 3) * float64(2*r.Lease)) // a fifth outlast a lease
 		switch s.target {
 		case aProcess:
 			f.victim = pick(dice, anyone...)

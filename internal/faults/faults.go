@@ -31,6 +31,8 @@ type Config struct {
 	Jobs, Rate int
 	// Faults are spread evenly over the jobs.
 	Faults int
+	// Lease is the workers'. A fault lasts for up to twice that.
+	Lease time.Duration
 	// Soak, unless it is 0, is the least time to go on for. Finished jobs are then
 	// soon pruned, and the faults leave all processes and the store alive.
 	Soak time.Duration
@@ -38,12 +40,8 @@ type Config struct {
 	Dir string
 }
 
-const (
-	// lease is short, so that a fault need not be long to outlast it.
-	lease = 2 * time.Second
-	// patience is how long to wait for something that should take moments.
-	patience = time.Minute
-)
+// patience is how long to wait for something that should take moments.
+const patience = time.Minute
 
 // run is one call of Run.
 type run struct {
@@ -77,7 +75,7 @@ func Run(ctx context.Context, config Config) (journal string, err error) {
 }
 
 func (r *run) conduct(ctx context.Context) error {
-	plan := &check.Plan{Lease: lease, Queues: queues, Soak: r.Soak > 0}
+	plan := &check.Plan{Lease: r.Lease, Queues: queues, Soak: r.Soak > 0}
 	r.journal.note(check.Entry{Plan: plan})
 	if err := r.visit(ctx, func(s *session) error { return s.setUp(ctx, plan) }); err != nil {
 		return err
@@ -127,9 +125,9 @@ func (r *run) hire() error {
 		err = errors.Join(err, p.connect(to), p.start())
 		return p
 	}
-	producer := role{Rate: (r.Rate + 2) / 3}
+	producer, worker := role{Rate: (r.Rate + 2) / 3}, role{Lease: r.Lease}
 	r.server = add("server", direct, role{Listen: server.addr()})
-	r.workers = []*process{add("worker-1", direct, role{}), add("worker-2", direct, role{}), add("remote-worker", server, role{})}
+	r.workers = []*process{add("worker-1", direct, worker), add("worker-2", direct, worker), add("remote-worker", server, worker)}
 	r.producers = []*process{add("producer-1", direct, producer), add("producer-2", direct, producer), add("remote-producer", server, producer)}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/faults/check"
 	"github.com/weir/weir/internal/testserver"
@@ -27,7 +28,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 }
 
 func shortRun(t *testing.T, store string) {
-	journal, err := Run(t.Context(), Config{Store: store, Seed: 1, Jobs: 2000, Rate: 600, Faults: len(sorts), Dir: t.TempDir()})
+	journal, err := Run(t.Context(), Config{Store: store, Seed: 1, Jobs: 2000, Rate: 600, Faults: len(sorts), Lease: 2 * time.Second, Dir: t.TempDir()})
 	testserver.Require(t, err)
 	report, err := check.File(journal)
 	if err != nil {

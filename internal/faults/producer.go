@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -17,16 +19,31 @@ import (
 // producer is a child that adds jobs.
 type producer struct {
 	*child
-	ctx context.Context // ends when it is to stop
+	ctx   context.Context // ends when it is to stop
+	ahead atomic.Bool     // of the workers
 }
 
 func (c *child) produce(ctx context.Context) {
-	p := &producer{c, ctx}
+	p := &producer{child: c, ctx: ctx}
 	var all sync.WaitGroup
 	for i, s := range streams(c.Rate) {
 		all.Go(func() { p.follow(s, rand.New(rand.NewPCG(c.Seed, uint64(c.Life<<8+i)))) })
 	}
+	all.Go(p.watchBacklog)
 	all.Wait()
+}
+
+// maxBacklog keeps producers from leaving most jobs to be run once the faults are over.
+const maxBacklog = 20_000
+
+func (p *producer) watchBacklog() {
+	for again := true; again; again = sleep(p.ctx, time.Second) {
+		ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
+		if stats, err := p.Stats(ctx); err == nil {
+			p.ahead.Store(slices.ContainsFunc(stats, func(q weir.QueueStats) bool { return q.Ready > maxBacklog }))
+		}
+		cancel()
+	}
 }
 
 func (p *producer) follow(s stream, dice *rand.Rand) {
@@ -73,6 +90,12 @@ func (p *producer) send(dice *rand.Rand, jobs []check.Job) {
 		timeout = upTo(dice, 10*ms)
 	}
 	p.record(jobs, timeout, p.Enqueue)
+}
+
+func (p *producer) sendIfRoom(dice *rand.Rand, jobs []check.Job) {
+	if !p.ahead.Load() {
+		p.send(dice, jobs)
+	}
 }
 
 func (p *producer) sendAndCancel(dice *rand.Rand, jobs []check.Job) {

@@ -12,7 +12,7 @@ import (
 )
 
 func (c *child) work(ctx context.Context) error {
-	w := weir.Worker{Client: c.Client, Name: fmt.Sprint(c.Name, ".", c.Life), Concurrency: 50, Lease: lease, Grace: 100 * ms}
+	w := weir.Worker{Client: c.Client, Name: fmt.Sprint(c.Name, ".", c.Life), Concurrency: 50, Lease: c.Lease, Grace: 100 * ms}
 	for queue := range queues {
 		switch kind := weir.Define[payload](queue); {
 		case queue == "batch":

@@ -48,7 +48,7 @@ func streams(rate int) []stream {
 	const others, point = 120, 200 // jobs a second
 	single := stream{"plain", 200 * ms, 1, anyJob, (*producer).send}
 	all := []stream{
-		{"plain", 100 * ms, (max(rate, point) - others) / 10, anyJob, (*producer).send},
+		{"plain", 100 * ms, (max(rate, point) - others) / 10, anyJob, (*producer).sendIfRoom},
 		single, single, single, // whose calls are merged
 		{"plain", 300 * ms, 1, slowJob, (*producer).sendAndCancel},
 		{"plain", 200 * ms, 1, func(*rand.Rand, *check.Job) {}, (*producer).sendUntilSure},

@@ -127,8 +127,8 @@ func (b *bug) try(ctx context.Context, config faults.Config) (checks []string, e
 		return nil, fmt.Errorf("%w\n%s", err, output)
 	}
 
-	cmd := exec.CommandContext(ctx, program, strings.Fields(fmt.Sprintf("-store %s -seed %d -jobs %d -rate %d -faults %d -keep .",
-		b.store, config.Seed, config.Jobs, config.Rate, config.Faults))...)
+	cmd := exec.CommandContext(ctx, program, strings.Fields(fmt.Sprintf("-store %s -seed %d -jobs %d -rate %d -faults %d -lease %v -keep .",
+		b.store, config.Seed, config.Jobs, config.Rate, config.Faults, config.Lease))...)
 	cmd.Dir, cmd.Cancel = dir, func() error { return cmd.Process.Signal(os.Interrupt) } // so that it clears up
 	output, err := cmd.CombinedOutput()
 	for _, match := range broken.FindAllSubmatch(output, -1) {

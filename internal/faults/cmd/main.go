@@ -25,6 +25,7 @@ func main() {
 	flag.IntVar(&config.Jobs, "jobs", 50_000, "add at least this many jobs")
 	flag.IntVar(&config.Rate, "rate", 3000, "add about this many a second")
 	flag.IntVar(&config.Faults, "faults", 30, "inflict this many faults")
+	flag.DurationVar(&config.Lease, "lease", 4*time.Second, "the workers' lease; faults last for up to twice that")
 	flag.DurationVar(&config.Soak, "soak", 0, "go on for this long, with mild faults, and check that nothing grows")
 	flag.StringVar(&config.Dir, "keep", "", "keep the journal in this `directory` (default only if the run fails)")
 	plant := flag.Bool("bugs", false, "plant each of the bugs in turn, and expect a run to find it")
@@ -34,8 +35,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
 	switch {
-	case flag.NArg() > 0 || config.Jobs < 0 || config.Rate < 1 || config.Faults < 0:
-		err = errors.New("it takes only flags, with no negative number and a rate above 0; -help lists them")
+	case flag.NArg() > 0 || config.Jobs < 0 || config.Rate < 1 || config.Faults < 0 || config.Lease < time.Second:
+		err = errors.New("it takes only flags, with no negative number, a rate above 0 and a lease of 1s or more; -help lists them")
 	case *journal != "":
 		err = judge(*journal)
 	case *plant:
