@@ -36,9 +36,10 @@ type role struct {
 	Seed uint64
 	URL  string
 
-	Listen string        // the server's address
-	Lease  time.Duration // a worker's
-	Rate   int           // a producer's jobs a second
+	Listen   string        // the server's address
+	Lease    time.Duration // a worker's
+	Rate     int           // a producer's jobs a second
+	Slowness int           // how many times fewer calls it makes for them than usual
 }
 
 // child is a process that plays a role.

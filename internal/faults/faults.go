@@ -125,7 +125,10 @@ func (r *run) hire() error {
 		err = errors.Join(err, p.connect(to), p.start())
 		return p
 	}
-	producer, worker := role{Rate: (r.Rate + 2) / 3}, role{Lease: r.Lease}
+	producer, worker := role{Rate: (r.Rate + 2) / 3, Slowness: 1}, role{Lease: r.Lease}
+	if r.Soak > 0 { // it is calls that load the machine, more than jobs
+		producer.Slowness = 20
+	}
 	r.server = add("server", direct, role{Listen: server.addr()})
 	r.workers = []*process{add("worker-1", direct, worker), add("worker-2", direct, worker), add("remote-worker", server, worker)}
 	r.producers = []*process{add("producer-1", direct, producer), add("producer-2", direct, producer), add("remote-producer", server, producer)}
@@ -170,7 +173,7 @@ func (r *run) strain(ctx context.Context) error {
 
 // awaitJobs returns once n jobs have been acknowledged, or ctx has ended.
 func (r *run) awaitJobs(ctx context.Context, abort context.CancelCauseFunc, n int) {
-	for added, since := r.added.Load(), time.Now(); added < int64(n) && sleep(ctx, 10*time.Millisecond); {
+	for added, since := r.added.Load(), time.Now(); added < int64(n) && sleep(ctx, 50*ms); {
 		if now := r.added.Load(); now > added {
 			added, since = now, time.Now()
 		} else if time.Since(since) > 2*patience {

@@ -26,24 +26,11 @@ type producer struct {
 func (c *child) produce(ctx context.Context) {
 	p := &producer{child: c, ctx: ctx}
 	var all sync.WaitGroup
-	for i, s := range streams(c.Rate) {
+	for i, s := range streams(c.Rate * c.Slowness) {
+		s.every *= time.Duration(c.Slowness)
 		all.Go(func() { p.follow(s, rand.New(rand.NewPCG(c.Seed, uint64(c.Life<<8+i)))) })
 	}
-	all.Go(p.watchBacklog)
 	all.Wait()
-}
-
-// maxBacklog keeps producers from leaving most jobs to be run once the faults are over.
-const maxBacklog = 20_000
-
-func (p *producer) watchBacklog() {
-	for again := true; again; again = sleep(p.ctx, time.Second) {
-		ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
-		if stats, err := p.Stats(ctx); err == nil {
-			p.ahead.Store(slices.ContainsFunc(stats, func(q weir.QueueStats) bool { return q.Ready > maxBacklog }))
-		}
-		cancel()
-	}
 }
 
 func (p *producer) follow(s stream, dice *rand.Rand) {
@@ -90,6 +77,17 @@ func (p *producer) send(dice *rand.Rand, jobs []check.Job) {
 		timeout = upTo(dice, 10*ms)
 	}
 	p.record(jobs, timeout, p.Enqueue)
+}
+
+// maxBacklog keeps producers from leaving most jobs to be run once the faults are over.
+const maxBacklog = 20_000
+
+func (p *producer) lookForRoom(*rand.Rand, []check.Job) {
+	ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
+	defer cancel()
+	if stats, err := p.Stats(ctx); err == nil {
+		p.ahead.Store(slices.ContainsFunc(stats, func(q weir.QueueStats) bool { return q.Ready > maxBacklog }))
+	}
 }
 
 func (p *producer) sendIfRoom(dice *rand.Rand, jobs []check.Job) {

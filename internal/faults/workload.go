@@ -42,13 +42,14 @@ type stream struct {
 	send  func(*producer, *rand.Rand, []check.Job)
 }
 
-// streams returns those of a producer that adds about rate jobs a second. Past a point only the
-// first grows with that, since a queue with limits must be able to catch up after a fault.
+// streams returns those of a producer that adds about rate jobs a second. Only the first
+// grows with that, since a queue with limits must be able to catch up after a fault.
 func streams(rate int) []stream {
-	const others, point = 120, 200 // jobs a second
+	const others = 120 // jobs a second
 	single := stream{"plain", 200 * ms, 1, anyJob, (*producer).send}
-	all := []stream{
-		{"plain", 100 * ms, (max(rate, point) - others) / 10, anyJob, (*producer).sendIfRoom},
+	return []stream{
+		{"plain", 100 * ms, max(1, (rate-others)/10), anyJob, (*producer).sendIfRoom},
+		{"plain", time.Second, 0, nil, (*producer).lookForRoom},
 		single, single, single, // whose calls are merged
 		{"plain", 300 * ms, 1, slowJob, (*producer).sendAndCancel},
 		{"plain", 200 * ms, 1, func(*rand.Rand, *check.Job) {}, (*producer).sendUntilSure},
@@ -61,10 +62,6 @@ func streams(rate int) []stream {
 		{"serial", 8 * time.Second, 24, serialJob, (*producer).send},
 		{"unique", 100 * ms, 1, uniqueJob, (*producer).send},
 	}
-	for i := range all {
-		all[i].every = all[i].every * point / time.Duration(min(rate, point))
-	}
-	return all
 }
 
 func someKey(dice *rand.Rand, of int) string { return fmt.Sprint("key-", dice.IntN(of)) }
