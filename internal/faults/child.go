@@ -27,6 +27,7 @@ const (
 	// callTimeout bounds a call that an application makes.
 	callTimeout = 3 * time.Second
 	sampleEvery = 5 * time.Second
+	namesALife  = 1_000_000_000
 )
 
 // role is what a child does: serve, produce, or else work.
@@ -101,7 +102,7 @@ func (c *child) note(e check.Entry) {
 }
 
 // newName returns a number that no process has used, for a job or a run.
-func (c *child) newName() int64 { return int64(c.Life)*1e9 + c.named.Add(1) }
+func (c *child) newName() int64 { return int64(c.Life)*namesALife + c.named.Add(1) }
 
 func (c *child) serve(ctx context.Context) error {
 	s, err := server.New(c.store, nil)

@@ -68,8 +68,8 @@ func someKey(dice *rand.Rand, of int) string { return fmt.Sprint("key-", dice.In
 
 // anyJob is most often one that succeeds at once. Runs of those take the stores' fast paths.
 func anyJob(dice *rand.Rand, j *check.Job) {
-	j.Key = fmt.Sprint("key-", j.N/20%50)
-	switch dice.IntN(200) {
+	j.Key = fmt.Sprint("key-", j.N/100%5)
+	switch dice.Int64N(min(100+j.N%namesALife/4, 600)) { // the others are densest at first, for short runs
 	case 0:
 		j.Key = fmt.Sprint("passing-", j.N)
 	case 1, 2:
