@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/signal"
@@ -30,14 +31,13 @@ const (
 	namesALife  = 1_000_000_000
 )
 
-// role is what a child does: serve, produce, or else work.
+// role is what a child does: produce, work, or else serve.
 type role struct {
 	Name string
 	Life int
 	Seed uint64
 	URL  string
 
-	Listen   string        // the server's address
 	Lease    time.Duration // a worker's
 	Rate     int           // a producer's jobs a second
 	Slowness int           // how many times fewer calls it makes for them than usual
@@ -83,12 +83,12 @@ func (c *child) play() (err error) {
 	go c.sample(ctx)
 
 	switch {
-	case c.Listen != "":
-		err = c.serve(ctx)
 	case c.Rate > 0:
 		c.produce(ctx)
-	default:
+	case c.Lease > 0:
 		err = c.work(ctx)
+	default:
+		err = c.serve(ctx)
 	}
 	return errors.Join(err, c.close())
 }
@@ -105,11 +105,15 @@ func (c *child) note(e check.Entry) {
 func (c *child) newName() int64 { return int64(c.Life)*namesALife + c.named.Add(1) }
 
 func (c *child) serve(ctx context.Context) error {
+	listener, err := net.FileListener(os.NewFile(3, "socket"))
+	if err != nil {
+		return err
+	}
 	s, err := server.New(c.store, nil)
 	if err != nil {
 		return err
 	}
-	web := &http.Server{Addr: c.Listen, Handler: s}
+	web := &http.Server{Handler: s}
 	failed := make(chan error, 1)
 	go func() {
 		s.Run(ctx)
@@ -117,7 +121,7 @@ func (c *child) serve(ctx context.Context) error {
 		defer cancel()
 		failed <- web.Shutdown(grace)
 	}()
-	if err := web.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+	if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return <-failed

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,7 +17,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/faults/check"
-	"github.com/weir/weir/internal/testserver"
 )
 
 // Stores are those that a run can use.
@@ -110,28 +110,34 @@ func (r *run) visit(ctx context.Context, f func(*session) error) error {
 
 // hire starts the processes. One producer and one worker go through the server.
 func (r *run) hire() error {
-	port, err := testserver.FreePort()
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return err
 	}
-	server := route{
-		addr: func() string { return fmt.Sprint("127.0.0.1:", port) },
-		url:  func(addr string) string { return "http://" + addr },
+	socket, err := listener.File()
+	if err = errors.Join(err, listener.Close()); err != nil {
+		return err
 	}
-	direct := route{r.backend.addr, r.backend.url}
-	add := func(name string, to route, part role) *process {
-		p := &process{run: r, role: part, remote: to.addr() == server.addr()}
-		p.Name, p.Seed, r.all = name, r.Seed, append(r.all, p)
-		err = errors.Join(err, p.connect(to), p.start())
-		return p
-	}
+	direct, served := route{r.backend.addr, r.backend.url}, route{listener.Addr().String, func(addr string) string { return "http://" + addr }}
 	producer, worker := role{Rate: (r.Rate + 2) / 3, Slowness: 1}, role{Lease: r.Lease}
 	if r.Soak > 0 { // it is calls that load the machine, more than jobs
 		producer.Slowness = 20
 	}
-	r.server = add("server", direct, role{Listen: server.addr()})
-	r.workers = []*process{add("worker-1", direct, worker), add("worker-2", direct, worker), add("remote-worker", server, worker)}
-	r.producers = []*process{add("producer-1", direct, producer), add("producer-2", direct, producer), add("remote-producer", server, producer)}
+
+	add := func(name string, p *process) *process {
+		p.run, p.Name, p.Seed, r.all = r, name, r.Seed, append(r.all, p)
+		to := direct
+		if p.remote {
+			to = served
+		}
+		err = errors.Join(err, p.connect(to), p.start())
+		return p
+	}
+	three := func(name string, part role) []*process {
+		return []*process{add(name+"-1", &process{role: part}), add(name+"-2", &process{role: part}), add("remote-"+name, &process{role: part, remote: true})}
+	}
+	r.server = add("server", &process{socket: socket})
+	r.workers, r.producers = three("worker", worker), three("producer", producer)
 	return err
 }
 
@@ -140,6 +146,7 @@ func (r *run) dismiss() {
 	for _, p := range r.all {
 		p.kill()
 		p.link.close()
+		_ = p.socket.Close() // most have none
 	}
 }
 

@@ -20,8 +20,9 @@ import (
 type process struct {
 	role
 	run    *run
-	link   *link // nil if it opens a file
-	remote bool  // it depends on the server
+	link   *link    // nil if it opens a file
+	remote bool     // it depends on the server
+	socket *os.File // that the server listens on, and which keeps its port from one life to the next
 
 	turn   sync.Mutex // held by the fault that has the process
 	os     *os.Process
@@ -54,6 +55,7 @@ func (p *process) start() error {
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Args[0], cmd.Env = "weir-faults-"+p.Name, append(os.Environ(), roleEnv+"="+string(part))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.ExtraFiles = []*os.File{p.socket}
 	entries, outErr := cmd.StdoutPipe()
 	log, logErr := cmd.StderrPipe()
 	if err := errors.Join(outErr, logErr, cmd.Start()); err != nil {
