@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -19,8 +17,8 @@ import (
 // producer is a child that adds jobs.
 type producer struct {
 	*child
-	ctx   context.Context // ends when it is to stop
-	ahead atomic.Bool     // of the workers
+	ctx    context.Context // ends when it is to stop
+	behind sync.Map        // by queue, whether the workers are
 }
 
 func (c *child) produce(ctx context.Context) {
@@ -36,12 +34,25 @@ func (c *child) produce(ctx context.Context) {
 func (p *producer) follow(s stream, dice *rand.Rand) {
 	for next := time.Now().Add(upTo(dice, min(s.every, 2*time.Second))); sleep(p.ctx, time.Until(next)); {
 		next = time.Now().Add(s.every)
+		if behind, _ := p.behind.Load(s.queue); behind == true {
+			continue
+		}
 		jobs := make([]check.Job, s.jobs)
 		for i := range jobs {
 			jobs[i] = check.Job{N: p.newName(), Queue: s.queue}
 			s.shape(dice, &jobs[i])
 		}
 		s.send(p, dice, jobs)
+	}
+}
+
+// lookAtBacklogs keeps a producer from leaving most jobs to be run once the faults are over.
+func (p *producer) lookAtBacklogs(*rand.Rand, []check.Job) {
+	ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
+	defer cancel()
+	stats, _ := p.Stats(ctx) // after an error it goes by what it knows
+	for _, q := range stats {
+		p.behind.Store(q.Name, q.Ready > 20_000 || q.Ready > 100 && q.Name != "plain")
 	}
 }
 
@@ -77,23 +88,6 @@ func (p *producer) send(dice *rand.Rand, jobs []check.Job) {
 		timeout = upTo(dice, 10*ms)
 	}
 	p.record(jobs, timeout, p.Enqueue)
-}
-
-// maxBacklog keeps producers from leaving most jobs to be run once the faults are over.
-const maxBacklog = 20_000
-
-func (p *producer) lookForRoom(*rand.Rand, []check.Job) {
-	ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
-	defer cancel()
-	if stats, err := p.Stats(ctx); err == nil {
-		p.ahead.Store(slices.ContainsFunc(stats, func(q weir.QueueStats) bool { return q.Ready > maxBacklog }))
-	}
-}
-
-func (p *producer) sendIfRoom(dice *rand.Rand, jobs []check.Job) {
-	if !p.ahead.Load() {
-		p.send(dice, jobs)
-	}
 }
 
 func (p *producer) sendAndCancel(dice *rand.Rand, jobs []check.Job) {

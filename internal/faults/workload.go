@@ -48,8 +48,8 @@ func streams(rate int) []stream {
 	const others = 120 // jobs a second
 	single := stream{"plain", 200 * ms, 1, anyJob, (*producer).send}
 	return []stream{
-		{"plain", 100 * ms, max(1, (rate-others)/10), anyJob, (*producer).sendIfRoom},
-		{"plain", time.Second, 0, nil, (*producer).lookForRoom},
+		{"plain", 100 * ms, max(1, (rate-others)/10), anyJob, (*producer).send},
+		{"", time.Second, 0, nil, (*producer).lookAtBacklogs},
 		single, single, single, // whose calls are merged
 		{"plain", 300 * ms, 1, slowJob, (*producer).sendAndCancel},
 		{"plain", 200 * ms, 1, func(*rand.Rand, *check.Job) {}, (*producer).sendUntilSure},
