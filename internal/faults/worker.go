@@ -12,7 +12,10 @@ import (
 )
 
 func (c *child) work(ctx context.Context) error {
-	w := weir.Worker{Client: c.Client, Name: fmt.Sprint(c.Name, ".", c.Life), Concurrency: 50, Lease: c.Lease, Grace: 100 * ms}
+	w := weir.Worker{Client: c.Client, Name: fmt.Sprint(c.Name, ".", c.Life), Concurrency: 500, Lease: c.Lease, Grace: 100 * ms}
+	if c.Life%3 == 0 { // so that it runs jobs from its window
+		w.Concurrency = 30
+	}
 	for queue := range queues {
 		switch kind := weir.Define[payload](queue); {
 		case queue == "batch":
