@@ -53,7 +53,7 @@ func (s *story) succeed(queue string, ns ...int64) {
 	}
 }
 
-// These are the breaches that no planted bug is sure to show.
+// These are the breaches that no planted bug is sure to show, and things that look like one.
 func TestBreachesAreFound(t *testing.T) {
 	for _, c := range []struct {
 		name string
@@ -71,6 +71,16 @@ func TestBreachesAreFound(t *testing.T) {
 			s.run(1, "lost")
 			s.note(Entry{Fault: &Fault{Victims: []string{"other"}}})
 			s.succeed("", 1)
+		}},
+		{"a retry that ends before its failure is told", nil, func(s *story) {
+			s.add(Job{N: 1})
+			s.start(1)
+			s.note(Entry{End: &End{Run: 1}})
+			s.start(1)
+			s.note(Entry{End: &End{Run: 1, OK: true}})
+			s.note(Entry{Told: &Told{1, "retrying"}})
+			s.note(Entry{Told: &Told{1, "succeeded"}})
+			s.store(Stored{N: 1, State: "succeeded", Spent: 2})
 		}},
 		{"a second run of a job that may have one", []Promise{reruns}, func(s *story) {
 			s.add(Job{N: 1, Once: true})

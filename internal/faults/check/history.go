@@ -171,20 +171,15 @@ func (h *history) add(e *Entry) {
 	}
 }
 
-// tell gives an event to its run. A worker that has lost a job and claimed it again
-// can have two that wait for one, and it is the earlier that was lost.
+// tell gives an event to its run. A worker can get a job again, and run it, before it
+// tells of the last time.
 func (h *history) tell(of holder, event string, at Time) {
 	runs := h.untold[of]
 	if len(runs) == 0 {
 		return // the job did not reach its handler
 	}
-	slices.SortFunc(runs, byStart)
-	i := len(runs) - 1
-	if event == "lost" {
-		i = 0
-	}
-	runs[i].event, runs[i].told = event, at
-	if h.untold[of] = slices.Delete(runs, i, i+1); len(runs) == 1 {
+	runs[0].event, runs[0].told = event, at
+	if h.untold[of] = runs[1:]; len(runs) == 1 {
 		delete(h.untold, of)
 	}
 }
