@@ -205,7 +205,8 @@ func (b *redisServer) failOver(f *fault) error {
 	if err != nil {
 		return err
 	}
-	if err = next.Follow(old); err == nil {
+	// Between scripts a server sends only a little of its data, and would take minutes.
+	if err = errors.Join(old.Do("client", "pause", patience.Milliseconds(), "write"), next.Follow(old), old.Do("client", "unpause")); err == nil {
 		err = old.SwitchTo(next)
 	}
 	b.Store(next)
