@@ -66,6 +66,26 @@ func flatCostUnderLimits(r *rig) {
 	r.between("steps among 8,000 blocked keys", cost(8000, "many"), 1, 2*small)
 }
 
+func flatCostOfAPage(r *rig) {
+	cost := func(crowd int) int {
+		r.backlog("before", crowd)
+		middle := r.add("middle")
+		r.backlog("after", crowd)
+		if r.Analyze != nil { // a listing's plan is not pinned, as a claim's is
+			r.Analyze()
+		}
+		var before int64
+		for range 2 { // the first call of a statement can cost more
+			before = r.Steps()
+			_, err := r.seam.List(r.ctx, store.Filter{After: middle, Limit: 1, Brief: true})
+			r.ok(err)
+		}
+		return int(r.Steps() - before)
+	}
+	small := cost(2500)
+	r.between("steps among 55,000 jobs", cost(25_000), 0, 2*small)
+}
+
 func pausedKey(r *rig) {
 	id := r.add("held", weir.Key("a"), weir.Priority(-1))
 	r.backlog("a", 100)

@@ -25,6 +25,8 @@ type Fixture struct {
 	Begin func() Tx
 	// Steps counts the work done so far, in a unit that a scan makes grow.
 	Steps func() int64
+	// Analyze, if the store has a planner, brings its statistics up to date.
+	Analyze func()
 	// Records counts the rows or entries that the store holds.
 	Records func() int
 
@@ -89,6 +91,7 @@ var cases = []struct {
 
 	{"flat cost/claims and counts", flatCost},
 	{"flat cost/keys at their limits", flatCostUnderLimits},
+	{"flat cost/a page of a listing", flatCostOfAPage},
 
 	{"limits/a paused key holds up no other", pausedKey},
 	{"limits/a paused queue gives nothing", pausedQueue},

@@ -80,15 +80,16 @@ SELECT * FROM weir.workers($1, $2);
 -- name: candidates
 -- $1 names the narrowest table that has every match. The statement is planned with
 -- its arguments, so the other branches fall away, and so does one of the orders.
+-- A branch with a WHERE of its own could not be read in order, and a page would scan it all.
 SELECT id
 FROM weir.job
 JOIN (
-    SELECT id FROM weir.job WHERE $1::text = 'job'
-    UNION ALL SELECT id FROM weir.status WHERE $1 = 'status'
-    UNION ALL SELECT weir.each_id(ids) FROM weir.held WHERE $1 = 'held'
-    UNION ALL SELECT DISTINCT unnest($2::bigint[]) WHERE $1 = 'ids'
+    SELECT id, 'job' AS name FROM weir.job
+    UNION ALL SELECT id, 'status' FROM weir.status
+    UNION ALL SELECT weir.each_id(ids), 'held' FROM weir.held
+    UNION ALL SELECT DISTINCT unnest($2::bigint[]), 'ids' WHERE $1::text = 'ids'
 ) AS source USING (id)
-WHERE id BETWEEN $3::bigint AND $4::bigint
+WHERE source.name = $1 AND source.id BETWEEN $3::bigint AND $4::bigint AND job.id BETWEEN $3 AND $4
   AND ($5::text[] IS NULL OR queue = ANY ($5))
   AND ($6::text[] IS NULL OR key = ANY ($6))
   AND ($7::text[] IS NULL OR kind = ANY ($7))
