@@ -81,6 +81,9 @@ func (r *run) deal(dice *rand.Rand) (faults []*fault) {
 	for _, s := range deck[:r.Faults] {
 		f := &fault{sort: s, backend: r.backend, after: upTo(dice, time.Second), degree: dice.Float64()}
 		f.length = time.Duration(math.Pow(dice.Float64(), 3) * float64(2*r.Lease)) // a fifth outlast a lease
+		if !slices.ContainsFunc(faults, func(earlier *fault) bool { return earlier.name == s.name }) {
+			f.length = r.Lease * 3 / 2 // and so does the first of each sort, for short runs
+		}
 		switch s.target {
 		case aProcess:
 			f.victim = pick(dice, anyone...)

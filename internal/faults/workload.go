@@ -25,7 +25,7 @@ var queues = map[string]check.Rules{
 	"ledger":  {},
 	"limited": {Concurrency: 5, KeyConcurrency: 2, ShareTime: true},
 	"ordered": {Ordered: true},
-	"paced":   {KeyRate: 20, KeyBacklog: 40},
+	"paced":   {KeyRate: 5, KeyBacklog: 12},
 	"serial":  {Concurrency: 1, Weights: map[string]float64{"key-0": 3, "key-1": 1}},
 	"ticks":   {},
 	"unique":  {},
@@ -58,7 +58,7 @@ func streams(rate int) []stream {
 		{"ledger", 200 * ms, 1, ledgerJob, (*producer).sendInTransaction},
 		{"limited", time.Second, 10, limitedJob, (*producer).send},
 		{"ordered", 500 * ms, 4, orderedJob, (*producer).send},
-		{"paced", 8 * time.Second, 30, func(_ *rand.Rand, j *check.Job) { j.Key = "key-0" }, (*producer).send},
+		{"paced", 8 * time.Second, 10, func(_ *rand.Rand, j *check.Job) { j.Key = "key-0" }, (*producer).send},
 		{"serial", 8 * time.Second, 24, serialJob, (*producer).send},
 		{"unique", 100 * ms, 1, uniqueJob, (*producer).send},
 	}
