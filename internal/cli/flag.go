@@ -95,12 +95,15 @@ func limit[T int | time.Duration](parse func(string) (T, error)) func(string) (T
 	}
 }
 
-var days = regexp.MustCompile(`[0-9]*\.?[0-9]+d`)
+var days = regexp.MustCompile(`[0-9.]+d`)
 
 // parseDuration is [time.ParseDuration] with d for 24 hours, and nothing negative.
 func parseDuration(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(days.ReplaceAllStringFunc(s, func(term string) string {
-		n, _ := strconv.ParseFloat(strings.TrimSuffix(term, "d"), 64) // too large is +Inf, refused below
+		n, err := strconv.ParseFloat(strings.TrimSuffix(term, "d"), 64)
+		if err != nil {
+			return term // which is refused below
+		}
 		return strconv.FormatFloat(24*n, 'f', -1, 64) + "h"
 	}))
 	switch {

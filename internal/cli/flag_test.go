@@ -13,7 +13,7 @@ func TestParseDuration(t *testing.T) {
 			t.Errorf("parseDuration(%q) = %v, %v; want %v", s, got, err, want)
 		}
 	}
-	for _, s := range []string{"", "5", "d", "1day", "1w", "-1d", "1.2.3d", "999999999d"} {
+	for _, s := range []string{"", "5", "d", "1day", "1w", "-1d", "1.2.3d", "1.5.5d", "..5d", "999999999d"} {
 		if got, err := parseDuration(s); err == nil {
 			t.Errorf("parseDuration(%q) = %v, want an error", s, got)
 		}
