@@ -19,12 +19,12 @@ import (
 // with it, and are no part of the API.
 func dashboardRoutes() []route {
 	files := func(c *call) error {
-		dashboard.Serve(c.w, c.r, c.r.PathValue("file"))
+		dashboard.Serve(c.w, c.r, c.r.PathValue("version"), c.r.PathValue("file"))
 		return nil
 	}
 	return []route{
 		{pattern: "GET /{$}", public: true, serve: files},
-		{pattern: "GET /ui/static/{file}", public: true, serve: files},
+		{pattern: "GET /ui/static/{version}/{file}", public: true, serve: files},
 		handle(route{pattern: "GET /ui/session", role: Read}, getSession),
 		handle(route{pattern: "GET /ui/overview", role: Read}, getOverview),
 		handle(route{pattern: "GET /ui/queue", role: Read}, byQuery(getQueuePage)),

@@ -18,7 +18,7 @@ const (
 	unwatched = 20 * time.Second
 
 	// pageWait is how long a page's request waits for the store, before it answers with what it has.
-	pageWait    = 100 * time.Millisecond
+	pageWait    = 50 * time.Millisecond
 	forgetAfter = 2 * time.Minute
 	maxSurveys  = 500
 )
@@ -66,7 +66,7 @@ func ask[T any](ctx context.Context, ss *surveys, question string, fresh bool, r
 			go ss.take(s, func(ctx context.Context) (any, error) { return read(ctx) })
 		}
 		running := s.running
-		if running == nil || s.answer != nil && s.took > pageWait/4 && !fresh {
+		if running == nil || s.answer != nil && s.took > pageWait/2 && !fresh {
 			break
 		}
 		ss.mu.Unlock()

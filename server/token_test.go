@@ -53,7 +53,7 @@ func TestEachRouteTakesItsRole(t *testing.T) {
 		"GET /v1/queues/b/keys":                           "read",
 		"GET /v1/workers":                                 "read confined",
 		"GET /v1/schedules/b":                             "read",
-		"GET /ui/static/app.js":                           "read enqueue work confined stranger",
+		"GET /ui/static/1/app.js":                         "read enqueue work confined stranger",
 		"GET /ui/overview":                                "read confined",
 		"GET /ui/queue?queue=b":                           "read",
 		`POST /ui/jobs/delete?horizon=9 {"queues":["b"]}`: "",

@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"time"
+	"sync"
 )
 
 //go:embed static
@@ -24,8 +24,19 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // contentTypes are fixed, since a system's own table can be wrong about scripts.
 var contentTypes = map[string]string{".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
-// Serve answers with a file or, for no name, with the page that loads them from ui/static beside it.
-func Serve(w http.ResponseWriter, r *http.Request, name string) {
+// version is a digest of all the files. It is in their paths, so a browser need never ask for one twice.
+var version = sync.OnceValue(func() string {
+	sum := sha256.New()
+	entries, _ := static.ReadDir("static") // what is embedded can be read
+	for _, entry := range entries {
+		content, _ := static.ReadFile("static/" + entry.Name())
+		sum.Write(content)
+	}
+	return fmt.Sprintf("%.6x", sum.Sum(nil))
+})
+
+// Serve answers with a file of some version or, for no name, with the page that loads them from ui/static beside it.
+func Serve(w http.ResponseWriter, r *http.Request, wanted, name string) {
 	name = cmp.Or(name, "index.html")
 	content, err := static.ReadFile("static/" + name)
 	if err != nil {
@@ -36,7 +47,8 @@ func Serve(w http.ResponseWriter, r *http.Request, name string) {
 	h.Set("Content-Type", contentTypes[path.Ext(name)]+"; charset=utf-8")
 	h.Set("Content-Security-Policy", policy)
 	h.Set("Referrer-Policy", "same-origin")
-	h.Set("Cache-Control", "no-cache")
-	h.Set("ETag", fmt.Sprintf(`"%.12x"`, sha256.Sum256(content)))
-	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+	if h.Set("Cache-Control", "no-cache"); wanted == version() {
+		h.Set("Cache-Control", "max-age=31536000, immutable")
+	}
+	_, _ = w.Write(bytes.ReplaceAll(content, []byte("VERSION"), []byte(version()))) // there is nobody left to tell
 }

@@ -29,7 +29,7 @@ func TestATokenSeesOnlyWhatItMayDo(t *testing.T) {
 		live.Equal(t, "controls", p.text("main button"), "")
 	}
 	p.open("#/queue?name=private", "permission denied")
-	p.eval(`import("./ui/static/live.js").then(m => m.change("", "PATCH", "ui/queue?queue=q", {paused: true}))`)
+	p.eval(`import(new URL("live.js", document.scripts[0].src)).then(m => m.change("", "PATCH", "ui/queue?queue=q", {paused: true}))`)
 	p.sees(".toast", `lacks the role "admin"`)
 
 	p.click("header", "Sign out")

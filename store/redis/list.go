@@ -11,7 +11,7 @@ import (
 
 const (
 	// listRounds is how many short scripts can go into one page.
-	listRounds = 20
+	listRounds = 10
 	// minShare is the least that a partition is asked for, when a page is made of several.
 	minShare = 100
 )

@@ -68,7 +68,7 @@ function setTheme(theme) {
 function header() {
   const theme = document.documentElement.dataset.theme ?? "auto";
   return h("header", null,
-    h("a.brand", { href: "#/" }, h("img", { src: "ui/static/icon.svg", alt: "" }), "weir"),
+    h("a.brand", { href: "#/" }, h("img", { src: "ui/static/VERSION/icon.svg", alt: "" }), "weir"),
     h("nav", { "aria-label": "Pages" }, live.session && sections.map(({ name, href, has }) =>
       h("a", { href, "aria-current": has.some((page) => page === live.page) && "page" }, name))),
     h("div.actions", null,

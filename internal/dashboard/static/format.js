@@ -1,9 +1,11 @@
 // Numbers and times, for people.
 
+// A formatter is slow to make, and a table has hundreds of numbers and times.
+const grouped = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** @param {number} n */
-export const number = (n) => n.toLocaleString("en");
+export const number = (n) => grouped.format(n);
 
 /** @param {number} n */
 export const about = (n) => compact.format(n < 10 ? Math.round(n * 10) / 10 : Math.round(n));
@@ -52,11 +54,17 @@ export function relative(time) {
   return ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
 }
 
+/** @param {number} n */
+const two = (n) => String(n).padStart(2, "0");
+
 /** @param {string | number} time */
-export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+export const clock = (time) => new Date(time).toTimeString().slice(0, 8);
 
 /** @param {string} time */
-export const dateTime = (time) => `${new Date(time).toLocaleDateString("sv")} ${clock(time)}`;
+export function dateTime(time) {
+  const date = new Date(time);
+  return `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())} ${clock(time)}`;
+}
 
 /**
  * Writes a rate as the command line does.

@@ -60,10 +60,12 @@ export async function refresh(fresh) {
   };
 
   try {
-    live.session ??= await get("ui/session");
     const previous = url === loadedURL ? live.data : undefined;
     const getText = async (/** @type {string} */ path) => (await fetchAnswer(path)).text();
-    show(await live.page?.load({ params: live.params, previous, fresh: fresh ? "1" : undefined, get, getText, show }));
+    const data = live.page?.load({ params: live.params, previous, fresh: fresh ? "1" : undefined, get, getText, show });
+    data?.catch(() => {}); // it is awaited below, unless there is no session
+    live.session ??= await get("ui/session");
+    show(await data);
   } catch (error) {
     const problem = error instanceof Problem ? error : new Problem({ status: 0, detail: String(error) });
     const refusal = problem.status < 500 ? problem : undefined;
