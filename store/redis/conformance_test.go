@@ -28,7 +28,7 @@ func TestConformance(t *testing.T) {
 	for _, partitions := range []int{1, 23} {
 		t.Run(strconv.Itoa(partitions)+" partitions", func(t *testing.T) {
 			// A case of flat cost counts all commands of its server, so each gets its own.
-			busy, quiet := server(t), make(chan *testserver.Redis, 2)
+			busy, quiet := server(t), make(chan *testserver.Redis, 3)
 			for range cap(quiet) {
 				quiet <- ownServer(t)
 			}
