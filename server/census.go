@@ -56,15 +56,15 @@ type keyRow struct {
 // table has the keys that match a search: up to n with the most jobs, and the n/2 busiest.
 func (c *census) table(q *weir.QueueStats, h *activity.History, search string, n int) *keyTable {
 	t := &keyTable{Rows: []keyRow{}, Waiting: c.waiting, Ready: c.ready, Age: since(c.at)}
-	chosen := map[string]bool{}
+	chosen, matches := map[string]bool{}, mentioning(search)
 	for i := range c.keys {
-		if key := c.keys[i].Key; mentions(key, search) {
+		if key := c.keys[i].Key; matches(key) {
 			if t.Matches++; t.Matches <= n || key == search && key != "" {
 				chosen[key] = true
 			}
 		}
 	}
-	busiest := slices.DeleteFunc(h.Busiest(), func(key string) bool { return !mentions(key, search) })
+	busiest := slices.DeleteFunc(h.Busiest(), func(key string) bool { return !matches(key) })
 	for _, key := range busiest[:min(n/2, len(busiest))] {
 		chosen[key] = true
 	}

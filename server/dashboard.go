@@ -129,10 +129,11 @@ func getOverview(c *call, _ *none) (overview, error) {
 	ranked := slices.SortedStableFunc(slices.Values(o.Queues), func(a, b *queueView) int {
 		return min(b.Stats.Ready/largeBacklog, 1) - min(a.Stats.Ready/largeBacklog, 1)
 	})
+	matches := mentioning(c.query.Get("search"))
 	var surveys sync.WaitGroup
 	for i, q := range ranked {
 		shown := false
-		if mentions(q.Stats.Name, c.query.Get("search")) {
+		if matches(q.Stats.Name) {
 			shown, o.Matches = o.Matches/queuesAPage == page-1, o.Matches+1
 		}
 		if shown {

@@ -161,15 +161,16 @@ func listKeys(c *call, _ *none) (page keyPage, err error) {
 	}
 	page.Queue = c.r.PathValue("queue")
 	keys, err := c.client.Keys(c.ctx, page.Queue)
-	part := c.query.Get("search")
-	keys = slices.DeleteFunc(keys, func(k weir.KeyStats) bool { return !mentions(k.Key, part) })
+	matches := mentioning(c.query.Get("search"))
+	keys = slices.DeleteFunc(keys, func(k weir.KeyStats) bool { return !matches(k.Key) })
 	page.Keys, page.Total = keys[:min(limit, len(keys))], len(keys)
 	return page, err
 }
 
-// mentions reports whether a name has a part, in any letter case.
-func mentions(name, part string) bool {
-	return part == "" || strings.Contains(strings.ToLower(name), strings.ToLower(part))
+// mentioning returns a test of whether a name has a part, in any letter case.
+func mentioning(part string) func(name string) bool {
+	part = strings.ToLower(part)
+	return func(name string) bool { return part == "" || strings.Contains(strings.ToLower(name), part) }
 }
 
 func getKey(c *call, _ *none) (weir.KeyStats, error) {

@@ -28,13 +28,13 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	var pager store.Pager
 	scanned := 0
 	visit := func(id int64) bool {
-		if scanned++; scanned > maxScan && f.Sifts() && !matches(e.jobs[id], &f) {
-			pager.Next = id
-			return false
-		}
+		scanned++
 		switch j := e.jobs[id]; {
 		case !matches(j, &f):
-			return true
+			if scanned > maxScan && f.Sifts() {
+				pager.Next = id
+			}
+			return pager.Next == 0
 		case f.Brief:
 			return pager.Add(j.Brief(), &f)
 		default:

@@ -2,8 +2,8 @@
 
 import { charts, spanName, spanTabs } from "./chart.js";
 import { extent, failureTable } from "./failures.js";
-import { duration, number, percent, plural, shellWord } from "./format.js";
-import { amount, asOf, badge, bar, empty, figure, heading, jobsURL, keyLink, pager, queueLink, searchBox } from "./parts.js";
+import { number, percent, plural, shellWord } from "./format.js";
+import { amount, asOf, badge, bar, empty, figure, heading, jobsURL, keyLink, oldestWait, pager, queueLink, searchBox } from "./parts.js";
 import { h } from "./view.js";
 
 /** @typedef {import("./view.js").Child} Child */
@@ -67,7 +67,7 @@ function card(queue) {
     h("div", null,
       h("h3", null, queueLink(stats.name), stats.paused && badge("paused", "warn"),
         workers ? h("small", null, plural(workers, "worker")) : badge("no worker", stats.ready ? "failed" : "")),
-      h("div.figures", null, count("Ready", "ready"), figure("Oldest wait", stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–")),
+      h("div.figures", null, count("Ready", "ready"), figure("Oldest wait", oldestWait(stats)),
         count("Running", "running"), count("Failed", "failed"))),
     h("div.holders", null, h("span.label", null, queue.keys?.waiting ? `Backlog of ${plural(queue.keys.waiting, "key")}` : "Backlog"), backlog(queue), h("small", null, asOf(queue.keys?.age ?? 0))),
     charts(queue.chart));

@@ -54,6 +54,9 @@ export const when = (time) => h("time", { datetime: time, title: dateTime(time) 
 /** @param {number} age in seconds, of what the server has surveyed */
 export const asOf = (age) => (age > 10 ? `As of ${duration(age)} ago. ` : "");
 
+/** @param {QueueStats | KeyStats} stats */
+export const oldestWait = (stats) => (stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–"));
+
 /** @param {number} n */
 export const amount = (n) => (n ? number(n) : h("span.none", null, "0"));
 

@@ -2,10 +2,10 @@
 
 import { withQuery } from "./api.js";
 import { charts, spanTabs } from "./chart.js";
-import { duration, number, percent, plural, rate, shellWord } from "./format.js";
+import { number, percent, plural, rate, shellWord } from "./format.js";
 import { change, live } from "./live.js";
 import { concernList, concerns } from "./overview.js";
-import { amount, asOf, badge, bar, button, empty, figure, heading, jobsURL, keyLink, name, pager, searchBox, states, table } from "./parts.js";
+import { amount, asOf, badge, bar, button, empty, figure, heading, jobsURL, keyLink, name, oldestWait, pager, searchBox, states, table } from "./parts.js";
 import { editKey, editQueue, limitsOfKeys } from "./settings.js";
 import { h } from "./view.js";
 
@@ -49,7 +49,7 @@ function keyTable(q, { rows }) {
       h("div.share", { title: `Its weight is ${percent(due)} of those that compete` }, bar(share / widest, due / widest), h("span", null, percent(share)))],
     ["Weight", ({ stats }) => stats.weight, "number"],
     ["Ready", ({ stats }) => amount(stats.ready), "number"],
-    ["Oldest wait", ({ stats }) => (stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–")), "number"],
+    ["Oldest wait", ({ stats }) => oldestWait(stats), "number"],
     ["Running", ({ stats }) => amount(stats.running), "number extra"],
     ["Scheduled", ({ stats }) => amount(stats.scheduled), "number extra"],
     rows.some(({ stats }) => limitWords(stats)) && ["Limits", ({ stats }) => limitWords(stats), "extra"],
@@ -93,7 +93,7 @@ export const queue = {
       h("div.card.notes", null, concernList(concerns(search ? { ...data, keys: undefined } : data))),
       h("div.card.large", null,
         h("div.figures", null,
-          figure("Oldest wait", stats.ready ? duration(stats.oldest_ready_seconds) : h("span.none", null, "–")),
+          figure("Oldest wait", oldestWait(stats)),
           states.map((state) => figure(state, amount(stats[state]), jobsURL({ queue: stats.name, state })))),
         charts(data.chart)),
       h("section.card.keys", null, heading(h("h2", null, "Who gets the work"), searchBox("search", "Find a key")), fairness(data, search)),
