@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/storetest/live"
 	"github.com/weir/weir/store/postgres"
 )
@@ -158,4 +159,43 @@ func TestAnEnqueueThatFailsSaysWhetherItCouldHaveAdded(t *testing.T) {
 	closed := must(postgres.Open(t.Context(), at.url()))
 	check(closed.Close())
 	live.Equal(t, "closed", uncertain(enqueue(weir.New(closed, nil))), false)
+}
+
+func TestExchangesThatTimeOutBehindALockKeepTheirLease(t *testing.T) {
+	t.Parallel()
+	at := newPlace(server(t))
+	opened, conn := open(t, at.url()), at.connect(t)
+	q, _ := live.Client(opened)
+	s := store.Of(opened)
+	var elapsed atomic.Int64
+	began := time.Now()
+	s.(interface{ SetClock(func() time.Time) }).SetClock(func() time.Time { return began.Add(time.Duration(elapsed.Load())) })
+
+	id := live.Add(t, q, "held")
+	queue := must(q.Get(t.Context(), id)).Queue
+	req := &store.Request{Lease: 1, Number: 1, TTL: 15 * time.Second, Worker: &store.Worker{Name: "w"}, Wants: []store.Want{{Queue: queue, Count: 1, Slots: 1}}}
+	must(s.Exchange(t.Context(), req))
+	req.Worker, req.Heard = nil, 1
+
+	waiting := func() int {
+		return scalar[int](conn, "SELECT count(*) FROM pg_locks WHERE NOT granted AND classid = space()::oid")
+	}
+	run(conn, "SELECT pg_advisory_lock(space(), queue_lock('"+queue+"'))")
+	for range 6 {
+		elapsed.Add(int64(4 * time.Second))
+		req.Number++
+		ctx, giveUp := context.WithCancel(t.Context())
+		var exchange sync.WaitGroup
+		exchange.Go(func() { _, _ = s.Exchange(ctx, req) })
+		live.Await(t, "the exchange waits", func() bool { return waiting() == 1 })
+		giveUp()
+		exchange.Wait()
+		live.Await(t, "the exchange is undone", func() bool { return waiting() == 0 })
+		must(s.Exchange(t.Context(), &store.Request{Lease: 100 + req.Number, Number: 1, TTL: time.Hour, Worker: &store.Worker{Name: "other"}}))
+	}
+	run(conn, "SELECT pg_advisory_unlock_all()")
+
+	must(s.Sweep(t.Context(), store.SweepRequest{}))
+	job := must(q.Get(t.Context(), id))
+	live.Equal(t, "state and stalls", []any{job.State, job.Stalls}, []any{weir.Running, 0})
 }

@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW weir.lease_record AS
 SELECT w.lease AS id, w.name, w.queues, w.concurrency, w.started_at, w.lost, l.number, l.ttl, l.seen_at,
        w.spared_at IS NOT DISTINCT FROM l.number AS spared,
-       CASE WHEN w.spared_at = l.number THEN w.spared_until ELSE l.seen_at + weir.span(l.ttl) END AS expires_at
+       greatest(l.seen_at + weir.span(l.ttl), CASE WHEN w.spared_at = l.number THEN w.spared_until END) AS expires_at
 FROM weir.worker AS w, LATERAL (SELECT * FROM weir.lease WHERE id = w.lease ORDER BY number DESC LIMIT 1) AS l;
 
 CREATE OR REPLACE FUNCTION weir.lease_lock(_lease bigint) RETURNS bigint
@@ -62,6 +62,18 @@ BEGIN
     INSERT INTO weir.worker (lease, started_at, concurrency, name, queues) VALUES (_lease, _now, _concurrency, _name, coalesce(_queues, '{}'));
     INSERT INTO weir.lease VALUES (_lease, _number, _ttl, _now);
     RETURN 0;
+END $$;
+
+-- Extends a lease in a transaction of its own. An exchange that its worker gives up on is
+-- cancelled, renewal and all. A worker whose exchanges keep taking too long, behind a queue's
+-- lock or on a server that is warming up, would then be taken for dead while it calls.
+CREATE OR REPLACE PROCEDURE weir.keep_alive(_lease bigint, _number bigint, _now timestamptz)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(weir.lease_lock(_lease));
+    UPDATE weir.lease SET seen_at = _now
+    WHERE id = _lease AND number = (SELECT number FROM weir.lease_record WHERE id = _lease AND number < _number AND NOT lost);
+    CALL weir.start_afresh();
 END $$;
 
 -- Marks a lease as lost. The lock waits for handlers that are committing

@@ -73,6 +73,9 @@ DECLARE
 BEGIN
     CALL weir.start_afresh();
     notices := '{}';
+    IF _number > _heard + 1 THEN -- the last one got no reply
+        CALL weir.keep_alive(_lease, _number, _now);
+    END IF;
     _previous := weir.renew(_lease, _number, _heard, _ttl, _worker, _worker_queues, _concurrency, _now);
     IF _previous IS NULL THEN
         CALL weir.finish(notices, _now, false);
