@@ -71,9 +71,6 @@ func flatCostOfAPage(r *rig) {
 		r.backlog("before", crowd)
 		middle := r.add("middle")
 		r.backlog("after", crowd)
-		if r.Analyze != nil { // a listing's plan is not pinned, as a claim's is
-			r.Analyze()
-		}
 		var before int64
 		for range 2 { // the first call of a statement can cost more
 			before = r.Steps()

@@ -25,8 +25,6 @@ type Fixture struct {
 	Begin func() Tx
 	// Steps counts the work done so far, in a unit that a scan makes grow.
 	Steps func() int64
-	// Analyze, if the store has a planner, brings its statistics up to date.
-	Analyze func()
 	// Records counts the rows or entries that the store holds.
 	Records func() int
 

@@ -37,7 +37,6 @@ func TestConformance(t *testing.T) {
 				return scalar[int](conn, scalar[string](conn, `
 					SELECT 'SELECT ' || string_agg('(SELECT count(*) FROM ' || tablename || ')', ' + ') FROM pg_tables WHERE schemaname = user`))
 			},
-			Analyze: func() { must(conn.Exec(t.Context(), "ANALYZE job")) },
 			Steps: func() int64 {
 				return scalar[int64](conn, `SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements(false) WHERE userid = user::regrole`)
 			},

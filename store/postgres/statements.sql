@@ -78,31 +78,10 @@ SELECT * FROM weir.workers($1, $2);
 -- The rest take neither.
 
 -- name: candidates
--- $1 names the narrowest table that has every match. The statement is planned with
--- its arguments, so the other branches fall away, and so does one of the orders.
--- A branch with a WHERE of its own could not be read in order, and a page would scan it all.
-SELECT id
-FROM weir.job
-JOIN (
-    SELECT id, 'job' AS name, NULL::text AS error FROM weir.job
-    UNION ALL SELECT id, 'status', error FROM weir.status
-    UNION ALL SELECT weir.each_id(ids), 'held', NULL FROM weir.held
-    UNION ALL SELECT DISTINCT unnest($2::bigint[]), 'ids', NULL WHERE $1::text = 'ids'
-) AS source USING (id)
-WHERE source.name = $1 AND source.id BETWEEN $3::bigint AND $4::bigint AND job.id BETWEEN $3 AND $4
-  AND ($5::text[] IS NULL OR queue = ANY ($5))
-  AND ($6::text[] IS NULL OR key = ANY ($6))
-  AND ($7::text[] IS NULL OR kind = ANY ($7))
-  AND (NOT $10::boolean OR error IS NULL OR error <> '' AND strpos(error, $11::text) > 0)
-ORDER BY CASE WHEN $8::boolean THEN id END DESC, CASE WHEN NOT $8 THEN id END
-LIMIT $9::integer;
+SELECT weir.candidates($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
 
 -- name: scan_edge
-SELECT id
-FROM (SELECT id, 'job' AS name FROM weir.job UNION ALL SELECT id, 'status' FROM weir.status) AS source
-WHERE name = $1::text AND id BETWEEN $2::bigint AND $3::bigint
-ORDER BY CASE WHEN $4::boolean THEN id END DESC, CASE WHEN NOT $4 THEN id END
-LIMIT 1 OFFSET $5::integer;
+SELECT weir.scan_edge($1, $2, $3, $4, $5);
 
 -- name: channel
 SELECT weir.channel();

@@ -1,5 +1,50 @@
 -- Reading, with no locks. Each function sees one snapshot.
 
+CREATE OR REPLACE FUNCTION weir.among(_name text, _names text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS 'SELECT _names IS NULL OR _name = ANY (_names)';
+
+-- Finds jobs by what never changes about them. _source names the narrowest table that has every
+-- match. The statement is planned with its arguments, so the other branches fall away, and so does
+-- one of the orders. A branch with a WHERE of its own could not be read in order, and a page would scan it all.
+CREATE OR REPLACE FUNCTION weir.candidates(
+    _source text, _ids bigint[], _low bigint, _high bigint, _queues text[], _keys text[], _kinds text[],
+    _newest boolean, _limit integer, _erring boolean, _error text)
+RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT id
+    FROM (
+        SELECT id, 'job' AS name, NULL::text AS error, queue, key, kind FROM weir.job
+        UNION ALL SELECT id, 'status', error, NULL, NULL, NULL FROM weir.status
+        UNION ALL SELECT weir.each_id(ids), 'held', NULL, NULL, NULL, NULL FROM weir.held
+        UNION ALL SELECT DISTINCT unnest(_ids), 'ids', NULL::text, NULL::text, NULL::text, NULL::text WHERE _source = 'ids'
+    ) AS source
+    WHERE name = _source AND id BETWEEN _low AND _high
+      AND (NOT _erring OR error IS NULL OR error <> '' AND strpos(error, _error) > 0)
+      AND CASE _source
+          WHEN 'job' THEN weir.among(queue, _queues) AND weir.among(key, _keys) AND weir.among(kind, _kinds)
+          ELSE (SELECT weir.among(queue, _queues) AND weir.among(key, _keys) AND weir.among(kind, _kinds) FROM weir.job WHERE id = source.id)
+      END
+    ORDER BY CASE WHEN _newest THEN id END DESC, CASE WHEN NOT _newest THEN id END
+    LIMIT _limit;
+END $$;
+
+-- Returns the id that comes after _scan others in a source, if there is one.
+CREATE OR REPLACE FUNCTION weir.scan_edge(_source text, _low bigint, _high bigint, _newest boolean, _scan integer)
+RETURNS SETOF bigint
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT id
+    FROM (SELECT id, 'job' AS name FROM weir.job UNION ALL SELECT id, 'status' FROM weir.status) AS source
+    WHERE name = _source AND id BETWEEN _low AND _high
+    ORDER BY CASE WHEN _newest THEN id END DESC, CASE WHEN NOT _newest THEN id END
+    LIMIT 1 OFFSET _scan;
+END $$;
+
 -- Returns those of the jobs that match, in the order given, until it has _limit of
 -- them or has passed _max_bytes.
 CREATE OR REPLACE FUNCTION weir.page(
