@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/weir/weir/internal/input"
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/valid"
 )
@@ -22,7 +22,7 @@ func parseObject(data []byte) (object, error) {
 		return nil, valid.Errorf("entry", "it is not a JSON object")
 	}
 	o := object{}
-	for name, value := range input.Members(data) {
+	for name, value := range rawjson.Members(data) {
 		o[string(name)] = value
 	}
 	return o, nil
@@ -39,7 +39,7 @@ func unquote(value json.RawMessage) (text string, ok bool) {
 	if len(value) == 0 || value[0] != '"' {
 		return "", false
 	}
-	return string(input.Unquote(value)), true
+	return string(rawjson.Unquote(value)), true
 }
 
 // attemptsLeft reads Sidekiq's count of retries. A job always gets the run that it was waiting for.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weir/weir/internal/rawjson"
 	"github.com/weir/weir/internal/valid"
 )
 
@@ -38,12 +39,15 @@ func (k KeyArg) find(value json.RawMessage) string {
 	return key
 }
 
-// child returns an array's element or an object's field, or nil.
+// child returns an array's element or an object's field, or nil. value is valid JSON, or nil.
 func child(value json.RawMessage, step string) json.RawMessage {
-	var elements []json.RawMessage
-	if i, err := strconv.Atoi(step); err == nil && json.Unmarshal(value, &elements) == nil && 0 <= i && i < len(elements) {
-		return elements[i]
+	switch i, err := strconv.Atoi(step); {
+	case len(value) == 0:
+		return nil
+	case value[0] == '[' && err == nil:
+		return rawjson.Element(value, i)
+	case value[0] == '{':
+		return rawjson.Member(value, step)
 	}
-	fields, _ := parseObject(value) // anything else has none
-	return fields[step]
+	return nil
 }

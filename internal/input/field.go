@@ -1,11 +1,10 @@
 package input
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"iter"
 	"strings"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 // field returns the string or number in the named top-level field of a payload,
@@ -19,21 +18,21 @@ func field(payload []byte, name string) (string, error) {
 	}
 	m := match{want: name}
 	var value []byte
-	for n, v := range Members(payload) {
+	for n, v := range rawjson.Members(payload) {
 		if m.offer(n) {
 			value = v
 		}
 	}
 	if m.count != 1 {
 		var names []string
-		for n := range Members(payload) {
+		for n := range rawjson.Members(payload) {
 			names = append(names, string(n))
 		}
 		return "", m.failure(names)
 	}
 	switch c := value[0]; {
 	case c == '"':
-		return string(Unquote(value)), nil
+		return string(rawjson.Unquote(value)), nil
 	case c == '-' || '0' <= c && c <= '9':
 		return string(value), nil
 	}
@@ -113,41 +112,4 @@ func list(names []string) string {
 		return "(none)"
 	}
 	return strings.Join(quoted, ", ")
-}
-
-// Members yields each name of a valid JSON object, with the text of its value.
-// Unlike decoding into a map it does not allocate, and it shows duplicates.
-func Members(object []byte) iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, value []byte) bool) {
-		for rest := skipPunctuation(object[1:]); rest[0] != '}'; {
-			var name, value []byte
-			name, rest = cutValue(rest)
-			value, rest = cutValue(rest)
-			if !yield(Unquote(name), value) {
-				return
-			}
-		}
-	}
-}
-
-func cutValue(b []byte) (value, rest []byte) {
-	n, _ := new(extent).scan(b)
-	return b[:n], skipPunctuation(b[n:])
-}
-
-func skipPunctuation(b []byte) []byte {
-	for b[0] <= ' ' || b[0] == ',' || b[0] == ':' {
-		b = b[1:]
-	}
-	return b
-}
-
-// Unquote returns the text of a valid JSON string.
-func Unquote(quoted []byte) []byte {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
-	}
-	var s string
-	_ = json.Unmarshal(quoted, &s) // valid by contract
-	return []byte(s)
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/weir/weir/internal/rawjson"
 )
 
 const jsonSpace = " \t\r\n"
@@ -102,7 +104,7 @@ func (d *jsonDecoder) skipSpace() (byte, error) {
 // readValue reads into buf until the value or the input ends, or the limit is passed.
 func (d *jsonDecoder) readValue() error {
 	d.buf = d.buf[:0]
-	var value extent
+	var value rawjson.Extent
 	for done := false; !done && len(d.buf) <= d.text.limit; {
 		chunk, err := d.text.peek(1)
 		if errors.Is(err, io.EOF) {
@@ -112,7 +114,7 @@ func (d *jsonDecoder) readValue() error {
 			return err
 		}
 		var n int
-		n, done = value.scan(chunk)
+		n, done = value.Scan(chunk)
 		d.buf = append(d.buf, chunk[:n]...)
 		d.advance(chunk[:n])
 	}

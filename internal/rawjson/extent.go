@@ -1,17 +1,17 @@
-package input
+package rawjson
 
-// An extent finds the end of one JSON value, which may come in pieces. It
+// An Extent finds the end of one JSON value, which may come in pieces. It
 // follows only quotes and brackets: the end it finds is right if the value is
-// valid. The zero extent is at the value's first byte.
-type extent struct {
+// valid. The zero Extent is at the value's first byte.
+type Extent struct {
 	depth   int
 	started bool
 	quoted  bool
 	escaped bool
 }
 
-// scan returns how many bytes of b belong to the value, and whether it ends there.
-func (e *extent) scan(b []byte) (n int, done bool) {
+// Scan returns how many bytes of b belong to the value, and whether it ends there.
+func (e *Extent) Scan(b []byte) (n int, done bool) {
 	for i, c := range b {
 		switch {
 		case e.escaped:
