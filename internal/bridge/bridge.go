@@ -147,7 +147,7 @@ func (b *Bridge) round(ctx context.Context, to store.Store, scans []*scan) (all 
 					return 0, err
 				}
 			}
-			return b.deliver(ctx, to, q.name)
+			return b.deliver(ctx, to, q.name, nil)
 		})
 	}
 	for _, s := range scans {

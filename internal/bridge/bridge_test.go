@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -185,6 +186,41 @@ func TestLargeAndBinaryEntries(t *testing.T) {
 	got := r.rejected()
 	if len(got) != 2 || !strings.Contains(got[0], "the limit is 1048576") || !strings.Contains(got[1], "not valid UTF-8") || !strings.Contains(got[1], "\xff") {
 		t.Errorf("set aside %.200q", got)
+	}
+}
+
+func TestOnlyTheFieldQueueNamesADelayedJobsQueue(t *testing.T) {
+	r := newRig(t)
+	r.ok(r.source.Do("zadd", "schedule",
+		year2100, `{"class":"Job","args":[0],"queue":"q","Queue":"other"}`, year2100+1, `{"class":"Job","args":[1],"queue":"q","QUEUE":7}`,
+		year2100+2, `{"class":"Job","args":[2]}`, year2100+3, `{"class":"Job","args":[3],"queue":null}`, year2100+4, `{"class":"Job","queue":7}`))
+	r.drain(bridge.Sidekiq)
+	r.want("q", numbered(2))
+	r.want("default", numbered(4)[2:])
+	if got := r.rejected(); len(got) != 1 {
+		t.Errorf("set aside %q", got)
+	}
+}
+
+// An entry crosses the network twice: in a page, and in a batch.
+func TestLargeDelayedJobsAreNotReadAgainAndAgain(t *testing.T) {
+	t.Parallel()
+	for _, p := range []place{resqueDelayed, sidekiqSchedule} {
+		t.Run(p.name, func(t *testing.T) {
+			const jobs, size = 32, 512 << 10 // four batches
+			r := newRig(t)
+			var payloads []string
+			for i := range jobs {
+				payloads = append(payloads, fmt.Sprintf("[%d,%q]", i, strings.Repeat("x", size)))
+			}
+			r.produce(p, payloads, "q")
+			r.drain(p.format)
+			r.want("q", payloads)
+			sent := must(strconv.Atoi(r.source.Client.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes")))
+			if sent > 5*jobs*size/2 {
+				t.Errorf("the source sent %d bytes for jobs of %d", sent, jobs*size)
+			}
+		})
 	}
 }
 

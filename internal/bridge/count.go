@@ -29,14 +29,14 @@ func (b *Bridge) Count(ctx context.Context) error {
 func (b *Bridge) countQueue(ctx context.Context, q queue) error {
 	batch, err := b.source.batch(ctx, q.name)
 	if batch != nil {
-		b.count(q.name, batch.from, batch.entries...)
+		b.count(q.name, batch.from, b.decodeAll(q.name, batch.from, batch.entries, nil)...)
 	}
 	for start := int64(0); err == nil && q.hasJobs(); start += batchEntries {
 		var entries []entry
 		if entries, err = b.source.peek(ctx, q, start); len(entries) == 0 {
 			break
 		}
-		b.count(q.name, q.key, entries...)
+		b.count(q.name, q.key, b.decodeAll(q.name, q.key, entries, nil)...)
 	}
 	return err
 }
@@ -49,17 +49,17 @@ func (b *Bridge) countTimetable(ctx context.Context, t timetable) error {
 		}
 		for _, after = range page {
 			if b.chosen(after.queue) {
-				b.count(after.queue, b.Prefix+t.name, after.entry)
+				b.count(after.queue, b.Prefix+t.name, after.job)
 			}
 		}
 	}
 }
 
-func (b *Bridge) count(queue, from string, entries ...entry) {
+func (b *Bridge) count(queue, from string, jobs ...*job) {
 	t := b.tally(queue)
-	for _, j := range b.decodeAll(queue, from, entries) {
+	for _, j := range jobs {
 		if j.bad == nil {
-			t.count(&j)
+			t.count(j)
 		} else if t.Rejected++; t.Rejected == 1 {
 			b.Log.Warn("would set entries aside", "from", from, "example", j.bad)
 		}

@@ -10,8 +10,12 @@ import (
 	"github.com/weir/weir/internal/valid"
 )
 
+// maxReason bounds the text that says why an entry was set aside.
+const maxReason = 300
+
 // deliver adds a queue's batch to the store, as far as there is room, and drops it once it is all there.
-func (b *Bridge) deliver(ctx context.Context, to store.Store, queue string) (activity, error) {
+// known only spares it some decoding: the batch alone says what is added.
+func (b *Bridge) deliver(ctx context.Context, to store.Store, queue string, known map[origin]*job) (activity, error) {
 	for {
 		// The note is read first. So the batch is the one that it names or a later one, never
 		// an earlier; and while the note is unchanged, nothing of a later one has been added.
@@ -31,7 +35,8 @@ func (b *Bridge) deliver(ctx context.Context, to store.Store, queue string) (act
 		}
 
 		before := n.Done
-		switch err := b.add(ctx, to, batch, &n); {
+		jobs := b.decodeAll(queue, batch.from, batch.entries[n.Done:], known)
+		switch err := b.add(ctx, to, queue, &n, jobs); {
 		case errors.Is(err, store.ErrConflict):
 			return busy, nil // another bridge is ahead
 		case err != nil:
@@ -47,14 +52,13 @@ func (b *Bridge) deliver(ctx context.Context, to store.Store, queue string) (act
 	}
 }
 
-// add commits as many of the entries after n.Done as there is room for.
+// add commits as many of the jobs that follow n.Done as there is room for.
 //
 // It commits even if there are none left. Whoever added them may not have been told
 // that they are durable, and until then the batch must stay.
-func (b *Bridge) add(ctx context.Context, to store.Store, batch *batch, n *note) error {
-	jobs := b.decodeAll(batch.queue, batch.from, batch.entries[n.Done:])
+func (b *Bridge) add(ctx context.Context, to store.Store, queue string, n *note, jobs []*job) error {
 	for {
-		err := b.commit(ctx, to, batch.queue, n, jobs)
+		err := b.commit(ctx, to, queue, n, jobs)
 		full, refused := errors.AsType[store.FullError](err)
 		if !refused {
 			return err
@@ -66,7 +70,7 @@ func (b *Bridge) add(ctx context.Context, to store.Store, batch *batch, n *note)
 }
 
 // fitting returns how many of the jobs come before the first that has no room.
-func fitting(jobs []job, full store.FullError) int {
+func fitting(jobs []*job, full store.FullError) int {
 	n := len(jobs)
 	for _, o := range full {
 		for i := range n {
@@ -82,13 +86,13 @@ func fitting(jobs []job, full store.FullError) int {
 }
 
 // commit adds jobs, sets schedules and moves the note on, all or nothing.
-func (b *Bridge) commit(ctx context.Context, to store.Store, queue string, n *note, jobs []job) error {
+func (b *Bridge) commit(ctx context.Context, to store.Store, queue string, n *note, jobs []*job) error {
 	next := *n
 	next.Done, next.Rejects = n.Done+len(jobs), slices.Clone(n.Rejects)
 	specs := make([]store.Spec, 0, len(jobs))
 	var schedules []store.Swap
-	for i := range jobs {
-		switch j := &jobs[i]; {
+	for i, j := range jobs {
+		switch {
 		case j.bad != nil:
 			next.Rejects = append(next.Rejects, reject{n.Done + i, valid.Text(j.bad.Error(), maxReason)})
 		case j.every != 0:
@@ -109,15 +113,13 @@ func (b *Bridge) commit(ctx context.Context, to store.Store, queue string, n *no
 		}
 	}
 	*n = next
-	for i := range jobs {
-		if jobs[i].bad == nil {
-			b.tally(queue).count(&jobs[i])
+	for _, j := range jobs {
+		if j.bad == nil {
+			b.tally(queue).count(j)
 		}
 	}
 	return nil
 }
-
-const maxReason = 300
 
 func (b *Bridge) drop(ctx context.Context, batch *batch, rejects []reject) error {
 	dropped, err := b.source.drop(ctx, batch, rejects)

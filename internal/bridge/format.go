@@ -1,5 +1,13 @@
 package bridge
 
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+
+	"github.com/weir/weir/internal/rawjson"
+)
+
 // A Format is how one family of job queues lays out its keys.
 type Format struct {
 	Name   string
@@ -20,4 +28,21 @@ var Resque = &Format{
 var Sidekiq = &Format{
 	Name: "sidekiq", front: "right", defaultQueue: "default",
 	timetables: []timetable{{"schedule", pageSet, takeSet}, {"retry", pageSet, takeSet}},
+}
+
+// queueOf returns the queue of an entry in a timetable, or "" if it cannot be told.
+func (f *Format) queueOf(text string) string {
+	data := []byte(text)
+	if !json.Valid(data) {
+		return ""
+	}
+	if data = bytes.TrimSpace(data); data[0] != '{' {
+		return ""
+	}
+	value := rawjson.Member(data, "queue")
+	queue, isText := unquote(value)
+	if !isText && value != nil && string(value) != "null" {
+		return ""
+	}
+	return cmp.Or(queue, f.defaultQueue)
 }

@@ -28,19 +28,32 @@ type job struct {
 	bad error // why it is to be set aside; if not nil, the rest means nothing
 }
 
-// decodeAll decodes entries of a queue, which were in the key from.
-func (b *Bridge) decodeAll(queue, from string, entries []entry) []job {
+// decode returns what an entry of a queue means, which was in the key from.
+func (b *Bridge) decode(queue, from string, e entry) *job {
 	scoreUnit := time.Second
 	if from == b.source.queueKey(queue) { // only Jesque's queues have scores
 		scoreUnit = time.Millisecond
 	}
-	jobs := make([]job, len(entries))
+	j := new(job)
+	j.Queue = queue
+	if j.bad = cmp.Or(j.setBody(e.text, &b.Config), j.setTimes(e, scoreUnit)); j.bad == nil {
+		j.bad = valid.Spec(&j.Spec, weir.DefaultMaxPayload)
+	}
+	return j
+}
+
+// An origin is all that a job is decoded from.
+type origin struct {
+	queue, from string
+	entry
+}
+
+// decodeAll decodes entries, but for those that are known already.
+func (b *Bridge) decodeAll(queue, from string, entries []entry, known map[origin]*job) []*job {
+	jobs := make([]*job, len(entries))
 	inParallel(len(jobs), func(i int) {
-		e, j := entries[i], &jobs[i]
-		j.Queue = queue
-		j.bad = cmp.Or(j.setBody(e.text, &b.Config), j.setTimes(e, scoreUnit))
-		if j.bad == nil {
-			j.bad = valid.Spec(&j.Spec, weir.DefaultMaxPayload)
+		if jobs[i] = known[origin{queue, from, entries[i]}]; jobs[i] == nil {
+			jobs[i] = b.decode(queue, from, entries[i])
 		}
 	})
 	return jobs

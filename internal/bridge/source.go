@@ -16,7 +16,8 @@ import (
 	"github.com/weir/weir/internal/storeurl"
 )
 
-// A batch ends with the entry that reaches either limit.
+// A batch, or a page of a timetable, ends with the entry that reaches either limit.
+// A script passes three values for each entry to one command, and Lua allows 8,000.
 const (
 	batchEntries = 1000
 	batchBytes   = 4 << 20
@@ -30,8 +31,8 @@ var (
 	takeQueue   = script("batch", "take_queue")
 	takeSet     = script("batch", "take_set")
 	takeDelayed = script("batch", "take_delayed")
-	pageSet     = script("page_set")
-	pageDelayed = script("page_delayed")
+	pageSet     = script("page", "page_set")
+	pageDelayed = script("page", "page_delayed")
 	dropBatch   = script("drop")
 )
 

@@ -1,9 +1,7 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,23 +25,25 @@ type listing struct {
 	index   string // among those with its score
 	batches string // how many the source had had when it was read
 	queue   string // or "" if it cannot be told
+	job     *job   // nil unless the queue is chosen
 }
 
 // page returns some of the entries that follow one, and none only at the end.
 func (b *Bridge) page(ctx context.Context, t timetable, after listing) ([]listing, error) {
 	key := b.Prefix + t.name
-	rows, err := t.page.Run(ctx, b.source, []string{key, b.source.identityKey()}, batchEntries, after.score, after.text, after.index).Slice()
+	keys := []string{key, b.source.identityKey()}
+	fields, err := t.page.Run(ctx, b.source, keys, batchEntries, batchBytes, after.score, after.text, after.index).StringSlice()
 	if err != nil {
 		return nil, fmt.Errorf("read %q: %w", key, err)
 	}
-	page := make([]listing, len(rows))
+	batches, rows := fields[0], fields[1:]
+	page := make([]listing, len(rows)/3)
 	inParallel(len(page), func(i int) {
-		fields, l := rows[i].([]any), &page[i]
-		l.score, l.text, l.index, l.batches = fields[0].(string), fields[1].(string), fields[2].(string), fields[3].(string)
-		var job struct{ Queue string }
-		if json.Unmarshal([]byte(l.text), &job) == nil {
-			l.queue = cmp.Or(job.Queue, b.Format.defaultQueue)
+		l := listing{entry: entry{score: rows[3*i], text: rows[3*i+1]}, index: rows[3*i+2], batches: batches}
+		if l.queue = b.Format.queueOf(l.text); b.chosen(l.queue) {
+			l.job = b.decode(l.queue, key, l.entry)
 		}
+		page[i] = l
 	})
 	return page, nil
 }
@@ -88,17 +88,22 @@ func (b *Bridge) advance(ctx context.Context, to store.Store, s *scan) (_ activi
 		return s.endPass(), nil
 	}
 
-	wanted := s.sift(page, b.chosen)
+	from, wanted := b.Prefix+s.name, s.sift(page, b.chosen)
 	for queue, entries := range wanted {
-		if err := b.source.take(ctx, s.take, queue, b.Prefix+s.name, entries...); err != nil {
+		if err := b.source.take(ctx, s.take, queue, from, entries...); err != nil {
 			return 0, err
 		}
 	}
+	// The next page is read and decoded while the store commits this one.
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	reading.Go(func() { s.ahead, _ = b.page(ctx, s.timetable, s.after) }) // the next step would meet the error again
+	known := make(map[origin]*job, len(page))
+	for _, l := range page {
+		known[origin{l.queue, from, l.entry}] = l.job
+	}
 	for queue := range wanted {
-		did, err := b.deliver(ctx, to, queue)
+		did, err := b.deliver(ctx, to, queue, known)
 		if err != nil {
 			return 0, err
 		}

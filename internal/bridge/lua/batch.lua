@@ -27,15 +27,17 @@ end
 
 local function has_room() return room > 0 and room_bytes > 0 end
 
+local function use_room(text) room, room_bytes = room - 1, room_bytes - #text end
+
+-- Takes a score, a period and a text for each of some entries.
 -- A script has no rollback, so an entry is staged before it is removed.
-local function stage(score, period, text)
+local function stage(...)
   if header then
     redis.call('HSET', identity, latest, number)
     redis.call('SADD', staged, queue)
     redis.call('RPUSH', batch, unpack(header))
     header = nil
   end
-  redis.call('RPUSH', batch, score, period, text)
-  room, room_bytes = room - 1, room_bytes - #text
+  redis.call('RPUSH', batch, ...)
 end
 

@@ -10,6 +10,7 @@ for i = first_own_argument + 1, #ARGV, 2 do
   local list = 'delayed:' .. second
   -- Only removing it can tell that it is there, on servers before 6.0.6.
   if not has_room() or redis.call('LREM', prefix .. list, 1, text) == 0 then return end
+  use_room(text)
   stage(second, '', text)
   redis.call('SREM', prefix .. 'timestamps:' .. text, list)
   if redis.call('EXISTS', prefix .. list) == 0 then redis.call('ZREM', from, second) end

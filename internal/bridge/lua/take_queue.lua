@@ -4,6 +4,7 @@ local function take_list(index, pop)
   while has_room() do
     local text = redis.call('LINDEX', from, index)
     if not text then return end
+    use_room(text)
     stage('', '', text)
     redis.call(pop, from)
   end
@@ -17,6 +18,7 @@ local function take_set()
     local text, score = unpack(redis.call('ZRANGE', from, 0, 0, 'WITHSCORES'))
     if not text then return end
     local period = recurs and redis.call('HGET', periods, text)
+    use_room(text)
     stage(score, period or '', text)
     redis.call('ZREM', from, text)
     if period then redis.call('HDEL', periods, text) end
