@@ -30,23 +30,6 @@ func (s *Server) eventRoutes() []route {
 	}}
 }
 
-// event writes a server-sent event.
-func (c *call) event(name string, v any) error {
-	data, err := marshal(v)
-	if err != nil {
-		return err
-	}
-	return c.rawEvent(name, data)
-}
-
-func (c *call) rawEvent(name string, line []byte) error {
-	if !c.answered {
-		c.w.Header().Set("X-Accel-Buffering", "no")
-		c.begin("text/event-stream")
-	}
-	return c.flush(fmt.Appendf(nil, "event: %s\ndata: %s\n", name, line))
-}
-
 // streamChanges sends each thing as it is at first, and again whenever it is found to differ.
 func (s *Server) streamChanges(c *call) error {
 	var ids []int64

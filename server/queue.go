@@ -2,10 +2,8 @@ package server
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
@@ -52,59 +50,6 @@ func getQueue(c *call, _ *none) (weir.QueueStats, error) {
 	}}, err
 }
 
-// setting is a field of a change. If it is left out it stays as it is, and null clears it.
-type setting[T comparable] struct{ raw json.RawMessage }
-
-func (s *setting[T]) UnmarshalJSON(data []byte) error {
-	s.raw = slices.Clone(data)
-	return nil
-}
-
-// change gathers the first error among the settings of a request.
-type change struct{ err error }
-
-// read returns the zero T for a setting that is left out, and cleared or lifted for null or "unlimited".
-func read[T comparable](c *change, field string, s setting[T], cleared, lifted T) (v T) {
-	var zero T
-	switch string(s.raw) {
-	case "":
-	case "null":
-		return cleared
-	case `"unlimited"`:
-		return lifted
-	default:
-		if err := decodeStrictly(s.raw, &v); err != nil || v == zero || s.raw[0] == '-' {
-			c.err = cmp.Or(c.err, valid.Errorf(field, "%.60s is not a value for it; it must be more than 0, or null for none", s.raw))
-		}
-	}
-	return v
-}
-
-func (c *change) count(field string, s setting[int], cleared int) int {
-	return read(c, field, s, cleared, weir.NoLimit)
-}
-
-func (c *change) duration(field string, s setting[seconds]) time.Duration {
-	if d := read(c, field, s, weir.NoLimit, weir.NoLimit); d != weir.NoLimit {
-		return d.duration()
-	}
-	return weir.NoLimit
-}
-
-type rate struct {
-	Count int     `json:"count"`
-	Per   seconds `json:"per_seconds,omitempty" doc:"The default is 1."`
-	Burst int     `json:"burst,omitempty" doc:"The default is 1."`
-}
-
-func (c *change) rate(field string, s setting[rate], cleared int) weir.Rate {
-	r := read(c, field, s, rate{Count: cleared}, rate{Count: weir.NoLimit})
-	if len(s.raw) > 0 && s.raw[0] == '{' {
-		c.err = cmp.Or(c.err, valid.Range(field+".count", r.Count, 1, valid.MaxLimit))
-	}
-	return weir.Rate{Count: r.Count, Per: r.Per.duration(), Burst: r.Burst}
-}
-
 type queueChange struct {
 	Paused         *bool            `json:"paused,omitempty"`
 	Concurrency    setting[int]     `json:"concurrency,omitzero"`
@@ -121,15 +66,15 @@ type queueChange struct {
 }
 
 func setQueue(c *call, in *queueChange) (weir.QueueStats, error) {
-	const none = weir.NoLimit
+	const lifted = weir.NoLimit
 	var ch change
 	queue := c.r.PathValue("queue")
 	settings := weir.QueueSettings{
-		Concurrency: ch.count("concurrency", in.Concurrency, none), KeyConcurrency: ch.count("key_concurrency", in.KeyConcurrency, none),
-		Rate: ch.rate("rate", in.Rate, none), KeyRate: ch.rate("key_rate", in.KeyRate, none),
-		MaxBacklog: ch.count("max_backlog", in.MaxBacklog, none), KeyMaxBacklog: ch.count("key_max_backlog", in.KeyMaxBacklog, none),
+		Concurrency: ch.count("concurrency", in.Concurrency, lifted), KeyConcurrency: ch.count("key_concurrency", in.KeyConcurrency, lifted),
+		Rate: ch.rate("rate", in.Rate, lifted), KeyRate: ch.rate("key_rate", in.KeyRate, lifted),
+		MaxBacklog: ch.count("max_backlog", in.MaxBacklog, lifted), KeyMaxBacklog: ch.count("key_max_backlog", in.KeyMaxBacklog, lifted),
 		Keep: ch.duration("keep_seconds", in.Keep), KeepFailed: ch.duration("keep_failed_seconds", in.KeepFailed),
-		KeepCount: ch.count("keep_count", in.KeepCount, none), Share: in.Share, Ordered: in.Ordered,
+		KeepCount: ch.count("keep_count", in.KeepCount, lifted), Share: in.Share, Ordered: in.Ordered,
 	}
 	err := ch.err
 	if err == nil {
@@ -190,7 +135,7 @@ func setKey(c *call, in *keyChange) (weir.KeyStats, error) {
 	var ch change
 	queue, key := c.r.PathValue("queue"), c.r.PathValue("key")
 	settings := weir.KeySettings{
-		Weight: read(&ch, "weight", in.Weight, 1, weir.NoLimit), Concurrency: ch.count("concurrency", in.Concurrency, weir.Inherit),
+		Weight: readSetting(&ch, "weight", in.Weight, 1, weir.NoLimit), Concurrency: ch.count("concurrency", in.Concurrency, weir.Inherit),
 		Rate: ch.rate("rate", in.Rate, weir.Inherit), MaxBacklog: ch.count("max_backlog", in.MaxBacklog, weir.Inherit),
 	}
 	err := ch.err

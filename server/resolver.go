@@ -150,7 +150,7 @@ func (*resolver) Enqueue(ctx context.Context, args struct{ Input enqueueInput })
 		if in.MaxAttempts != nil {
 			job.MaxAttempts = new(int(*in.MaxAttempts))
 		}
-		spec, err := c.check(&job)
+		spec, err := c.specOf(&job)
 		if err != nil {
 			return nil, err
 		}

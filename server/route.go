@@ -1,20 +1,16 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/problem"
-	"github.com/weir/weir/internal/valid"
 )
 
 const (
@@ -136,50 +132,6 @@ func (c *call) serve() (err error) {
 	return c.route.serve(c)
 }
 
-// readQuery refuses a parameter that it does not know, or a misspelt filter would select every job.
-func (c *call) readQuery() (err error) {
-	if c.r.URL.RawQuery == "" {
-		return nil
-	}
-	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
-		return valid.Errorf("query", "%v", err)
-	}
-	var names []string
-	for _, p := range c.route.query {
-		names = append(names, p.name)
-	}
-	for name := range c.query {
-		if !slices.Contains(names, name) && c.route.id != "" {
-			return valid.Errorf(valid.Text(name, 60), "there is no such parameter; this route has: %s", cmp.Or(strings.Join(names, ", "), "none"))
-		}
-	}
-	if c.query.Has("wait") {
-		if c.wait, err = time.ParseDuration(c.query.Get("wait")); err != nil || c.wait < 0 || c.wait > maxWait {
-			return valid.Errorf("wait", "write a duration with its unit, such as 500ms or 30s, up to 5m")
-		}
-	}
-	return nil
-}
-
-func (c *call) number(name string, fallback, most int) (int, error) {
-	if !c.query.Has(name) {
-		return fallback, nil
-	}
-	n, err := strconv.Atoi(c.query.Get(name))
-	if err != nil {
-		return 0, valid.Errorf(name, "write a whole number from 1 to %d", most)
-	}
-	return n, valid.Range(name, n, 1, most)
-}
-
-func (c *call) flag(name string) (bool, error) {
-	on, err := strconv.ParseBool(cmp.Or(c.query.Get(name), strconv.FormatBool(c.query.Has(name))))
-	if err != nil {
-		return false, valid.Errorf(name, "write true or false")
-	}
-	return on, nil
-}
-
 // linger counts the call among those that wait, until done is called.
 func (c *call) linger() (done func(), err error) {
 	done = func() { c.server.waiting.Add(-1) }
@@ -188,62 +140,4 @@ func (c *call) linger() (done func(), err error) {
 		return nil, problem.New(http.StatusServiceUnavailable, "too_many_waiting", "%d requests are waiting already; try again, or without waiting", limit)
 	}
 	return done, nil
-}
-
-func (c *call) json(v any) error {
-	if c.status == http.StatusNoContent {
-		c.w.WriteHeader(c.status)
-		return nil
-	}
-	body, err := marshal(v)
-	if err == nil {
-		c.send("application/json", body)
-	}
-	return err
-}
-
-func marshal(v any) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(v)
-	return buf.Bytes(), err
-}
-
-func (c *call) refuse(err error) {
-	p := problem.Of(err)
-	switch c.status = p.Status; c.status {
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		c.w.Header().Set("Retry-After", "1")
-	case http.StatusUnauthorized:
-		c.w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	body, _ := marshal(p) // numbers and text cannot fail
-	c.send(problem.ContentType, body)
-}
-
-func (c *call) send(contentType string, body []byte) {
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	c.begin(contentType)
-	_ = c.write(body) // there is nobody left to tell
-}
-
-func (c *call) begin(contentType string) {
-	c.w.Header().Set("Content-Type", contentType)
-	c.w.Header().Set("Cache-Control", "no-store")
-	c.w.WriteHeader(c.status)
-	c.answered = true
-}
-
-func (c *call) write(data []byte) error {
-	_ = http.NewResponseController(c.w).SetWriteDeadline(deadline(len(data))) // a wrapped writer may have none
-	_, err := c.w.Write(data)
-	return err
-}
-
-// flush writes a part of a stream.
-func (c *call) flush(data []byte) error {
-	control := http.NewResponseController(c.w)
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	return cmp.Or(c.write(data), control.Flush())
 }

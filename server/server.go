@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -59,7 +60,7 @@ type Server struct {
 	tasks    *tasks
 	recent   *recentStats
 	surveys  *surveys
-	activity *activity.Recorder // of the relay's workers
+	activity *activity.Recorder // of the relay's workers, whose runs pass through no client
 }
 
 // New returns a server of s. A nil config means the defaults.
@@ -75,7 +76,7 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.stopping, srv.stop = context.WithCancel(context.Background())
 	srv.relay, srv.lookout = relay.New(srv.stopping, srv.store, srv.observe), newLookout(srv.stopping, srv.store)
 	srv.activity, srv.surveys = activity.NewRecorder(), newSurveys(srv.stopping)
-	srv.tasks, srv.recent = newTasks(srv), &recentStats{Store: srv.store}
+	srv.tasks, srv.recent = &tasks{Server: srv}, &recentStats{Store: srv.store}
 	srv.mount(srv.routes())
 	return srv, nil
 }
@@ -103,6 +104,7 @@ func (s *Server) observe(e weir.Event) {
 	}
 }
 
+// ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if w.Header().Set("X-Content-Type-Options", "nosniff"); r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(deadline(0)) // also for a body that is refused unread
@@ -110,12 +112,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, r)
 }
 
-func (s *Server) routes() (all []route) {
-	for _, some := range [][]route{
+func (s *Server) routes() []route {
+	all := slices.Concat(
 		s.submitRoutes(), jobRoutes(), actionRoutes(), queueRoutes(), scheduleRoutes(), s.eventRoutes(), s.workerRoutes(),
 		s.healthRoutes(), s.adminRoutes(), s.storeRoutes(), dashboardRoutes(),
-	} {
-		all = append(all, some...)
-	}
+	)
 	return append(all, documentRoute(all))
 }

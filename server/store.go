@@ -50,12 +50,12 @@ func (s *Server) watch(c *call) error {
 	defer done()
 
 	// The first lines make up for what has happened while the client was not listening.
-	changed := &changes{queues: slices.Clone(queues), any: make(chan struct{}, 1)}
+	changed := &changes{queues: slices.Clone(queues), wake: make(chan struct{}, 1)}
 	defer c.store.Watch(topic, queues, changed.add)()
 	for c.begin(wire.ContentType); err == nil; {
 		err = c.flush(changed.take())
 		select {
-		case <-changed.any:
+		case <-changed.wake:
 		case <-time.After(heartbeat):
 		case <-c.ctx.Done():
 			return nil
@@ -70,7 +70,7 @@ func (s *Server) watch(c *call) error {
 type changes struct {
 	mu     sync.Mutex
 	queues []string
-	any    chan struct{}
+	wake   chan struct{}
 }
 
 func (c *changes) add(queue string) {
@@ -79,8 +79,8 @@ func (c *changes) add(queue string) {
 	if !slices.Contains(c.queues, queue) {
 		c.queues = append(c.queues, queue)
 	}
-	if len(c.any) == 0 {
-		c.any <- struct{}{}
+	if len(c.wake) == 0 {
+		c.wake <- struct{}{}
 	}
 }
 

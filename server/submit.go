@@ -120,7 +120,7 @@ func (s *Server) submitRoutes() []route {
 }
 
 func submitJob(c *call, in *newJob) (out submitted, err error) {
-	spec, err := c.check(in)
+	spec, err := c.specOf(in)
 	if err != nil {
 		return out, inField("", err)
 	}
@@ -155,7 +155,7 @@ func submitJobs(c *call, in *newJobs) (out receipts, err error) {
 	for i, raw := range in.Jobs {
 		var job newJob
 		if err = decodeStrictly(raw, &job); err == nil {
-			specs[i], err = c.check(&job)
+			specs[i], err = c.specOf(&job)
 		}
 		if err != nil {
 			return out, inField(element("jobs", i), err)
@@ -165,8 +165,8 @@ func submitJobs(c *call, in *newJobs) (out receipts, err error) {
 	return out, err
 }
 
-// check returns a job's spec. That takes the request's trace, so that a handler can link to it.
-func (c *call) check(j *newJob) (weir.Spec, error) {
+// specOf returns a job's spec, if it is valid. That takes the request's trace, so that a handler can link to it.
+func (c *call) specOf(j *newJob) (weir.Spec, error) {
 	spec, err := j.spec()
 	for _, name := range []string{"Traceparent", "Tracestate"} {
 		if value := c.r.Header.Get(name); value != "" && len(value) <= 512 && j.Meta["traceparent"] == "" {

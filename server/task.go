@@ -47,8 +47,6 @@ type tasks struct {
 	adding sync.Mutex // a cap on PostgreSQL does not see enqueues that overlap
 }
 
-func newTasks(s *Server) *tasks { return &tasks{Server: s} }
-
 func (t *tasks) add(ctx context.Context, kind weir.Kind[taskArgs], destination string) (int64, error) {
 	if t.config.ExportDir == "" {
 		return 0, errors.New("this server has no directory for exports")

@@ -32,6 +32,9 @@ const (
 // ErrGone means that the endpoint wants no more deliveries.
 var ErrGone = errors.New("the endpoint has answered 410 Gone, so it wants no more jobs")
 
+// ErrSecret means that there is none, or that one is malformed.
+var ErrSecret = errors.New("a secret is whsec_ and then 24 to 64 random bytes in base64")
+
 // Sender delivers to one URL, which no job can change.
 type Sender struct {
 	url    string
@@ -60,9 +63,6 @@ func New(address, secrets string, concurrency int) (*Sender, error) {
 	}
 	return s, nil
 }
-
-// ErrSecret means that there is none, or that one is malformed.
-var ErrSecret = errors.New("a secret is whsec_ and then 24 to 64 random bytes in base64")
 
 func (s *Sender) sign(id, timestamp string, body []byte) string {
 	var signatures []string

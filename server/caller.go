@@ -1,0 +1,103 @@
+package server
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/problem"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/valid"
+)
+
+// caller is a token with the store as that may use it.
+type caller struct {
+	token  Token
+	store  store.Store
+	client *weir.Client
+}
+
+func (s *Server) newCaller(t Token, of store.Store) *caller {
+	g := &guard{inner: of, token: t}
+	return &caller{t, g, weir.New(store.NewHandle(g), &s.config.Client)}
+}
+
+// admitTokens keeps them by their hashes, so that the time of a lookup tells nothing of a secret.
+func (s *Server) admitTokens() error {
+	if len(s.config.Tokens) > 0 && s.config.Authenticate != nil {
+		return valid.Errorf("tokens", "set Tokens or Authenticate, not both")
+	}
+	for i, t := range s.config.Tokens {
+		hash := sha256.Sum256([]byte(t.Secret))
+		err := t.check()
+		if s.callers[hash] != nil {
+			err = valid.Errorf("secret", "an earlier token has the same")
+		}
+		if err != nil {
+			return fmt.Errorf("token %d: %w", i+1, err)
+		}
+		s.callers[hash] = s.newCaller(t, s.store)
+	}
+	return nil
+}
+
+func (s *Server) identify(r *http.Request) (*caller, error) {
+	if len(s.callers) > 0 {
+		secret := r.Header.Get(dgraphToken)
+		if scheme, credentials, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+			secret = strings.TrimSpace(credentials)
+		}
+		if c := s.callers[sha256.Sum256([]byte(secret))]; c != nil {
+			return c, nil
+		}
+		return nil, problem.New(http.StatusUnauthorized, "unauthorized", `the token is missing or wrong; send one as "Authorization: Bearer SECRET"`)
+	}
+
+	// What lets this request in, a browser would also give to a page from elsewhere.
+	switch {
+	case crossesSites(r):
+		return nil, fmt.Errorf("%w: the request comes from a page of another site", store.ErrDenied)
+	case s.config.Authenticate != nil:
+		if t := s.config.Authenticate(r); len(t.Roles) > 0 {
+			return s.newCaller(t, s.store), nil
+		}
+		return nil, fmt.Errorf("%w: you are not signed in", store.ErrDenied)
+	case !isLocal(r):
+		return nil, fmt.Errorf("%w: a server with no tokens answers only this machine, as localhost", store.ErrDenied)
+	}
+	return s.owner, nil
+}
+
+func crossesSites(r *http.Request) bool {
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin": // a proxy may have changed the host
+		return false
+	case "", "none":
+		origin, err := url.Parse(r.Header.Get("Origin"))
+		return err != nil || *origin != (url.URL{}) && !strings.EqualFold(origin.Host, r.Host)
+	default:
+		return true
+	}
+}
+
+// isLocal looks at the host as well as the peer, since anyone can point a name of theirs at loopback.
+func isLocal(r *http.Request) bool {
+	addresses := []string{r.Host, r.RemoteAddr}
+	for _, header := range slices.Concat(r.Header.Values("X-Forwarded-For"), r.Header.Values("X-Real-Ip")) {
+		addresses = append(addresses, strings.Split(header, ",")...)
+	}
+	return r.Header.Get("Forwarded") == "" && !slices.ContainsFunc(addresses, func(address string) bool {
+		host, _, err := net.SplitHostPort(address)
+		if err != nil {
+			host = strings.Trim(address, " []")
+		}
+		ip, _ := netip.ParseAddr(host)
+		return !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
+	})
+}
