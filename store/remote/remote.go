@@ -40,8 +40,10 @@ func Token(secret string) Option {
 }
 
 // HTTPClient makes the calls with c, for such things as a private certificate authority.
-// It should have no Timeout, which would cut off the stream of notices.
-func HTTPClient(c *http.Client) Option { return Option{func(e *engine) { e.client = c }} }
+// It should have no Timeout, which would cut off the stream of notices. Nil means the default.
+func HTTPClient(c *http.Client) Option {
+	return Option{func(e *engine) { e.client = cmp.Or(c, e.client) }}
+}
 
 type engine struct {
 	base   string

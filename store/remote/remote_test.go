@@ -114,3 +114,9 @@ func must[T any](v T, err error) T {
 	}
 	return v
 }
+
+func TestANilHTTPClientIsTheDefault(t *testing.T) {
+	srv := httptest.NewServer(handler(memory.New(), server.Read))
+	defer srv.Close()
+	live.Equal(t, "the close", must(remote.Open(t.Context(), srv.URL, remote.Token(secret), remote.HTTPClient(nil))).Close(), nil)
+}
