@@ -33,10 +33,12 @@ func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]
 	return g.inner.Enqueue(ctx, tx, jobs)
 }
 
-// Exchange need not look at outcomes or reports: they count only for the lease that has claimed their jobs.
+// Exchange need not look at reports, which count only for the lease that has claimed their jobs. So do
+// outcomes, but the relay tells of each in its queue's history and metrics.
 func (g *guard) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	err := cmp.Or(g.token.may(Work, cmp.Or(req.Worker, &store.Worker{}).Queues...),
 		valid.Each(req.Starts, func(h *store.Hold) error { return g.token.may(Work, h.Queue) }),
+		valid.Each(req.Outcomes, func(o *store.Outcome) error { return g.token.may(Work, o.Queue) }),
 		valid.Each(req.Wants, func(w *store.Want) error { return g.token.may(Work, w.Queue) }))
 	if err != nil {
 		return nil, err

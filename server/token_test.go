@@ -127,6 +127,15 @@ func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
 	}
 }
 
+func TestAWorkerSpeaksOnlyOfItsOwnQueues(t *testing.T) {
+	as := withTokens(t)
+	leaseOf := func(name, queue string) string {
+		return as(name).Do(`POST /v1/leases {"queues":[%q]}`, queue).Is(201).Get("lease")
+	}
+	claim := as("work").Do(`POST /v1/exchange {"lease":%q,"seq":1}`, leaseOf("work", "b")).Is(200).Get("jobs.0.claim")
+	as("confined").Do(`POST /v1/exchange {"lease":%q,"seq":1,"jobs":[{"claim":%q,"status":"failed"}]}`, leaseOf("confined", "a"), claim).Is(403)
+}
+
 func TestWithNoTokensOnlyThisMachineGetsIn(t *testing.T) {
 	c, _ := serve(t, server.Config{})
 	for header, want := range map[string]int{

@@ -52,9 +52,9 @@ func (x *exchange) take(news *News) error {
 	x.number, x.next.Close = news.Seq*steps, news.Close
 	for i := range news.Jobs {
 		n, c := &news.Jobs[i], &claim{}
-		unsealErr := unseal("claim", n.Claim, c)
+		claimErr := cmp.Or(unseal("claim", n.Claim, c), c.check())
 		o, err := n.outcome(c)
-		if invalid, ok := errors.AsType[*valid.Error](cmp.Or(unsealErr, err)); ok {
+		if invalid, ok := errors.AsType[*valid.Error](cmp.Or(claimErr, err)); ok {
 			return valid.Errorf(fmt.Sprintf("jobs[%d].%s", i, invalid.Field), "%s", invalid.Reason)
 		}
 		if err := valid.Output("checkpoint", n.Checkpoint); err != nil {

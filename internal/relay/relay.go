@@ -51,16 +51,6 @@ func (r *Relay) Open(ctx context.Context, s store.Store, w *NewLease) (*Orders, 
 	return x.orders(x.send(ctx, x.lease.TTL))
 }
 
-func (l *lease) check() error {
-	if l.TTL < time.Second || l.TTL > time.Hour {
-		return valid.Errorf("lease_seconds", "it is not between 1 and 3600")
-	}
-	if n := len(l.Worker.Queues); n < 1 || n > maxQueues {
-		return valid.Errorf("queues", "there are %d; give 1 to %d", n, maxQueues)
-	}
-	return valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency)
-}
-
 // Exchange records a worker's news, and gives it jobs for its free slots. If there are none
 // it calls linger, and waits for some.
 func (r *Relay) Exchange(ctx context.Context, s store.Store, news *News, wait time.Duration, linger func() (done func(), err error)) (*Orders, error) {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"encoding/base64"
 	"time"
 
@@ -18,6 +19,16 @@ type lease struct {
 	Heard  int64
 	// Lone is a job that must run alone, and waits for the worker's others to end.
 	Lone *claim `cbor:",omitempty"`
+}
+
+func (l *lease) check() error {
+	if l.TTL < time.Second || l.TTL > time.Hour {
+		return valid.Errorf("lease_seconds", "it is not between 1 and 3600")
+	}
+	if n := len(l.Worker.Queues); n < 1 || n > maxQueues {
+		return valid.Errorf("queues", "there are %d; give 1 to %d", n, maxQueues)
+	}
+	return valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency)
 }
 
 // claim is what a server must know of a run. It is an array, so a new field needs a new version.
@@ -40,6 +51,9 @@ func claimOf(c *store.Claim, token int64) *claim {
 		Backoff: p.Backoff, Timeout: p.Timeout, Waited: c.Waited, Suspect: c.Suspect, Alone: c.Alone(), Since: time.Now().UnixMilli(),
 	}
 }
+
+// check is for the names that go into events, and that no store sees.
+func (c *claim) check() error { return cmp.Or(valid.Key("claim", c.Kind), valid.Key("claim", c.Key)) }
 
 func (c *claim) hold() store.Hold { return store.Hold{ID: c.ID, Queue: c.Queue, Token: c.Token} }
 
