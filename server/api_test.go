@@ -157,6 +157,17 @@ func TestProblemsNameTheField(t *testing.T) {
 	c.Do("GET /v1/stats").Is(200, `{"queues":[]}`)
 }
 
+func TestANullCheckpointLeavesTheLastOne(t *testing.T) {
+	c, _ := serve(t, server.Config{})
+	c.Do(`POST /v1/jobs {"kind":"q"}`).Is(201)
+	orders := c.Do(`POST /v1/exchange {"lease":%q,"seq":1}`, c.Do(`POST /v1/leases {"queues":["q"]}`).Get("lease")).Is(200)
+	claim := orders.Get("jobs.0.claim")
+	for i, checkpoint := range []string{`{"row":7}`, "null"} {
+		orders = c.Do(`POST /v1/exchange {"lease":%q,"seq":%d,"jobs":[{"claim":%q,"status":"running","checkpoint":%s}]}`, orders.Get("lease"), i+2, claim, checkpoint).Is(200)
+	}
+	c.Do("GET /v1/jobs/1").Is(200, `"checkpoint":{"row":7}`)
+}
+
 func TestWaitsAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := serve(t, server.Config{MaxWaiting: 1})

@@ -80,9 +80,7 @@ func (n *JobNews) outcome(c *claim) (o store.Outcome, err error) {
 	case "running":
 		return store.Outcome{}, nil
 	case "succeeded":
-		if o = (store.Outcome{Verdict: store.Succeed}); string(n.Result) != "null" {
-			o.Result = n.Result
-		}
+		o = store.Outcome{Verdict: store.Succeed, Result: unlessNull(n.Result)}
 		if err := valid.Output("result", o.Result); err != nil {
 			o = store.Outcome{Verdict: store.Fail, Error: valid.ErrorText(err.Error())}
 		}
@@ -107,9 +105,17 @@ func (n *JobNews) outcome(c *claim) (o store.Outcome, err error) {
 
 // report returns the job's progress and checkpoint, if it has either.
 func (n *JobNews) report(c *claim) (r store.Report, ok bool) {
-	if r.Hold, r.Checkpoint = c.hold(), n.Checkpoint; n.Progress != nil {
+	if r.Hold, r.Checkpoint = c.hold(), unlessNull(n.Checkpoint); n.Progress != nil {
 		n.Progress.Note = valid.Text(n.Progress.Note, valid.MaxNote)
 		r.Progress, _ = json.Marshal(n.Progress) // numbers and text cannot fail
 	}
 	return r, r.Progress != nil || r.Checkpoint != nil
+}
+
+// unlessNull takes null for a field that is left out, as many languages write one that way.
+func unlessNull(value json.RawMessage) []byte {
+	if string(value) == "null" {
+		return nil
+	}
+	return value
 }
