@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/problem"
@@ -24,8 +25,36 @@ type caller struct {
 }
 
 func (s *Server) newCaller(t Token, of store.Store) *caller {
-	g := &guard{inner: of, token: t}
-	return &caller{t, g, weir.New(store.NewHandle(g), &s.config.Client)}
+	g, config := &guard{inner: of, token: t}, s.config.Client
+	if !t.owns() {
+		config.Middleware = append(slices.Clip(config.Middleware), weir.Middleware{Enqueue: g.screen})
+	}
+	return &caller{t, g, weir.New(store.NewHandle(g), &config)}
+}
+
+// maxSignedIn bounds the callers that are kept for [Config.Authenticate].
+const maxSignedIn = 1000
+
+// signedIn has a caller for each set of rights that an application has given, since only
+// the submits of one caller can share a commit.
+type signedIn struct {
+	mu      sync.Mutex
+	callers map[string]*caller
+}
+
+func (s *Server) signIn(t Token) *caller {
+	rights := fmt.Sprintf("%q %q", t.Roles, t.Queues)
+	s.signedIn.mu.Lock()
+	defer s.signedIn.mu.Unlock()
+	c := s.signedIn.callers[rights]
+	if c == nil {
+		if s.signedIn.callers == nil || len(s.signedIn.callers) == maxSignedIn {
+			s.signedIn.callers = map[string]*caller{}
+		}
+		c = s.newCaller(Token{Roles: slices.Clone(t.Roles), Queues: slices.Clone(t.Queues)}, s.store)
+		s.signedIn.callers[rights] = c
+	}
+	return c
 }
 
 // admitTokens keeps them by their hashes, so that the time of a lookup tells nothing of a secret.
@@ -65,7 +94,7 @@ func (s *Server) identify(r *http.Request) (*caller, error) {
 		return nil, fmt.Errorf("%w: the request comes from a page of another site", store.ErrDenied)
 	case s.config.Authenticate != nil:
 		if t := s.config.Authenticate(r); len(t.Roles) > 0 {
-			return s.newCaller(t, s.store), nil
+			return s.signIn(t), nil
 		}
 		return nil, fmt.Errorf("%w: you are not signed in", store.ErrDenied)
 	case !isLocal(r):

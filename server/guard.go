@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/activity"
 	"github.com/weir/weir/internal/cron"
 	"github.com/weir/weir/internal/store"
@@ -24,6 +25,17 @@ var _ store.Partitioned = (*guard)(nil)
 
 func (g *guard) mayAdd(jobs []store.Spec) error {
 	return valid.Each(jobs, func(job *store.Spec) error { return g.token.may(Enqueue, job.Queue) })
+}
+
+// screen is the last middleware of a token's client. That merges the jobs of concurrent
+// requests into one call of Enqueue, in which a job that is refused would fail them all.
+func (g *guard) screen(ctx context.Context, specs []weir.Spec, next weir.EnqueueFunc) ([]weir.Receipt, error) {
+	for i := range specs {
+		if err := g.token.may(Enqueue, specs[i].Queue()); err != nil {
+			return nil, err
+		}
+	}
+	return next(ctx, specs)
 }
 
 func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {

@@ -45,11 +45,13 @@ type Config struct {
 
 // Server is an [http.Handler]. Call [Server.Run] beside it.
 type Server struct {
-	config  Config
-	store   store.Store
-	owner   *caller // who may do anything
-	callers map[[sha256.Size]byte]*caller
-	mux     *http.ServeMux
+	config Config
+	store  store.Store
+	mux    *http.ServeMux
+
+	owner    *caller                       // who may do anything
+	callers  map[[sha256.Size]byte]*caller // by the hashes of their tokens' secrets
+	signedIn signedIn
 
 	stopping context.Context
 	stop     context.CancelFunc
