@@ -38,8 +38,8 @@ func (s *Server) adminRoutes() []route {
 		defer cancel()
 		return c.json(schema.Exec(context.WithValue(c.ctx, callKey{}, c), op.Query, op.Name, op.Variables))
 	}
-	// It finds its caller itself, to refuse a token in Dgraph's way.
-	r := route{public: true, endless: true, maxBody: 2*s.config.Client.MaxPayload + smallBody, serve: serve}
+	// It finds its caller itself, to refuse a token in Dgraph's way, and only then reads the body.
+	r := route{public: true, endless: true, serve: serve}
 	get, post := r, r
 	get.pattern, post.pattern = "GET /admin", "POST /admin"
 	return []route{get, post}
@@ -58,7 +58,7 @@ func (op *operation) read(c *call) error {
 	body, into := []byte(c.query.Get("variables")), any(&op.Variables)
 	if op.Query, op.Name = c.query.Get("query"), c.query.Get("operationName"); c.r.Method == http.MethodPost {
 		var err error
-		if body, err = c.read(); err != nil {
+		if body, err = c.read(2*c.server.config.Client.MaxPayload + smallBody); err != nil {
 			return err
 		}
 		if mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); mediaType == "application/graphql" {

@@ -30,8 +30,8 @@ const (
 func deadline(size int) time.Time { return time.Now().Add(patience + time.Duration(size)*timeAByte) }
 
 // read returns the request's body. Memory is taken as that arrives, not for what it claims.
-func (c *call) read() ([]byte, error) {
-	limit, control := cmp.Or(c.route.maxBody, smallBody), http.NewResponseController(c.w)
+func (c *call) read(limit int) ([]byte, error) {
+	control := http.NewResponseController(c.w)
 	tooLarge := func() error {
 		return problem.New(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than this route's limit of %d bytes", limit)
 	}
@@ -68,10 +68,8 @@ func malformed(format string, args ...any) error {
 type deep interface{ deep() }
 
 func (c *call) decode(into any) error {
-	body, err := c.read()
-	if err != nil {
-		return err
-	}
+	body := c.body
+	c.body = nil // since the request may wait for minutes
 	if _, exempt := into.(deep); !exempt {
 		if err := checkText(body); err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// callDeadline bounds a request's calls of the store, beside any wait that it asks for.
+	// callDeadline bounds a request's calls of the store, beside any wait that it asks for and the time for its bytes.
 	callDeadline = 30 * time.Second
 	maxWait      = 5 * time.Minute
 	// smallBody is the limit on a request that has no jobs in it, and what one job has beside its payload.
@@ -32,7 +32,7 @@ type route struct {
 
 	role    Role // that is checked before the body is read; the guard has the last word
 	public  bool // it takes no token
-	maxBody int
+	maxBody int  // if it is set, the body is read before the route is served
 	endless bool // it may take any time
 
 	in, out reflect.Type
@@ -53,9 +53,12 @@ type none struct{}
 // handle completes a route that takes an In as JSON, and answers with an Out.
 func handle[In, Out any](r route, f func(*call, *In) (Out, error)) route {
 	r.in, r.out = reflect.TypeFor[In](), reflect.TypeFor[Out]()
+	if r.in != reflect.TypeFor[none]() {
+		r.maxBody = cmp.Or(r.maxBody, smallBody)
+	}
 	r.serve = func(c *call) error {
 		in := new(In)
-		if _, bodiless := any(in).(*none); !bodiless {
+		if r.maxBody > 0 {
 			if err := c.decode(in); err != nil {
 				return err
 			}
@@ -78,6 +81,7 @@ type call struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	query  url.Values
+	body   []byte // until it has been decoded
 
 	wait     time.Duration
 	status   int
@@ -124,9 +128,14 @@ func (c *call) serve() (err error) {
 	if err = cmp.Or(err, c.readQuery()); err != nil {
 		return err
 	}
+	if c.route.maxBody > 0 {
+		if c.body, err = c.read(c.route.maxBody); err != nil {
+			return err
+		}
+	}
 	if c.ctx = c.r.Context(); !c.route.endless {
 		var cancel context.CancelFunc
-		c.ctx, cancel = context.WithTimeout(c.ctx, callDeadline+c.wait+time.Duration(min(c.r.ContentLength, 1<<30))*timeAByte)
+		c.ctx, cancel = context.WithTimeout(c.ctx, callDeadline+c.wait+time.Duration(len(c.body))*timeAByte)
 		defer cancel()
 	}
 	return c.route.serve(c)

@@ -15,10 +15,7 @@ func (s *Server) storeRoutes() []route {
 	routes := []route{{pattern: "GET " + wire.Path + wire.Watch, endless: true, serve: s.watch}}
 	for _, answerer := range wire.Calls {
 		r := route{pattern: "POST " + wire.Path + answerer.Name(), maxBody: 1 << 20, serve: func(c *call) error {
-			body, err := c.read()
-			if err == nil {
-				body, err = answerer.Answer(c.ctx, c.store, body, s.config.Client.MaxPayload)
-			}
+			body, err := answerer.Answer(c.ctx, c.store, c.body, s.config.Client.MaxPayload)
 			if err == nil {
 				c.send(wire.ContentType, body)
 			}
