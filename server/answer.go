@@ -24,7 +24,14 @@ func (c *call) json(v any) error {
 	return err
 }
 
+// liner writes its own line of JSON. That of a [json.Marshaler] would be parsed again.
+type liner interface{ line() ([]byte, error) }
+
+// marshal returns v as a line of JSON.
 func marshal(v any) ([]byte, error) {
+	if l, ok := v.(liner); ok {
+		return l.line()
+	}
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
@@ -45,7 +52,9 @@ func (c *call) refuse(err error) {
 }
 
 func (c *call) send(contentType string, body []byte) {
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	if len(body) > 1<<10 { // net/http finds the length of a short one
+		c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	}
 	c.begin(contentType)
 	_ = c.write(body) // there is nobody left to tell
 }

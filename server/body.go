@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"os"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -22,9 +24,10 @@ import (
 
 const (
 	maxDepth = 128
-	// A client gets patience, and beyond that must send or read 16 KiB a second.
-	patience  = 10 * time.Second
-	timeAByte = time.Second / (16 << 10)
+	// A client gets patience, and beyond that must send or read at this rate.
+	patience     = 10 * time.Second
+	bytesASecond = 16 << 10
+	timeAByte    = time.Second / bytesASecond
 )
 
 func deadline(size int) time.Time { return time.Now().Add(patience + time.Duration(size)*timeAByte) }
@@ -38,22 +41,25 @@ func (c *call) read(limit int) ([]byte, error) {
 	if c.r.ContentLength > int64(limit) {
 		return nil, tooLarge()
 	}
-	var body bytes.Buffer
-	body.Grow(int(min(max(0, c.r.ContentLength), smallBody)) + bytes.MinRead)
+	body := make([]byte, 0, min(max(0, c.r.ContentLength), smallBody)+1) // with room to find the end
 	for began := time.Now(); ; {
-		n, err := body.ReadFrom(io.LimitReader(c.r.Body, 16<<10))
-		switch {
-		case body.Len() > limit:
+		if len(body) == cap(body) {
+			body = slices.Grow(body, max(len(body), bytes.MinRead))
+		}
+		n, err := c.r.Body.Read(body[len(body):cap(body)])
+		switch body = body[:len(body)+n]; {
+		case len(body) > limit:
 			return nil, tooLarge()
+		case err == io.EOF:
+			_ = control.SetReadDeadline(time.Time{}) // or it would end a wait
+			return body, nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, problem.New(http.StatusRequestTimeout, "too_slow", "the body came too slowly")
 		case err != nil:
 			return nil, malformed("the body was cut off: %v", err)
-		case n < 16<<10:
-			_ = control.SetReadDeadline(time.Time{}) // or it would end a wait
-			return body.Bytes(), nil
+		case len(body)/bytesASecond > (len(body)-n)/bytesASecond:
+			_ = control.SetReadDeadline(began.Add(patience + time.Duration(len(body))*timeAByte))
 		}
-		_ = control.SetReadDeadline(began.Add(patience + time.Duration(body.Len())*timeAByte))
 	}
 }
 
@@ -101,17 +107,38 @@ func checkText(body []byte) error {
 	return nil
 }
 
+// decoder is kept from one small body to the next, since making one costs as much as using it.
+type decoder struct {
+	*json.Decoder
+	input bytes.Reader
+}
+
+var decoders = sync.Pool{New: func() any {
+	d := &decoder{}
+	d.Decoder = json.NewDecoder(&d.input)
+	d.DisallowUnknownFields()
+	return d
+}}
+
 // decodeStrictly refuses a field that it does not know, which is most often a misspelling.
 func decodeStrictly(body []byte, into any) error {
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	err := dec.Decode(into)
-	if err == nil {
-		if len(bytes.TrimSpace(body[dec.InputOffset():])) > 0 {
-			return malformed("the body has more after its JSON value")
-		}
-		return nil
+	body = bytes.TrimRight(body, " \t\r\n")
+	d := decoders.Get().(*decoder)
+	d.input.Reset(body)
+	start := d.InputOffset()
+	if err := d.Decode(into); err != nil {
+		return explainDecoding(err)
 	}
+	if d.InputOffset()-start != int64(len(body)) {
+		return malformed("the body has more after its JSON value")
+	}
+	if len(body) <= smallBody { // and it has used up its input, with no error to remember
+		decoders.Put(d)
+	}
+	return nil
+}
+
+func explainDecoding(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return valid.Errorf(cmp.Or(wrong.Field, "body"), "it must be %s, not %.40s", describe(wrong.Type), wrong.Value)
 	}

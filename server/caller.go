@@ -108,8 +108,12 @@ func crossesSites(r *http.Request) bool {
 	case "same-origin": // a proxy may have changed the host
 		return false
 	case "", "none":
-		origin, err := url.Parse(r.Header.Get("Origin"))
-		return err != nil || *origin != (url.URL{}) && !strings.EqualFold(origin.Host, r.Host)
+		origin := r.Header.Get("Origin")
+		if origin == "" {
+			return false
+		}
+		u, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(u.Host, r.Host)
 	default:
 		return true
 	}
@@ -117,16 +121,27 @@ func crossesSites(r *http.Request) bool {
 
 // isLocal looks at the host as well as the peer, since anyone can point a name of theirs at loopback.
 func isLocal(r *http.Request) bool {
-	addresses := []string{r.Host, r.RemoteAddr}
-	for _, header := range slices.Concat(r.Header.Values("X-Forwarded-For"), r.Header.Values("X-Real-Ip")) {
-		addresses = append(addresses, strings.Split(header, ",")...)
-	}
-	return r.Header.Get("Forwarded") == "" && !slices.ContainsFunc(addresses, func(address string) bool {
-		host, _, err := net.SplitHostPort(address)
-		if err != nil {
-			host = strings.Trim(address, " []")
+	for _, name := range []string{"X-Forwarded-For", "X-Real-Ip"} {
+		for _, list := range r.Header[name] {
+			for address := range strings.SplitSeq(list, ",") {
+				if !isLoopback(address) {
+					return false
+				}
+			}
 		}
-		ip, _ := netip.ParseAddr(host)
-		return !ip.IsLoopback() && !strings.EqualFold(host, "localhost")
-	})
+	}
+	return r.Header.Get("Forwarded") == "" && isLoopback(r.Host) && isLoopback(r.RemoteAddr)
+}
+
+// isLoopback takes a host, with or without a port.
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, " []")
+	}
+	if strings.EqualFold(host, "localhost") {
+		return true
+	}
+	ip, _ := netip.ParseAddr(host) // what is none is no loopback
+	return ip.IsLoopback()
 }

@@ -41,10 +41,11 @@ type newJob struct {
 
 func (j *newJob) spec() (weir.Spec, error) {
 	options := []weir.Option{
-		weir.Queue(cmp.Or(j.Queue, j.Kind)), weir.Key(j.Key), weir.Priority(j.Priority), weir.Delay(j.Delay.duration()),
-		weir.Expire(j.Expire.duration()), weir.Timeout(j.Timeout.duration()),
-		ifSet(j.MaxAttempts, weir.Attempts), ifSet(j.MaxStalls, weir.MaxStalls),
-		ifSet(j.Backoff, func(s seconds) weir.Option { return weir.Backoff(s.duration()) }),
+		ifSet(j.Queue, weir.Queue), ifSet(j.Key, weir.Key), ifSet(j.Priority, weir.Priority),
+		ifSet(j.Delay.duration(), weir.Delay), ifSet(j.Expire.duration(), weir.Expire), ifSet(j.Timeout.duration(), weir.Timeout),
+		ifSet(j.MaxAttempts, func(n *int) weir.Option { return weir.Attempts(*n) }),
+		ifSet(j.MaxStalls, func(n *int) weir.Option { return weir.MaxStalls(*n) }),
+		ifSet(j.Backoff, func(s *seconds) weir.Option { return weir.Backoff(s.duration()) }),
 	}
 	switch {
 	case len(j.Meta) > maxMetaEntries:
@@ -59,8 +60,10 @@ func (j *newJob) spec() (weir.Spec, error) {
 		options = append(options, weir.Unique(j.Unique), weir.OnDuplicate(cmp.Or(j.OnDuplicate, weir.Skip)),
 			weir.UniqueFor(j.UniqueFor.duration()), weir.MaxWait(j.MaxWait.duration()))
 	}
-	for _, name := range slices.Sorted(maps.Keys(j.Meta)) {
-		options = append(options, weir.Meta(name, j.Meta[name]))
+	if j.Meta != nil {
+		for _, name := range slices.Sorted(maps.Keys(j.Meta)) {
+			options = append(options, weir.Meta(name, j.Meta[name]))
+		}
 	}
 	if j.Payload == nil {
 		j.Payload = []byte("{}")
@@ -69,11 +72,13 @@ func (j *newJob) spec() (weir.Spec, error) {
 	return spec, spec.Err()
 }
 
-func ifSet[T any](v *T, option func(T) weir.Option) weir.Option {
-	if v == nil {
+// ifSet leaves out the option for a zero value. A spec is checked anew after each that it is given.
+func ifSet[T comparable](v T, option func(T) weir.Option) weir.Option {
+	var zero T
+	if v == zero {
 		return weir.Option{}
 	}
-	return option(*v)
+	return option(v)
 }
 
 type receipt struct {
@@ -87,11 +92,11 @@ type submitted struct {
 	job *weir.JobInfo
 }
 
-func (s submitted) MarshalJSON() ([]byte, error) {
+func (s submitted) line() ([]byte, error) {
 	if s.job == nil {
-		return json.Marshal(s.receipt)
+		return []byte(`{"id":"` + strconv.FormatInt(s.ID, 10) + `","outcome":"` + string(s.Outcome) + "\"}\n"), nil
 	}
-	job, err := s.job.MarshalJSON()
+	job, err := marshal(s.job)
 	if err != nil {
 		return nil, err
 	}
