@@ -168,6 +168,16 @@ func TestANullCheckpointLeavesTheLastOne(t *testing.T) {
 	c.Do("GET /v1/jobs/1").Is(200, `"checkpoint":{"row":7}`)
 }
 
+func TestTheOverviewHasPages(t *testing.T) {
+	c, _ := serve(t, server.Config{})
+	for i := range 21 {
+		c.Do(`POST /v1/jobs {"kind":"q%02d"}`, i).Is(201)
+	}
+	c.Do("GET /ui/overview").Is(200, `"q19"],"pages":2`)
+	c.Do("GET /ui/overview?page=2").Is(200, `"shown":["q20"],"pages":2`)
+	c.Do("GET /ui/overview?search=q1").Is(200, `"pages":1`)
+}
+
 func TestWaitsAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := serve(t, server.Config{MaxWaiting: 1})

@@ -44,6 +44,8 @@ type keyTable struct {
 	Waiting int      `json:"waiting"`
 	Ready   int      `json:"ready"`
 	Age     since    `json:"age"`
+	// Flooded says that the first row's key has most of a large backlog, and that there are others.
+	Flooded bool `json:"flooded"`
 }
 
 type keyRow struct {
@@ -88,6 +90,7 @@ func (c *census) table(q *weir.QueueStats, h *activity.History, search string, n
 		// A few jobs come and go, and are not to shuffle the rows.
 		return cmp.Or(b.Stats.Ready/10-a.Stats.Ready/10, int(50*b.Share)-int(50*a.Share), cmp.Compare(a.Stats.Key, b.Stats.Key))
 	})
+	t.Flooded = len(t.Rows) > 1 && t.Rows[0].Stats.Ready >= largeBacklog && 2*t.Rows[0].Stats.Ready > t.Ready
 	return t
 }
 

@@ -82,14 +82,15 @@ type overview struct {
 	Warnings []string     `json:"warnings"`
 	Queues   []*queueView `json:"queues"`
 	Shown    []string     `json:"shown"`
-	Matches  int          `json:"matches"`
+	Pages    int          `json:"pages"`
 	Workers  int          `json:"workers"`
 	Overdue  int          `json:"overdue"`
 }
 
 const (
 	queuesAPage = 20
-	// A queue with so many ready jobs goes to the first page. Its keys are counted wherever it is, to find a flood.
+	// It takes so many ready jobs to make a flood. A queue that has them goes to the first page, and its
+	// keys are counted whichever page is shown.
 	largeBacklog = 500
 	// So many queues are looked at for stalls.
 	maxHistories = 200
@@ -129,12 +130,13 @@ func getOverview(c *call, _ *none) (overview, error) {
 	ranked := slices.SortedStableFunc(slices.Values(o.Queues), func(a, b *queueView) int {
 		return min(b.Stats.Ready/largeBacklog, 1) - min(a.Stats.Ready/largeBacklog, 1)
 	})
-	matches := mentioning(c.query.Get("search"))
+	matches, matched := mentioning(c.query.Get("search")), 0
 	var surveys sync.WaitGroup
 	for i, q := range ranked {
 		shown := false
 		if matches(q.Stats.Name) {
-			shown, o.Matches = o.Matches/queuesAPage == page-1, o.Matches+1
+			o.Pages, matched = matched/queuesAPage+1, matched+1
+			shown = o.Pages == page
 		}
 		if shown {
 			o.Shown = append(o.Shown, q.Stats.Name)

@@ -43,9 +43,9 @@ interface Point {
 
 interface Chart { now: number; lag: number; length: number; step: number; points: Point[] }
 interface KeyRow { stats: KeyStats; share: number; due: number }
-interface KeyTable { rows: KeyRow[]; matches: number; waiting: number; ready: number; age: number }
+interface KeyTable { rows: KeyRow[]; matches: number; waiting: number; ready: number; age: number; flooded: boolean }
 interface QueueView { stats: QueueStats; workers: number; stalls: number; problem?: string; chart?: Chart; keys?: KeyTable }
-interface Overview { warnings: string[]; queues: QueueView[]; shown: string[]; matches: number; workers: number; overdue: number }
+interface Overview { warnings: string[]; queues: QueueView[]; shown: string[]; pages: number; workers: number; overdue: number }
 
 interface FailureGroup {
   text: string;

@@ -9,9 +9,6 @@ import { h } from "./view.js";
 /** @typedef {import("./view.js").Child} Child */
 /** @typedef {[tone: string, label: string, text: Child]} Concern */
 
-// A key floods its queue with most of a backlog, if that is at least this many jobs and others wait too.
-const flood = 500;
-
 /**
  * @param {QueueView} queue
  * @returns {(Concern | false | undefined)[]}
@@ -21,7 +18,7 @@ export function concerns({ stats, workers, keys, stalls }) {
   const waiting = stats.ready + stats.scheduled + stats.running;
   return [
     !workers && waiting > 0 && ["failed", "No worker", [link, ` has ${plural(waiting, "job")} and no live worker. Start one: `, h("code", null, `weir work ${shellWord(stats.name)} -- …`)]],
-    keys && top && keys.rows.length > 1 && top.ready >= flood && 2 * top.ready > keys.ready &&
+    keys?.flooded && top &&
       ["warn", "Flood", [keyLink(stats.name, top.key), ` has ${percent(top.ready / keys.ready)} of the backlog of `, link, `: ${plural(top.ready, "job")}.`]],
     stats.paused && ["warn", "Paused", [link, ` is paused, with ${plural(stats.ready, "job")} ready.`]],
     stalls > 0 && ["stalled", "Stalls", [link, ` has had ${plural(stalls, "stall")} in the last ${spanName()}: a worker was lost in mid-job.`]],
@@ -94,7 +91,7 @@ export const overview = {
       return [data.warnings.length > 0 && attention(data), empty("No jobs yet", "Add one and run it, and its queue appears here.", `weir add hello '{"to":"world"}'`, "weir work hello -- cat")];
     }
     const [page, byName] = [Number(params.page ?? 1), new Map(data.queues.map((queue) => [queue.stats.name, queue]))];
-    const pages = Math.ceil(data.matches / 20);
+    const { pages } = data;
     return [
       h("h1.unseen", null, "Overview"),
       totals(data),
