@@ -60,6 +60,14 @@ func (s site) script(env []string, program, path string, args ...string) *proces
 	return s.launch(cmd)
 }
 
+func TestAMissingTokenNamesItsVariable(t *testing.T) {
+	s := newSite(t)
+	s.write("tokens", "secret-of-the-readers read\n")
+	p := s.start("stats", "--store", s.serve("--tokens", "tokens").address())
+	p.exits(1)
+	p.says("takes the secret from WEIR_TOKEN")
+}
+
 func TestWorkersInOtherLanguagesOutlastTheirServer(t *testing.T) {
 	for program, path := range map[string]string{"python3": "examples/workers/worker.py", "node": "examples/workers/worker.mjs"} {
 		t.Run(program, func(t *testing.T) {

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"regexp"
 
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/problem"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/store/memory"
 	"github.com/weir/weir/store/postgres"
@@ -40,7 +43,11 @@ func openStore(ctx context.Context, location string) (weir.Store, error) {
 		logging.Disable() // the client would repeat on standard error what weir reports
 		return redis.Open(ctx, location)
 	case scheme == "http://" || scheme == "https://":
-		return remote.Open(ctx, location, remote.Token(os.Getenv("WEIR_TOKEN")))
+		s, err := remote.Open(ctx, location, remote.Token(os.Getenv("WEIR_TOKEN")))
+		if p, ok := errors.AsType[*problem.Problem](err); ok && p.Status == http.StatusUnauthorized {
+			err = fmt.Errorf("%w\nthis command takes the secret from WEIR_TOKEN", err)
+		}
+		return s, err
 	case scheme != "":
 		return nil, usagef("a %s store is not supported by this version of weir; give --store or WEIR_STORE a postgres://, redis:// or http:// URL, or the path of a SQLite file", scheme)
 	default:
