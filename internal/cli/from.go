@@ -43,7 +43,11 @@ func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], name
 		})
 		err := l.run(reading, committing, src)
 		stopBar()
-		return l.report(kind.Spec(nil).Queue(), err)
+		reported := l.report(kind.Spec(nil).Queue(), err)
+		if err != nil && !src.named && l.added.Load() > 0 {
+			a.console.say("to go on, add only the rest: these jobs have no unique names, so the same input would add them twice")
+		}
+		return reported
 	})
 }
 

@@ -17,4 +17,5 @@ func TestSlowPipeAndInterrupt(t *testing.T) {
 	p.exits(1)
 	p.says(`added 2 jobs to queue "q", from lines 1 to 3`)
 	p.says("not added: everything after record 2, which is on line 3")
+	p.says("to go on, add only the rest")
 }
