@@ -48,7 +48,7 @@ and ends as cancelled unless it has succeeded by then.`,
 }
 
 func (a *app) cancelUnique(cmd *cobra.Command, args []string, f *weir.Filter, name string) error {
-	if len(args) > 0 || len(f.Queues) != 1 || len(f.Keys) > 1 || anyGiven(cmd, "state", "kind", "error", "newest", "limit", "all", "dry-run") != "" {
+	if len(args) > 0 || len(f.Queues) != 1 || len(f.Keys) > 1 || anyGiven(cmd, "state", "kind", "error", "since", "until", "newest", "limit", "all", "dry-run") != "" {
 		return usagef("--unique goes with one --queue and, unless it is the default, one --key; and with nothing else")
 	}
 	return a.inspect(cmd.Context(), func(c *weir.Client) error {

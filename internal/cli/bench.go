@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -84,14 +83,4 @@ func withTemporaryStore(ctx context.Context, f func(weir.Store) error) error {
 		err = errors.Join(f(s), s.Close())
 	}
 	return errors.Join(err, os.RemoveAll(dir))
-}
-
-// showCount is showProgress for a task that reports its own count.
-func (c *console) showCount(task string, total int) (show func(done int), stop func()) {
-	var done atomic.Int64
-	stop = c.showProgress(func() progress {
-		n := done.Load()
-		return progress{n, int64(total), fmt.Sprintf("%s: %s of %s", task, humanize.Comma(n), humanize.Comma(int64(total)))}
-	})
-	return func(n int) { done.Store(int64(n)) }, stop
 }

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
 )
 
@@ -37,6 +40,23 @@ func (c *console) showProgress(measure func() progress) (stop func()) {
 		stopDrawing()
 		c.setStatus("")
 	}
+}
+
+// showCount is showProgress for a task that reports its own count.
+func (c *console) showCount(task string, total int) (show func(done int), stop func()) {
+	var done atomic.Int64
+	stop = c.showProgress(func() progress {
+		n := done.Load()
+		return progress{n, int64(total), fmt.Sprintf("%s: %s of %s", task, humanize.Comma(n), humanize.Comma(int64(total)))}
+	})
+	return func(n int) { done.Store(int64(n)) }, stop
+}
+
+// countJobs shows how many jobs have been dealt with, until stop is called.
+func (a *app) countJobs() (done func(jobs int), stop func()) {
+	var sofar atomic.Int64
+	return func(jobs int) { sofar.Store(int64(jobs)) },
+		a.console.showProgress(func() progress { return progress{note: plural(int(sofar.Load()), "job")} })
 }
 
 // newBar returns a bar that only renders. The console draws it, to keep it below
