@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -74,7 +75,7 @@ func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 			followers = append(followers, p.ID)
 		}
 	}
-	t.exec("insert_ready", args{"first_id": firstID, "first_seq": firstSeq, "lanes": jsonInts(lanes)})
+	t.insertReady(lanes, firstID, firstSeq)
 	for _, i := range contested {
 		t.putName(specPath(&specs[i]), plans[i].Name)
 	}
@@ -98,6 +99,17 @@ func (t *txn) enter(j store.Job, seq int64) (lane int64) {
 		t.putStatus(&j)
 	}
 	return lane
+}
+
+// insertReady puts the newest jobs in their lanes, but for those whose lane is 0.
+func (t *txn) insertReady(lanes []int64, firstID, firstSeq int64) {
+	switch {
+	case !slices.ContainsFunc(lanes, func(lane int64) bool { return lane != 0 }):
+	case slices.Min(lanes) == slices.Max(lanes):
+		t.exec("insert_ready_in_lane", args{"first_id": firstID, "last_id": t.meta.lastID, "lane": lanes[0]})
+	default:
+		t.exec("insert_ready", args{"first_id": firstID, "first_seq": firstSeq, "lanes": jsonInts(lanes)})
+	}
 }
 
 // alike returns how many of the first specs can share a statement, or are skipped.

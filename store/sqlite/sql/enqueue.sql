@@ -10,6 +10,11 @@ FROM (VALUES {rows});
 INSERT OR FAIL INTO weir_ready (lane, seq, id)
 SELECT value, :first_seq + key, :first_id + key FROM json_each(:lanes) WHERE value != 0;
 
+-- name: insert_ready_in_lane
+-- The same for jobs that are all in one lane. Reading their rows costs less than reading JSON.
+INSERT OR FAIL INTO weir_ready (lane, seq, id)
+SELECT :lane, seq, id FROM weir_job WHERE id BETWEEN :first_id AND :last_id;
+
 -- name: restore_job
 INSERT INTO weir_job VALUES (:id, :seq, :queue, :key, :kind, :priority, :created_at, :policy,
                              iif(:name = '', NULL, :unique_for), nullif(:name, ''), :meta, :payload);
