@@ -47,6 +47,20 @@ func describeMachine() string {
 		counted(runtime.NumCPU(), "core"), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
+// watchSteal returns a function that gives the percentage of the processors' time that a virtual
+// machine's host has since given to others. It is 0 where that is not known.
+func watchSteal() (stolen func() float64) {
+	read := func() (ticks float64) {
+		text, _ := os.ReadFile("/proc/stat")
+		var other float64
+		_, _ = fmt.Sscan(strings.TrimPrefix(string(text), "cpu"), &other, &other, &other, &other, &other, &other, &other, &ticks)
+		return ticks
+	}
+	began, before := time.Now(), read()
+	// A tick is a hundredth of a second.
+	return func() float64 { return (read() - before) / time.Since(began).Seconds() / float64(runtime.NumCPU()) }
+}
+
 // revision names the commit of weir that is checked out.
 func revision() string {
 	out, _ := exec.Command("git", "describe", "--always", "--dirty").Output()

@@ -112,10 +112,10 @@ func runLineup(ctx context.Context, l lineup, o options, out, log io.Writer) (re
 	if err != nil {
 		return result{}, err
 	}
-	rows := l.rows(l.workloads...)
+	rows, stolen := l.rows(l.workloads...), watchSteal()
 	err = runTrials(ctx, trialsOf(rows), o, log)
 	var report strings.Builder
-	if writeReport(io.MultiWriter(out, &report), l, about, rows, o); err == nil && o.docs != "" {
+	if writeReport(io.MultiWriter(out, &report), l, about, stolen(), rows, o); err == nil && o.docs != "" {
 		err = publish(filepath.Join(o.docs, "performance.md"), l.name, report.String())
 	}
 	return result{l.title, rows}, err

@@ -76,7 +76,7 @@ func checkWorkloads(t *testing.T, l lineup, dir string, workloads ...workload) {
 	rows := l.rows(workloads...)
 	testserver.Require(t, runTrials(t.Context(), trialsOf(rows), o, t.Output())) // the bridge needs a Redis on any store
 	var report strings.Builder
-	writeReport(&report, l, "", rows, o)
+	writeReport(&report, l, "", 0, rows, o)
 	for _, r := range rows {
 		for _, s := range append(r.theirs, r.ours) {
 			v := s.values()

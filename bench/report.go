@@ -14,10 +14,13 @@ import (
 )
 
 // writeReport prints the conditions and the table, as Markdown.
-func writeReport(out io.Writer, l lineup, about string, rows []row, o options) {
+func writeReport(out io.Writer, l lineup, about string, stolen float64, rows []row, o options) {
 	fmt.Fprintf(out, "- Machine: %s", describeMachine())
 	if d, err := syncTime(o.dir); err == nil {
 		fmt.Fprintf(out, "; a synced write takes %v", d.Round(time.Microsecond))
+	}
+	if stolen >= 0.5 {
+		fmt.Fprintf(out, "; its host took %.0f%% of the time", stolen)
 	}
 	fmt.Fprintf(out, ".\n- Measured on %s, at commit %s.\n- Store: %s.\n", time.Now().Format(time.DateOnly), revision(), about)
 	for _, s := range l.systems() {

@@ -89,7 +89,7 @@ func (t *trial) tune(ctx context.Context, dir string, log io.Writer) error {
 
 // run measures once, and logs the figures.
 func (t *trial) run(ctx context.Context, dir string, log io.Writer, stage string) (figures, error) {
-	began := time.Now()
+	began, stolen := time.Now(), watchSteal()
 	f, err := t.onFreshStore(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("%s, %s: %w", t.name, t.system.name, err)
@@ -98,8 +98,8 @@ func (t *trial) run(ctx context.Context, dir string, log io.Writer, stage string
 	for _, m := range slices.Sorted(maps.Keys(f)) {
 		list = append(list, fmt.Sprintf("%s %s", m, rounded(f[m])))
 	}
-	fmt.Fprintf(log, "%s: %s, %s (%s), in %.1f s: %s\n",
-		stage, t.name, t.system.name, t.setup(), time.Since(began).Seconds(), strings.Join(list, ", "))
+	fmt.Fprintf(log, "%s: %s, %s (%s), in %.1f s with %.0f%% stolen: %s\n",
+		stage, t.name, t.system.name, t.setup(), time.Since(began).Seconds(), stolen(), strings.Join(list, ", "))
 	return f, nil
 }
 
