@@ -112,7 +112,7 @@ func (l *listener) ask(ctx context.Context, s statement, dest any) error {
 // that off, as each one makes its worker look anyway.
 func (l *listener) wait(ctx context.Context) error {
 	if !l.listening {
-		sleep(ctx, blindPoll, nil)
+		sleep(ctx, blindPoll)
 		return ctx.Err()
 	}
 	waiting, stop := context.WithCancel(ctx)

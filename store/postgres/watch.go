@@ -32,7 +32,7 @@ func startWatch(e *engine, canListen bool) *watch {
 		defer close(stopped)
 		for w.awaitWatcher(ctx) {
 			if err := listen(ctx, e); err != nil {
-				sleep(ctx, retryListening, nil)
+				sleep(ctx, retryListening)
 			}
 		}
 	}()
@@ -68,10 +68,9 @@ func (e *engine) change(ctx context.Context, pool *pgxpool.Pool, s statement, de
 	return err
 }
 
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) {
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-	case <-wake:
 	case <-ctx.Done():
 	}
 }
