@@ -11,7 +11,11 @@ if [ -L "$servers" ] || [ -z "$(find "$servers" -prune -type d -user "$(id -u)")
 	exit 1
 fi
 
+# use_servers starts afresh each time, since the order matters: Chromium must come before
+# Debian's wrapper for it, which works only when it is installed.
+own_path=$PATH own_libraries=${LD_LIBRARY_PATH:-}
 use_servers() {
+	PATH=$own_path LD_LIBRARY_PATH=$own_libraries
 	for dir in "$servers"/debian/usr/lib/postgresql/*/bin "$servers"/debian/usr/lib/chromium "$servers"/debian/usr/*bin "$servers"/conda/*/bin; do
 		if [ -d "$dir" ]; then PATH="$PATH:$dir"; fi
 	done
