@@ -54,7 +54,7 @@ type options struct {
 
 func parseFlags() (o options) {
 	store := flag.String("store", "sqlite", "sqlite, postgres, redis or all")
-	names := flag.String("run", "default", "the `workloads` to run, separated by commas; or all, or default, which leaves out the long ones")
+	names := flag.String("run", "default", "the `workloads` to run, separated by commas; or all; or peers, for those that compare; or default, which leaves out the long ones")
 	flag.IntVar(&o.rounds, "rounds", 3, "how many times to measure each figure")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the size of every workload by this")
 	flag.BoolVar(&o.peers, "peers", true, "measure the peers as well as weir")

@@ -125,9 +125,17 @@ func TestAWrongCountFailsTheTrial(t *testing.T) {
 	}
 }
 
+func TestPeersNamesOnlyWorkloads(t *testing.T) {
+	for _, name := range compared {
+		if _, err := selectLineups("all", name); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestSelectWorkloads(t *testing.T) {
 	workloads := onSQLite.workloads
-	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 4, "drain,backlog": 2, "drain,drian": 0, "": 0} {
+	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 4, "drain,backlog": 2, "peers,idle": 11, "drain,drian": 0, "": 0} {
 		selected, err := selectLineups("sqlite", list)
 		if got := append(selected, lineup{})[0].workloads; len(got) != want || (err != nil) != (want == 0) {
 			t.Errorf("%q selected %d workloads (%v), want %d", list, len(got), err, want)

@@ -43,16 +43,24 @@ var commonWorkloads = []workload{
 	{name: "backlog", about: "memory and rate with 10,000,000 jobs (long)", rows: backlogRows, long: true},
 }
 
+// compared names the workloads that set weir beside its peers, its store's floor, or itself with no window.
+var compared = strings.Fields("drain floor bulk single serial latency lateness slowmix noisy crash wal memory")
+
+// goesBy reports whether a name is the workload's own, or that of a set which has it.
+func (w workload) goesBy(name string) bool {
+	return name == w.name || name == "all" || name == "default" && !w.long || name == "peers" && slices.Contains(compared, w.name)
+}
+
 // selectLineups returns one lineup or all, each with the workloads that a list names.
 func selectLineups(store, list string) (selected []lineup, err error) {
-	names, known := strings.Split(list, ","), []string{"all", "default"}
+	names, known := strings.Split(list, ","), []string{"all", "default", "peers"}
 	for _, l := range lineups {
 		if store != l.name && store != "all" {
 			continue
 		}
 		l.workloads = slices.DeleteFunc(slices.Clone(l.workloads), func(w workload) bool {
 			known = append(known, w.name)
-			return !slices.Contains(names, w.name) && !slices.Contains(names, "all") && (w.long || !slices.Contains(names, "default"))
+			return !slices.ContainsFunc(names, w.goesBy)
 		})
 		selected = append(selected, l)
 	}
