@@ -117,6 +117,7 @@ DECLARE
     _level bigint := tier.level;
     _step bigint := weir.stride(tier.weight);
     _l integer := 1;
+    _skipped integer := 0;
     _moved integer;
     _at integer;
     _child integer;
@@ -131,7 +132,16 @@ BEGIN
         _left[_last] := _lane.ready;
     END LOOP;
 
-    FOR _turn IN 1.._n LOOP
+    -- A lane with no rival and no limit takes all but the last of its turns in one stride.
+    IF _last = 1 AND _rooms[1] IS NULL AND _lend_at IS NULL AND _n > 1 THEN
+        _skipped := _n - 1;
+        turns := array_fill(1, ARRAY[_skipped]);
+        _pass[1] := _pass[1] + _skipped * _stride[1];
+        _left[1] := _left[1] - _skipped;
+        _level := greatest(_level, _pass[1], least(_level + _skipped * _step, _pass[1] + _stride[1] - 1));
+    END IF;
+
+    FOR _turn IN _skipped + 1.._n LOOP
         IF _rooms[_l] IS NOT NULL THEN
             needs_slot := _turn > _slots;
             EXIT WHEN needs_slot;

@@ -40,12 +40,13 @@ DECLARE
     _alone boolean[];
     _next integer[] := '{1}'; -- for each lane, where its next job is in those three
     _bytes bigint := want.bytes;
+    _ahead bigint; -- the size of the jobs that have got no slot
     _turn integer := 0;
     _l integer;
     _i integer;
 BEGIN
-    SELECT array_agg(j.id), array_agg(j.size), array_agg(j.alone), array_agg(j.tid) FILTER (WHERE j.id = j.first)
-    INTO _ids, _sizes, _alone, runs
+    SELECT array_agg(j.id), array_agg(j.size), array_agg(j.alone), array_agg(j.tid) FILTER (WHERE j.id = j.first), sum(j.size)
+    INTO _ids, _sizes, _alone, runs, _ahead
     FROM (SELECT unnest(_served) AS l, unnest(_taken) AS taken) AS hand, LATERAL (
         SELECT unnest(r.ids) AS id, unnest(r.sizes) AS size, r.alone, r.ctid AS tid, r.ids[1] AS first
         FROM weir.ready AS r
@@ -64,12 +65,18 @@ BEGIN
     started := '{}';
     FOREACH _l IN ARRAY _turns LOOP
         _i := _next[_l];
-        IF _turn >= want.slots THEN
+        IF _turn = want.slots AND cardinality(_taken) = 1 AND _ahead <= _bytes THEN -- the rest fit, and are in order
+            ids := _ids;
+            _turn := cardinality(_ids);
+            _bytes := _bytes - _ahead;
+            EXIT;
+        ELSIF _turn >= want.slots THEN
             _bytes := _bytes - _sizes[_i];
             EXIT WHEN _bytes < 0;
         ELSE
             EXIT WHEN want.room <= 0;
             want.room := want.room - _sizes[_i];
+            _ahead := _ahead - _sizes[_i];
             IF NOT _alone[_i] THEN
                 started := started || _ids[_i];
             END IF;
