@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -37,6 +38,9 @@ func crash(ctx context.Context, r *rig) (f figures, err error) {
 	})
 	if !errors.Is(err, errKilled) {
 		return nil, err
+	}
+	if counts, err := r.Count(ctx); err != nil || counts.Unfinished != 1 {
+		return nil, cmp.Or(err, errors.New("the job had ended before the kill"))
 	}
 
 	err = ownProcess(ctx, r, crew{Slots: r.slots}, func(w worker) error {

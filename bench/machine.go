@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -61,11 +62,11 @@ func watchSteal() (stolen func() float64) {
 	return func() float64 { return (read() - before) / time.Since(began).Seconds() / float64(runtime.NumCPU()) }
 }
 
-// revision names the commit of weir that is checked out.
-func revision() string {
+// revision names the commit of weir that is checked out. It looks once, before a report changes the docs.
+var revision = sync.OnceValue(func() string {
 	out, _ := exec.Command("git", "describe", "--always", "--dirty").Output()
 	return cmp.Or(strings.TrimSpace(string(out)), "unknown")
-}
+})
 
 func versionOf(module string) string {
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -24,18 +24,20 @@ const now = () => performance.timeOrigin + performance.now();
 /** @param {object} message */
 const send = (message) => process.stdout.write(JSON.stringify(message) + "\n");
 
-/** @param {unknown} payload */
+/**
+ * Tells of a run as it starts, so that a crash can come in the middle of it.
+ * @param {unknown} payload
+ */
 export async function handle(payload) {
   const { since, sleepMs } = /** @type {Payload} */ (payload);
-  const wait = since && now() - since;
-  if (sleepMs) await sleep(sleepMs);
+  if (since) news.Waits.push(now() - since);
   if (news.Runs++ === 0) {
     setTimeout(() => {
       send(news);
       news = { Runs: 0, Waits: [] };
     }, 5);
   }
-  if (wait !== undefined) news.Waits.push(wait);
+  if (sleepMs) await sleep(sleepMs);
 }
 
 /** @type {(spec: Spec) => Job} */
