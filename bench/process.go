@@ -30,7 +30,9 @@ func ownProcess(ctx context.Context, r *rig, c crew, f func(worker) error) error
 		return err
 	}
 	cmd := exec.CommandContext(ctx, self, workerCommand)
-	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true} // with any Node that it starts
+	// A session can be killed with any Node that it starts. And Linux may share the processors
+	// between sessions, of which PostgreSQL has one for each connection.
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setsid: true}
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
