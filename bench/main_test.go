@@ -22,16 +22,31 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// The workloads mostly sleep at this scale, so they all run at once.
+// Most workloads sleep at this scale, so they run at once. The heavy ones would
+// starve them of CPU, and take turns.
 func TestEveryWorkloadFillsItsRows(t *testing.T) {
-	var all sync.WaitGroup
-	for _, w := range onSQLite.workloads {
-		if testing.Short() && (w.long || slices.Contains([]string{"pages", "watched", "fleet"}, w.name)) {
-			continue // they are for scripts/test --long
-		}
-		all.Go(func() { t.Run(w.name, func(t *testing.T) { checkWorkloads(t, onSQLite, t.TempDir(), w) }) })
+	var light sync.WaitGroup
+	run := func(w workload) {
+		t.Run(w.name, func(t *testing.T) { checkWorkloads(t, onSQLite, t.TempDir(), w) })
 	}
-	all.Wait()
+	for _, w := range onSQLite.workloads {
+		if !heavy(w) {
+			light.Go(func() { run(w) })
+		}
+	}
+	light.Wait()
+	if testing.Short() {
+		return // the rest is for scripts/test --long
+	}
+	for _, w := range onSQLite.workloads {
+		if heavy(w) {
+			run(w)
+		}
+	}
+}
+
+func heavy(w workload) bool {
+	return w.long || slices.Contains([]string{"pages", "watched", "fleet"}, w.name)
 }
 
 // Each trial starts a server, so this takes only what calls on the peers in a new way.
