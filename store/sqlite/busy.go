@@ -21,6 +21,9 @@ const (
 // short gaps that a busy writer leaves. weir tries again every lockPoll.
 const lockPoll = time.Millisecond
 
+// longestPause is the time between the tries of a writer far back in the line.
+const longestPause = 100 * lockPoll
+
 // resultCode returns err's extended result code, or 0 if its driver hides it.
 func resultCode(err error) int {
 	var coded interface{ Code() int }
@@ -36,12 +39,32 @@ func isBusy(err error) bool {
 
 // whileBusy repeats try until it does not find the file locked.
 func whileBusy(ctx context.Context, closing <-chan struct{}, try func() error) error {
+	return retry(ctx, closing, try, func() time.Duration { return lockPoll })
+}
+
+// waitInLine is whileBusy for a writer, which tries less often the more writers
+// are ahead of it. Dozens that all tried each lockPoll would leave no CPU for
+// the one that has the lock.
+func waitInLine(ctx context.Context, closing <-chan struct{}, logPath string, try func() error) error {
+	var p *place
+	defer func() { p.leave() }()
+	return retry(ctx, closing, try, func() time.Duration {
+		if p == nil {
+			p = joinLine(logPath)
+		}
+		// With squares, a whole line tries only a few times as often as one writer.
+		n := time.Duration(max(1, p.ahead()))
+		return min(n*n*lockPoll, longestPause)
+	})
+}
+
+func retry(ctx context.Context, closing <-chan struct{}, try func() error, pause func() time.Duration) error {
 	for {
 		if err := try(); !isBusy(err) {
 			return err
 		}
 		select {
-		case <-time.After(lockPoll):
+		case <-time.After(pause()):
 		case <-closing:
 			return store.ErrClosed
 		case <-ctx.Done():

@@ -30,7 +30,7 @@ type writer struct {
 	conn    *sql.Conn
 	session *session
 	now     func() time.Time
-	logPath atomic.Pointer[string] // of the -wal file, or "" to poll without a tripwire
+	logPath atomic.Pointer[string] // of the -wal file, or "" to do without a tripwire and the line
 
 	calls   chan *call
 	closing chan struct{}
@@ -126,7 +126,8 @@ func (w *writer) yield() {
 // transact commits first, along with the calls that more has ready.
 func (w *writer) transact(first *call, more <-chan *call) {
 	s := w.session
-	if err := whileBusy(first.ctx, w.closing, func() error { s.exec("begin", nil); return s.takeErr() }); err != nil {
+	begin := func() error { s.exec("begin", nil); return s.takeErr() }
+	if err := waitInLine(first.ctx, w.closing, *w.logPath.Load(), begin); err != nil {
 		first.done <- err
 		return
 	}
