@@ -48,7 +48,7 @@ func writeChart(out io.Writer, results []result) {
 		fmt.Fprintf(out, `<text x="%d" y="%d" font-weight="%s">%s</text>`+"\n", x, y, cmp.Or(weight, "normal"), html.EscapeString(words))
 	}
 
-	fmt.Fprintf(out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#15232a">`+"\n", left+column*len(charted), height)
+	fmt.Fprintf(out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#15232a">`+"\n", left+column*len(charted)+gap, height)
 	fmt.Fprintln(out, `<rect width="100%" height="100%" rx="8" fill="#fff"/>`)
 	text(16, 30, "", "Jobs a second")
 	for i, title := range charted {
