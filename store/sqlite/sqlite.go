@@ -126,7 +126,8 @@ func start(ctx context.Context, db *sql.DB, closeDB func() error) (*Store, error
 }
 
 // SetClock replaces the store's clock, for the conformance suite. It also does
-// without the tripwire, whose blocked read would stop the time in a synctest bubble.
+// without the tripwire, whose blocked read would stop the time in a synctest
+// bubble, and so without the line, which uses the same file.
 func (e *engine) SetClock(clock func() time.Time) {
 	e.clock.Store(&clock)
 	e.writer.logPath.Store(new(""))
