@@ -48,7 +48,7 @@ type QueueSettings struct {
 	KeyRate        Rate
 	KeyMaxBacklog  int
 
-	// Share is [ShareJobs] at first.
+	// Share is [ShareTime] at first.
 	Share Share
 	// Ordered makes each key's jobs run one at a time, by priority and then in the
 	// order that they became ready. A job that is to be retried or has snoozed keeps
@@ -157,9 +157,9 @@ func (c *Client) SetQueue(ctx context.Context, queue string, s QueueSettings) er
 func queueSettingsOf(s *store.QueueSettings) QueueSettings {
 	own := limitsOf(s.Limits, NoLimit)
 	eachKey := limitsOf(s.KeyLimits, NoLimit)
-	share := ShareJobs
-	if s.ShareTime {
-		share = ShareTime
+	share := ShareTime
+	if s.ShareJobs {
+		share = ShareJobs
 	}
 	return QueueSettings{
 		Concurrency:    own.concurrency,

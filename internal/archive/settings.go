@@ -12,7 +12,7 @@ type queue struct {
 	Name       string        `json:"name"`
 	Paused     bool          `json:"paused,omitzero"`
 	Ordered    bool          `json:"ordered,omitzero"`
-	ShareTime  bool          `json:"share_time,omitzero"`
+	ShareJobs  bool          `json:"share_jobs,omitzero"`
 	Limits     limits        `json:"limits,omitzero"`
 	KeyLimits  limits        `json:"key_limits,omitzero"`
 	Keep       time.Duration `json:"keep,omitzero"`
@@ -26,7 +26,7 @@ func queueOf(stats *store.QueueStats) *queue {
 		Name:       stats.Name,
 		Paused:     stats.Paused,
 		Ordered:    stats.Ordered,
-		ShareTime:  stats.ShareTime,
+		ShareJobs:  stats.ShareJobs,
 		Limits:     limitsOf(stats.Limits),
 		KeyLimits:  limitsOf(stats.KeyLimits),
 		Keep:       omitIfEqual(stats.Retention.Keep, store.DefaultRetention.Keep),
@@ -43,7 +43,7 @@ func (q *queue) change() store.QueueChange {
 	return store.QueueChange{
 		Paused:    &q.Paused,
 		Ordered:   &q.Ordered,
-		ShareTime: &q.ShareTime,
+		ShareTime: new(!q.ShareJobs),
 		Limits:    q.Limits.change(),
 		KeyLimits: q.KeyLimits.change(),
 		Retention: store.Retention{Keep: q.Keep, KeepFailed: q.KeepFailed, KeepCount: q.KeepCount},

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir/internal/store/fair"
+)
 
 // Want asks for jobs from a queue, and for the queue's [Status].
 type Want struct {
@@ -29,6 +33,8 @@ type Want struct {
 	//
 	// Unless Run is 0, the store also fills in [Status.BlockedFor] and [Status.KeyBlocks].
 	Run int
+
+	Steering
 }
 
 // Limit lowers the want to the capacity that its queue's limits leave.
@@ -45,7 +51,10 @@ const MaxPromote = 1000
 // Status answers a [Want]. It has the claims, and describes the queue as the exchange left it.
 type Status struct {
 	Claims []Claim
+	// Weights has the weights of the claims' keys, except for those that are [fair.One].
+	Weights map[string]fair.Weight `cbor:",omitempty"`
 
+	// Ready and Priority take no account of the want's steering.
 	Ready    int   // how many jobs of Priority could be claimed now
 	Priority int16 // the most urgent priority that has such jobs
 	Running  int   // the queue's running jobs, across all workers
@@ -60,6 +69,14 @@ type Status struct {
 	TookPermits bool          `cbor:"Seated"` // some of the claims took permits
 	NeedsSlot   bool          // claiming stopped at a job that needs a permit, and so needs a slot
 	Spacing     time.Duration // the shortest [Rate.Spacing] that applies to the claims, or 0
+
+	// These three fields are set only if the want has a Peek, and Ready is not 0.
+	//
+	// Lanes has the first runnable lanes of all priorities, in the order in which they would be served.
+	// It ends with the Peek-th lane of a key that is not skipped. A skipped key has only its first lane listed.
+	Lanes      []LaneStatus `cbor:",omitempty"`
+	BandWeight fair.Weight  `cbor:",omitempty"` // the [fair.Band.Weight] at the priority of the last of Lanes
+	ShareJobs  bool         `cbor:",omitempty"` // the queue's setting
 
 	// These two fields are set only if the want has a Run.
 	BlockedFor time.Duration // for how long the queue's own limits let no job start

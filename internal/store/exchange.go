@@ -11,7 +11,7 @@ import "time"
 //  3. It records Starts, Reports, and the successes among Outcomes.
 //  4. It records the other Outcomes.
 //  5. For each of Wants, it moves due jobs into their lanes, unblocks the keys
-//     whose wait is over, and then claims.
+//     whose wait is over, applies the charges, and then claims.
 //  6. It closes the lease, if Close is set.
 //
 // A step that frees or takes a permit ends with a [Key.Recompute] of the keys

@@ -25,10 +25,6 @@ type Key struct {
 // it, so a key that is no longer used leaves nothing behind.
 var BlankKey = Key{KeySettings: KeySettings{Weight: fair.One}}
 
-// chargeEveryMicros is how often sweeps charge a key for its running jobs, in a queue
-// that shares time.
-const chargeEveryMicros = 500_000
-
 // Configure changes the key's settings, which makes it dirty.
 func (k *Key) Configure(c KeyChange) {
 	if c.Weight != 0 {
@@ -97,21 +93,14 @@ func (k *Key) Recompute(q *QueueSettings, now int64) {
 		k.Until = max(k.SnoozedUntil, k.Opens(limits.Rate, now))
 	}
 
-	switch {
-	case q.ShareTime && k.Permits > 0:
-		k.RecomputeAt = now + chargeEveryMicros
-	case k.NextAllowedAt != 0:
+	k.RecomputeAt = k.SnoozedUntil
+	if k.NextAllowedAt != 0 {
 		k.RecomputeAt = max(k.SnoozedUntil, k.NextAllowedAt+idleAfterMicros)
-	default:
-		k.RecomputeAt = k.SnoozedUntil
 	}
 }
 
-// ApplyLimits copies the key's weight and block to one of its lanes, and charges the lane
-// for its running jobs. ended is how many provisional permits the lane has given up since
-// the previous call.
-func (k *Key) ApplyLimits(band *fair.Band, lane *fair.Lane, ended int, now int64) {
-	band.Charge(lane, ended, now)
+// ApplyLimits copies the key's weight and block to one of its lanes.
+func (k *Key) ApplyLimits(band *fair.Band, lane *fair.Lane) {
 	band.SetWeight(lane, k.Weight)
 	band.Block(lane, k.Until)
 }

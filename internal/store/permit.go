@@ -9,16 +9,12 @@ import (
 // lasts as long as its claim, even if the job is deleted or the limit is lifted. Jobs
 // under no limit take no permit, so a queue with no limits pays nothing for them.
 type Permit struct {
-	Key      string
-	Priority int16
-	// Provisional says that the job's lane pays for the time that the job runs. See
-	// [fair.Band.ChargeProvisionally].
-	Provisional bool
+	Key string
 }
 
 // NeedsPermits reports whether the key's jobs take permits.
 func (s *QueueSettings) NeedsPermits(key *KeySettings) bool {
-	return s.ShareTime || s.Limits.Slows() || s.LimitsOf(key).Slows()
+	return s.Limits.Slows() || s.LimitsOf(key).Slows()
 }
 
 // CountPermit records in the status that a claimed job of the key has taken a permit.

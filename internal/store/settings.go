@@ -41,7 +41,7 @@ func (r Retention) KeepFor(s State) time.Duration {
 type QueueSettings struct {
 	Paused    bool
 	Ordered   bool   // each key runs one job at a time, in order
-	ShareTime bool   // keys share worker time, rather than starts
+	ShareJobs bool   // keys share starts, rather than worker time
 	Limits    Limits // for the queue as a whole
 	KeyLimits Limits // the defaults for each key
 	Retention Retention
@@ -58,7 +58,9 @@ type QueueChange struct {
 func (s QueueSettings) With(c QueueChange) QueueSettings {
 	setIfGiven(&s.Paused, c.Paused)
 	setIfGiven(&s.Ordered, c.Ordered)
-	setIfGiven(&s.ShareTime, c.ShareTime)
+	if c.ShareTime != nil {
+		s.ShareJobs = !*c.ShareTime
+	}
 	s.Limits = s.Limits.With(c.Limits)
 	s.KeyLimits = s.KeyLimits.With(c.KeyLimits)
 	s.Retention = c.Retention.Or(s.Retention)

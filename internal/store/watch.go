@@ -11,7 +11,8 @@ type Topic string
 // The topics.
 const (
 	// Work says that workers should look: a job became ready or was scheduled,
-	// a pause ended, a permit was freed, or a running job is to stop.
+	// a pause ended, a permit was freed, or a running job is to stop. A store may
+	// leave out the notice for a job that joins other jobs in its lane.
 	Work Topic = "work"
 	// Ended says that a job has finished or been deleted.
 	Ended Topic = "ended"

@@ -26,9 +26,13 @@ func (e *engine) answerWant(l *lease, want store.Want) store.Status {
 	e.promoteDueJobs(q, want.Ahead)
 	e.recomputeDirtyKeys()
 	e.unblockDueLanes(q)
+	e.chargeLanes(q, want.Charges)
 
 	status := e.selectJobs(q, l, want)
 	e.describeQueue(q, want.Ahead, &status)
+	if want.Peek > 0 && status.Ready > 0 {
+		q.listLanes(&want.Steering, &status)
+	}
 	if want.Run > 0 {
 		e.describeBlocks(q, &status)
 	}

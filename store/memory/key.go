@@ -17,9 +17,6 @@ type key struct {
 	name  string
 
 	dirty bool
-	// endedProvisional counts, by priority, the provisionally charged jobs that have
-	// released their permits since the key was marked dirty.
-	endedProvisional map[int16]int
 }
 
 // These functions order keys.
@@ -56,7 +53,6 @@ func (e *engine) markDirty(k *key) {
 		return
 	}
 	k.dirty = true
-	k.endedProvisional = map[int16]int{}
 	k.save()
 	e.dirtyKeys = append(e.dirtyKeys, k)
 }
@@ -79,10 +75,8 @@ func (e *engine) recompute(k *key) {
 	if k.RecomputeAt != 0 {
 		e.keysToRecompute.ReplaceOrInsert(k)
 	}
-	for priority, l := range q.lanes[k.name] {
-		q.updateLane(l, func() {
-			k.ApplyLimits(&l.band.Band, &l.Lane, k.endedProvisional[priority], e.nowMicros())
-		})
+	for _, l := range q.lanes[k.name] {
+		q.updateLane(l, func() { k.ApplyLimits(&l.band.Band, &l.Lane) })
 	}
 	if k.Until < wasBlockedUntil {
 		e.addNotice(store.Work, q.name)

@@ -12,7 +12,7 @@ type band struct {
 	priority  int16
 	laneCount int
 	runnable  *set[*lane] // in the order in which they will be served
-	empty     *set[*lane] // the lanes with no ready job and no provisional charge, lowest pass first
+	empty     *set[*lane] // the lanes with no ready job, lowest pass first
 }
 
 // lane has the ready jobs of one queue, priority and key. Change it only inside [queue.updateLane].
@@ -45,22 +45,22 @@ func (e *engine) band(q *queue, priority int16) *band {
 	return b
 }
 
-// laneOf returns the lane that a job belongs in, and creates it if it is missing.
-func (e *engine) laneOf(q *queue, j *job) *lane {
-	if l := q.lanes[j.Key][j.Priority]; l != nil {
+// lane returns a key's lane at a priority, and creates it if it is missing.
+func (e *engine) lane(q *queue, key string, priority int16) *lane {
+	if l := q.lanes[key][priority]; l != nil {
 		return l
 	}
-	k := q.key(j.Key)
+	k := q.key(key)
 	l := &lane{
 		Lane: fair.Lane{Weight: k.Weight, Until: k.Until},
-		key:  j.Key,
-		band: e.band(q, j.Priority),
+		key:  key,
+		band: e.band(q, priority),
 		jobs: newSet(e, bySeq),
 	}
-	if q.lanes[j.Key] == nil {
-		q.lanes[j.Key] = map[int16]*lane{}
+	if q.lanes[key] == nil {
+		q.lanes[key] = map[int16]*lane{}
 	}
-	q.lanes[j.Key][j.Priority] = l
+	q.lanes[key][priority] = l
 	l.band.laneCount++
 	return l
 }
@@ -97,7 +97,7 @@ func (q *queue) setOf(l *lane) *set[*lane] {
 		return l.band.runnable
 	case l.Timed():
 		return q.timedLanes
-	case l.Ready == 0 && l.Provisional == 0:
+	case l.Ready == 0:
 		return l.band.empty
 	default:
 		return nil
@@ -106,7 +106,7 @@ func (q *queue) setOf(l *lane) *set[*lane] {
 
 // joinLane puts a job at the back of its lane or, if it has kept its Seq, back in its old place.
 func (e *engine) joinLane(q *queue, j *job) {
-	l := e.laneOf(q, j)
+	l := e.lane(q, j.Key, j.Priority)
 	q.updateLane(l, func() {
 		if j.Seq == 0 {
 			e.lastSeq++
@@ -121,7 +121,7 @@ func (e *engine) joinLane(q *queue, j *job) {
 
 // leaveLane takes a job out of its lane without charging the lane for it.
 func (e *engine) leaveLane(q *queue, j *job) {
-	l := e.laneOf(q, j)
+	l := e.lane(q, j.Key, j.Priority)
 	q.updateLane(l, func() {
 		l.band.Remove(&l.Lane)
 		l.jobs.Delete(j)
@@ -130,13 +130,11 @@ func (e *engine) leaveLane(q *queue, j *job) {
 
 // serveLane takes the first job out of the lane that has been selected, and charges the lane for it.
 // endsRun says that this is the last of the jobs that the lane gets in a row.
-func (e *engine) serveLane(q *queue, l *lane, endsRun bool) {
+func (s *selection) serveLane(l *lane, endsRun bool) {
 	b := l.band
-	q.updateLane(l, func() {
-		rival := first(b.runnable) // l itself is out of the set
+	s.queue.updateLane(l, func() {
+		rival := s.nextLane(b) // l itself is out of the set
 		switch {
-		case q.settings.ShareTime:
-			b.ChargeProvisionally(&l.Lane, e.nowMicros())
 		case !endsRun:
 			b.ServeInRun(&l.Lane)
 		case rival != nil:

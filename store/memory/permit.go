@@ -12,7 +12,7 @@ import (
 func (e *engine) takePermit(c *claim, k *key, from *lane) {
 	q := k.queue
 	now := e.nowMicros()
-	c.permit = &store.Permit{Key: k.name, Priority: from.band.priority, Provisional: q.settings.ShareTime}
+	c.permit = &store.Permit{Key: k.name}
 	q.Take(1, q.settings.Limits, now)
 	k.Take(1, q.settings.LimitsOf(&k.KeySettings), now)
 	e.markDirty(k)
@@ -30,7 +30,7 @@ func (e *engine) grantMissingPermits(q *queue) {
 		if c.permit != nil || !q.settings.NeedsPermits(&k.KeySettings) {
 			continue
 		}
-		c.permit = &store.Permit{Key: k.name, Priority: c.job.Priority}
+		c.permit = &store.Permit{Key: k.name}
 		q.Permits++
 		k.Permits++
 		e.markDirty(k)
@@ -46,7 +46,4 @@ func (e *engine) releasePermit(q *queue, permit *store.Permit) {
 	k := q.key(permit.Key)
 	e.markDirty(k)
 	k.Permits--
-	if permit.Provisional {
-		k.endedProvisional[permit.Priority]++
-	}
 }

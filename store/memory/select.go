@@ -13,6 +13,7 @@ type selection struct {
 	lease  *lease
 	want   store.Want // its two byte budgets shrink as jobs are claimed
 	status store.Status
+	taken  map[*lane]int // how many jobs each lane has given
 	// stopped says that the next job in order cannot be claimed. No job may overtake it, so the selection ends.
 	stopped bool
 }
@@ -24,18 +25,18 @@ func (s *selection) hasFreeSlot() bool { return len(s.status.Claims) < s.want.Sl
 // selectJobs claims ready jobs for a lease: the best priority first, and within a priority
 // from the lane with the lowest pass. The status that it returns describes only the claims.
 func (e *engine) selectJobs(q *queue, l *lease, want store.Want) store.Status {
-	if b := q.nextBand(); b != nil && q.settings.ShareTime {
-		b.CatchUp(&first(b.runnable).Lane)
-	}
 	want.Limit(q.Capacity(q.settings.Limits, e.nowMicros()))
 	if want.SlotBytes == 0 {
 		want.SlotBytes = math.MaxInt
 	}
 
-	s := &selection{queue: q, lease: l, want: want}
-	for b := q.nextBand(); b != nil && s.wantsMore(); b = q.nextBand() {
-		for b.Ready > 0 && s.wantsMore() {
-			e.claimRun(s, first(b.runnable))
+	s := &selection{queue: q, lease: l, want: want, taken: map[*lane]int{}}
+	for b := s.nextBand(); b != nil && s.wantsMore(); b = s.nextBand() {
+		for from := s.nextLane(b); from != nil && s.wantsMore(); from = s.nextLane(b) {
+			e.claimRun(s, from)
+		}
+		if s.hasUnskippedLane(b) {
+			s.stopped = true
 		}
 		e.recomputeDirtyKeys()
 	}
@@ -54,7 +55,7 @@ func (e *engine) claimRun(s *selection, from *lane) {
 	}
 
 	terms := fair.Terms{Jobs: s.want.Count, Slots: s.want.Slots, Run: s.want.Run, Whole: s.want.Count}
-	length := terms.RunLength(&from.Lane, capacity, len(s.status.Claims))
+	length := terms.RunLength(&from.Lane, capacity, s.capLeft(from), len(s.status.Claims))
 	if length == 0 {
 		s.stopped = true
 	}
@@ -76,7 +77,9 @@ func (e *engine) claimFirstJob(s *selection, from *lane, endsRun bool) {
 		return
 	}
 
-	e.serveLane(q, from, endsRun)
+	s.serveLane(from, endsRun)
+	s.taken[from]++
+	s.status.SetWeight(from.key, from.Weight)
 	e.beginClaim(q, j, s.lease, claimed.Started)
 	s.status.Claims = append(s.status.Claims, claimed)
 	if k := q.key(from.key); q.settings.NeedsPermits(&k.KeySettings) {

@@ -20,3 +20,15 @@ func first[T any](s *set[*T]) *T {
 	least, _ := s.Min()
 	return least
 }
+
+// firstWhere returns the least element of a set that matches, or the zero value if none does.
+func firstWhere[T any](s *set[T], match func(T) bool) (found T) {
+	s.Ascend(func(element T) bool {
+		if !match(element) {
+			return true
+		}
+		found = element
+		return false
+	})
+	return found
+}

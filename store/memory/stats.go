@@ -75,7 +75,7 @@ func (e *engine) Place(ctx context.Context, id int64) (place store.Place, err er
 			return nil
 		}
 		q := e.queue(j.Queue)
-		l := e.laneOf(q, j)
+		l := e.lane(q, j.Key, j.Priority)
 		place = store.PlaceOf(&l.band.Band, &l.Lane)
 		l.jobs.AscendLessThan(j, func(*job) bool {
 			place.Before++

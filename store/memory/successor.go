@@ -41,7 +41,7 @@ func (e *engine) tradePlaces(successor, predecessor *store.Job) {
 	q := e.queue(predecessor.Queue)
 	joining := e.jobs[successor.ID]
 	leaving := e.jobs[predecessor.ID]
-	l := e.laneOf(q, leaving)
+	l := e.lane(q, leaving.Key, leaving.Priority)
 	delete(e.successors, predecessor.ID)
 	q.updateLane(l, func() {
 		l.jobs.Delete(leaving)

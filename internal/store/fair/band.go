@@ -7,7 +7,6 @@ type Band struct {
 	MaxPass     int64  // no lane's pass is higher; Serve keeps it a stride beyond the lane it serves
 	Weight      Weight // the total weight of the runnable lanes
 	Ready       int    // the total jobs in the runnable lanes
-	Used        int64  // microseconds that the last few dozen jobs ran, if the band shares worker time
 }
 
 // Add counts a job that joins the back of l with sequence number seq.
@@ -21,11 +20,10 @@ func (b *Band) Add(l *Lane, seq int64) {
 // Return counts a job that was taken from l and comes back unfinished, and refunds its stride.
 //
 // The refund stops at the band's virtual time. Otherwise many returned jobs would put the
-// lane so far behind that new keys had to wait for all of them. A job that was charged
-// provisionally gets its refund from [Band.Charge] instead.
+// lane so far behind that new keys had to wait for all of them.
 func (b *Band) Return(l *Lane, seq int64) {
 	b.Add(l, seq)
-	if l.Pass > b.VirtualTime && l.Provisional == 0 {
+	if l.Pass > b.VirtualTime {
 		l.Pass = max(l.Pass-l.Weight.stride(), b.VirtualTime)
 	}
 }
@@ -46,15 +44,13 @@ func (b *Band) SetWeight(l *Lane, w Weight) {
 	if l.Runnable() {
 		b.Weight += w - l.Weight
 	}
-	base := l.basePass()
-	inDebt := base > b.VirtualTime
+	inDebt := l.Pass > b.VirtualTime
 	creditShrinks := l.Runnable() && w > l.Weight
 	if inDebt || creditShrinks {
-		distance := float64(base-b.VirtualTime) * float64(l.Weight) / float64(w)
-		base = b.VirtualTime + int64(min(distance, maxDebt))
+		distance := float64(l.Pass-b.VirtualTime) * float64(l.Weight) / float64(w)
+		l.Pass = b.VirtualTime + int64(min(distance, maxDistance))
 	}
 	l.Weight = w
-	l.Pass = base + l.deposits()
 	b.MaxPass = max(b.MaxPass, l.Pass)
 	b.update(l, l.Ready, l.Until)
 }
@@ -67,7 +63,8 @@ func (b *Band) ServeInRun(l *Lane) {
 }
 
 // Serve takes one job from l, which must be the least runnable lane, or have been that when
-// its run began. rival is the least of the other runnable lanes, or nil if there are none.
+// its run began. rival is the least of the other runnable lanes, or nil if there are none. Lanes
+// that have reached their caps count for neither: see [Terms.Caps].
 func (b *Band) Serve(l, rival *Lane) {
 	bandStride := b.Weight.stride()
 	laneStride := l.Weight.stride()
@@ -97,7 +94,7 @@ func (b *Band) Serve(l, rival *Lane) {
 // would start at the same pass. Until then the lane remembers its debt, so that a key
 // gains nothing by emptying its lane and coming back.
 func (b *Band) CanForget(l *Lane) bool {
-	return l.Ready == 0 && l.Provisional == 0 && l.Pass <= b.VirtualTime
+	return l.Ready == 0 && l.Pass <= b.VirtualTime
 }
 
 // update sets l's Ready and Until, and keeps the band's totals right. If the lane is
@@ -109,15 +106,14 @@ func (b *Band) update(l *Lane, ready int, until int64) {
 	}
 
 	if ready != 0 {
-		start := b.VirtualTime + l.deposits()
 		wasEmpty := l.Ready == 0
 		resumed := l.Until == Paused && until != Paused
 		unblocked := l.Until != 0 && until == 0
 		switch {
 		case wasEmpty || resumed:
-			l.Pass = max(l.Pass, start)
+			l.Pass = max(l.Pass, b.VirtualTime)
 		case unblocked:
-			l.Pass = max(l.Pass, start-b.maxLagCredit(l))
+			l.Pass = max(l.Pass, b.VirtualTime-b.maxLagCredit(l))
 		}
 	}
 	l.Ready = ready
@@ -131,7 +127,6 @@ func (b *Band) update(l *Lane, ready int, until int64) {
 	if b.Ready == 0 {
 		// No lane is waiting to be served, so all debts are forgiven.
 		b.VirtualTime = max(b.VirtualTime, b.MaxPass)
-		b.Used = 0
 	}
 }
 

@@ -10,7 +10,8 @@
 // saves up no credit, and a new key does not wait for the backlogs of others.
 // A lane whose pass is beyond the band's virtual time is in debt.
 //
-// A band can share out worker time instead of starts: see [Band.ChargeProvisionally].
+// A stride pays for a job of the usual length. Workers settle the difference for a job that is
+// longer or shorter, and so the lanes share worker time: see [Band.Charge].
 //
 // Only the ratios of weights matter. So the credit that a lane may keep is measured
 // in the strides of its band's lanes, never in strides of weight 1.

@@ -35,10 +35,6 @@ type Lane struct {
 	Ready      int   // how many jobs the lane has
 	Pass       int64 // the lane's virtual time
 	TieBreaker int64 // the sequence number of the job that arrived when the lane was last empty
-
-	// These two fields are used only if the band shares worker time.
-	Provisional  int   // how many running jobs the lane is paying for
-	ChargedUntil int64 // the time up to which it has paid, averaged over those jobs
 }
 
 // Runnable reports whether the lane has jobs and is not blocked.

@@ -10,12 +10,11 @@ import (
 
 // fleet is a number of slots that work off keys with endless backlogs.
 type fleet struct {
-	Slots     int
-	Limit     int // each key's concurrency
-	ShareTime bool
-	Weights   []float64
-	Lengths   []int // of each key's jobs, in ticks
-	Tick      int64 // in microseconds
+	Slots   int
+	Limit   int  // each key's concurrency
+	Charges bool // a job pays for the difference from 2 ticks
+	Weights []float64
+	Lengths []int // of each key's jobs, in ticks
 }
 
 // shares returns the part of 1,500 starts that each key gets, with all weights scaled.
@@ -30,13 +29,14 @@ func (f fleet) shares(scale float64) []float64 {
 	running, shares := make([]int, len(f.Weights)), make([]float64, len(f.Weights))
 
 	for tick, started := 0, 0; started < starts; tick++ {
-		now := 1e15 + int64(tick)*f.Tick
 		runs = slices.DeleteFunc(runs, func(r run) bool {
 			if r.endsAt > tick {
 				return false
 			}
 			running[r.key]--
-			w.Charge(w.Lanes[r.key], 1, now)
+			if f.Charges {
+				w.Charge(w.Lanes[r.key], int64(f.Lengths[r.key]-2)*PerStart/2)
+			}
 			w.Block(w.Lanes[r.key], 0)
 			return true
 		})
@@ -44,9 +44,6 @@ func (f fleet) shares(scale float64) []float64 {
 		lanes, terms := w.order(), Terms{Jobs: f.Slots - len(runs), Slots: f.Slots}
 		for _, l := range lanes {
 			terms.Capacity = append(terms.Capacity, f.Limit-running[slices.Index(w.Lanes, l)])
-		}
-		if f.ShareTime {
-			terms.ProvisionalAt = now
 		}
 		picks, _ := w.Select(lanes, terms)
 		for _, i := range picks {
@@ -64,12 +61,11 @@ func TestOnlyTheRatiosOfWeightsMatter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		keys := rapid.IntRange(2, 20).Draw(t, "keys")
 		f := fleet{
-			Slots:     rapid.IntRange(1, 10).Draw(t, "slots"),
-			Limit:     rapid.IntRange(1, 5).Draw(t, "limit"),
-			ShareTime: rapid.Bool().Draw(t, "share time"),
-			Weights:   rapid.SliceOfN(rapid.SampledFrom([]float64{1, 1, 1, 3, 10}), keys, keys).Draw(t, "weights"),
-			Lengths:   rapid.SliceOfN(rapid.IntRange(1, 3), keys, keys).Draw(t, "lengths"),
-			Tick:      rapid.SampledFrom([]int64{150, 10_000, 1e6}).Draw(t, "tick"),
+			Slots:   rapid.IntRange(1, 10).Draw(t, "slots"),
+			Limit:   rapid.IntRange(1, 5).Draw(t, "limit"),
+			Charges: rapid.Bool().Draw(t, "charges"),
+			Weights: rapid.SliceOfN(rapid.SampledFrom([]float64{1, 1, 1, 3, 10}), keys, keys).Draw(t, "weights"),
+			Lengths: rapid.SliceOfN(rapid.IntRange(1, 3), keys, keys).Draw(t, "lengths"),
 		}
 		want := f.shares(1)
 		for _, scale := range []float64{0.001, 0.1, 100} {
@@ -84,7 +80,7 @@ func TestOnlyTheRatiosOfWeightsMatter(t *testing.T) {
 
 func TestAHeavyKeyAtItsLimitKeepsItsShare(t *testing.T) {
 	for _, heavy := range []float64{3, 10} {
-		f := fleet{Slots: 10, Limit: 4, Tick: 1, Weights: slices.Repeat([]float64{1}, 21), Lengths: slices.Repeat([]int{1}, 21)}
+		f := fleet{Slots: 10, Limit: 4, Weights: slices.Repeat([]float64{1}, 21), Lengths: slices.Repeat([]int{1}, 21)}
 		f.Weights[0] = heavy
 		if got, want := f.shares(0.1)[0], heavy/(heavy+20); math.Abs(got-want) > 0.01 {
 			t.Errorf("a key %v times as heavy as 20 others gets %.3f of the starts, want %.3f", heavy, got, want)

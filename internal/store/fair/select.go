@@ -16,9 +16,10 @@ type Terms struct {
 	// Slots is how many of the jobs can start at once. A lane under a limit can be picked
 	// only for one of the first Slots jobs.
 	Slots int
-	// ProvisionalAt is the current time if the band shares worker time, and otherwise 0.
-	// See [Band.ChargeProvisionally].
-	ProvisionalAt int64
+	// Caps has an element for each lane: the most jobs to take from it, which is at least 1, or
+	// [Unlimited]. A lane that reaches its cap takes no further part in the selection, but it stays
+	// runnable. A nil Caps means that no lane has a cap.
+	Caps []int
 	// Run is the most jobs that a lane gets in a row when it is picked. The lane pays a
 	// stride for each job, so shares stay the same. 0 means 1.
 	Run int
@@ -27,13 +28,17 @@ type Terms struct {
 	Whole int
 }
 
-// RunLength returns how many jobs the next lane gets in a row, given its capacity and the
-// number of jobs selected so far. It returns 0 if the run does not fit, which ends the selection.
-func (terms Terms) RunLength(l *Lane, capacity, selected int) int {
+// RunLength returns how many jobs the next lane gets in a row, given what is left of its capacity
+// and its cap, and the number of jobs selected so far. It returns 0 if the run does not fit, which
+// ends the selection.
+func (terms Terms) RunLength(l *Lane, capacity, capLeft, selected int) int {
 	if terms.Run <= 1 {
 		return 1
 	}
 	length := min(terms.Run, l.Ready)
+	if capLeft != Unlimited {
+		length = min(length, capLeft)
+	}
 	if capacity != Unlimited {
 		length = min(length, capacity, terms.Slots-selected)
 	}
@@ -49,48 +54,59 @@ func (terms Terms) RunLength(l *Lane, capacity, selected int) int {
 //
 // lanes must be the band's first Jobs+1 runnable lanes in the order of [Compare], or all of
 // them if there are fewer. No other lane can matter, which is why a claim costs the same
-// however many keys are waiting.
+// however many keys are waiting. A lane whose cap is 0 must be left out, and does not count.
 func (b *Band) Select(lanes []*Lane, terms Terms) (picks []int, needsSlot bool) {
 	heap := newLaneHeap(lanes)
-	capacities := slices.Clone(terms.Capacity)
+	capacities := allowances(slices.Clone(terms.Capacity))
+	caps := allowances(slices.Clone(terms.Caps))
 	picks = make([]int, 0, min(terms.Jobs, b.Ready))
 	for len(picks) < terms.Jobs && len(heap.indexes) > 0 {
 		index := heap.indexes[0]
 		lane := lanes[index]
-		capacity := Unlimited
-		if capacities != nil {
-			capacity = capacities[index]
-		}
-		limited := capacity != Unlimited
-		if limited && len(picks) >= terms.Slots {
+		if capacities.of(index) != Unlimited && len(picks) >= terms.Slots {
 			return picks, true
 		}
-		length := terms.RunLength(lane, capacity, len(picks))
+		length := terms.RunLength(lane, capacities.of(index), caps.of(index), len(picks))
 		if length == 0 {
 			break
 		}
 
-		for left := length; left > 0; left-- {
-			switch {
-			case terms.ProvisionalAt != 0:
-				b.ChargeProvisionally(lane, terms.ProvisionalAt)
-			case left > 1:
-				b.ServeInRun(lane)
-			default:
-				b.Serve(lane, heap.second())
-			}
+		for range length - 1 {
+			b.ServeInRun(lane)
 			picks = append(picks, index)
 		}
+		b.Serve(lane, heap.second())
+		picks = append(picks, index)
 
-		if limited {
-			capacities[index] -= length
-			if capacities[index] == 0 {
-				b.Block(lane, Full)
-			}
+		if isFull := capacities.spend(index, length); isFull {
+			b.Block(lane, Full)
+		}
+		isCapped := caps.spend(index, length)
+		if isCapped || !lane.Runnable() {
+			heap.removeRoot()
 		}
 		heap.fixRoot()
 	}
 	return picks, false
+}
+
+// allowances has a number of jobs, or [Unlimited], for each lane. If it is nil, all are unlimited.
+type allowances []int
+
+func (a allowances) of(lane int) int {
+	if a == nil {
+		return Unlimited
+	}
+	return a[lane]
+}
+
+// spend takes jobs from a lane's allowance, and reports whether that has used it up.
+func (a allowances) spend(lane, jobs int) (isUsedUp bool) {
+	if a.of(lane) == Unlimited {
+		return false
+	}
+	a[lane] -= jobs
+	return a[lane] == 0
 }
 
 // laneHeap is a binary min-heap of indexes into lanes. Unlike container/heap, it can show
@@ -133,14 +149,15 @@ func (h *laneHeap) leastChild(node int) int {
 	}
 }
 
-// fixRoot restores the heap after jobs have been taken from the lane at its root. It removes
-// that lane if it is no longer runnable.
+// removeRoot puts the last lane in the place of the first. The caller must then call fixRoot.
+func (h *laneHeap) removeRoot() {
+	last := len(h.indexes) - 1
+	h.indexes[0] = h.indexes[last]
+	h.indexes = h.indexes[:last]
+}
+
+// fixRoot restores the heap after its root has changed.
 func (h *laneHeap) fixRoot() {
-	if !h.at(0).Runnable() {
-		last := len(h.indexes) - 1
-		h.indexes[0] = h.indexes[last]
-		h.indexes = h.indexes[:last]
-	}
 	node := 0
 	for {
 		child := h.leastChild(node)

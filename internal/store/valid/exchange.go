@@ -2,6 +2,7 @@ package valid
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -82,5 +83,34 @@ func checkWant(w *store.Want) error {
 		Duration("ahead", w.Ahead),
 		Range("slot bytes", w.SlotBytes, 0, MaxBatchBytes),
 		Range("run", w.Run, 0, MaxCount),
+		checkSteering(&w.Steering),
 	)
+}
+
+func checkSteering(s *store.Steering) error {
+	err := cmp.Or(
+		Range("steered keys", len(s.Skip)+len(s.Caps), 0, store.MaxSteered),
+		Range("charges", len(s.Charges), 0, store.MaxCharges),
+		Range("peek", s.Peek, 0, store.MaxPeek),
+	)
+	if err != nil {
+		return err
+	}
+	keys := slices.Clone(s.Skip)
+	for _, c := range s.Caps {
+		keys = append(keys, c.Key)
+	}
+	return cmp.Or(
+		Each(keys, func(key *string) error { return Key("steered key", *key) }),
+		Distinct("steered keys", keys, func(key *string) string { return *key }),
+		Each(s.Caps, func(c *store.Cap) error { return Range("cap", c.Jobs, 0, 2*MaxCount) }),
+		Each(s.Charges, checkCharge),
+		Distinct("charges", s.Charges, func(c *store.Charge) store.Charge {
+			return store.Charge{Key: c.Key, Priority: c.Priority}
+		}),
+	)
+}
+
+func checkCharge(c *store.Charge) error {
+	return cmp.Or(Key("charged key", c.Key), Range("charge", c.Amount, -store.MaxExact, store.MaxExact))
 }

@@ -108,7 +108,7 @@ func limitsLeaveNothingBehind(h *harness) {
 		Rate:        rate,
 		MaxBacklog:  100,
 		KeyRate:     rate,
-		Share:       weir.ShareTime,
+		Share:       weir.ShareJobs,
 		Ordered:     new(true),
 	})
 	h.setKey("1", weir.KeySettings{Concurrency: 2, Rate: rate, MaxBacklog: 50})
@@ -129,7 +129,7 @@ func limitsLeaveNothingBehind(h *harness) {
 		Concurrency: weir.NoLimit,
 		Rate:        none,
 		MaxBacklog:  weir.NoLimit,
-		Share:       weir.ShareJobs,
+		Share:       weir.ShareTime,
 		Ordered:     new(false),
 	})
 	h.setKey("1", weir.KeySettings{

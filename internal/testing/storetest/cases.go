@@ -68,11 +68,12 @@ var cases = []struct {
 	{"ordered/another job of an unknown kind keeps its place", unknownKindKeepsTheOrder},
 	{"ordered/a kind that no worker takes steps aside in the end", abandonedKindStepsAside},
 
-	{"time/weights divide it", weightsDivideTime},
-	{"time/it is divided even in one slot", timeIsDividedInOneSlot},
-	{"time/running jobs are charged", runningJobsAreCharged},
-	{"time/a new key is owed none", newKeyIsOwedNoTime},
-	{"time/new keys do not starve an old one", newKeysLeaveTimeForAnOldOne},
+	{"steer/a skipped key gives way, even to a less urgent one", skippedKeysGiveWay},
+	{"steer/a cap lets no less urgent job pass", capsHoldBackTheirPriority},
+	{"steer/charges and refunds move a lane", chargesMoveLanes},
+	{"steer/a charge takes away the credit of a skipped lane", chargeTakesAwayCredit},
+	{"steer/a peek lists the next lanes", peekListsLanes},
+	{"steer/a new lane is noticed", newLaneIsNoticed},
 
 	{"unique/a duplicate is skipped", duplicateIsSkipped},
 	{"unique/replace takes the new payload and time, up to a longest wait", replaceDebounces},

@@ -118,7 +118,29 @@ func someWant(t *rapid.T, queue string) store.Want {
 		// Stores compute sizes differently, but a budget of one byte admits exactly one job in all of them.
 		want.SlotBytes = rapid.SampledFrom([]int{0, 1 << 20, 1 << 20, 1}).Draw(t, "slot bytes")
 	}
+	if rapid.Bool().Draw(t, "steer") {
+		want.Steering = someSteering(t)
+	}
 	return want
+}
+
+func someSteering(t *rapid.T) store.Steering {
+	steering := store.Steering{Peek: rapid.IntRange(0, 4).Draw(t, "peek")}
+	for _, key := range rapid.SliceOfNDistinct(someKey, 0, 3, rapid.ID).Draw(t, "steered keys") {
+		if rapid.Bool().Draw(t, "skip") {
+			steering.Skip = append(steering.Skip, key)
+		} else {
+			steering.Caps = append(steering.Caps, store.Cap{Key: key, Jobs: rapid.IntRange(0, 3).Draw(t, "cap")})
+		}
+	}
+	for _, key := range rapid.SliceOfNDistinct(someKey, 0, 3, rapid.ID).Draw(t, "charged keys") {
+		steering.Charges = append(steering.Charges, store.Charge{
+			Key:      key,
+			Priority: rapid.SampledFrom([]int16{0, 0, 0, -1, 1}).Draw(t, "charged priority"),
+			Amount:   rapid.SampledFrom([]int64{0, 333, 1000, 2500, 100_000, -900, -3000}).Draw(t, "amount"),
+		})
+	}
+	return steering
 }
 
 func someOutcome(t *rapid.T, ref store.ClaimRef) store.Outcome {

@@ -124,7 +124,7 @@ func statsAndWorkers(h *harness) {
 			KeyConcurrency: weir.NoLimit,
 			KeyRate:        weir.Rate{Count: weir.NoLimit},
 			KeyMaxBacklog:  weir.NoLimit,
-			Share:          weir.ShareJobs,
+			Share:          weir.ShareTime,
 			Ordered:        new(false),
 			Keep:           time.Hour,
 			KeepFailed:     30 * 24 * time.Hour,
