@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 const (
@@ -37,6 +38,12 @@ type Worker struct {
 	// Concurrency is the most jobs that run at once. The default is 10, or twice
 	// the size of the largest [Batch] if that is more.
 	Concurrency int
+
+	// Reserve is how many slots any one key must leave to the others, so that a key whose jobs
+	// hang cannot stop them. Any two keys must leave half as many, and so on. The default is a
+	// fifth of Concurrency and at least 1, and a negative value is none. There is no reserve in a
+	// store that serves only one key, in a worker with one slot, or in [Worker.Drain].
+	Reserve int
 
 	// Lease is how long the worker may be out of touch before others take its
 	// jobs. It has nothing to do with how long a job may run. The default is 15 s.
@@ -97,6 +104,9 @@ func (w *Worker) work(ctx context.Context, drain bool) error {
 		return fmt.Errorf("start a worker: %w", err)
 	}
 	config.Drain = drain
+	if drain {
+		config.Reserve = 0
+	}
 	return worker.Run(ctx, config)
 }
 
@@ -131,6 +141,10 @@ func (w *Worker) resolve() (worker.Config, error) {
 	if err != nil {
 		return config, err
 	}
+	config.Reserve, err = w.reserve(concurrency)
+	if err != nil {
+		return config, err
+	}
 	config.Worker = store.Worker{Name: cmp.Or(w.Name, defaultWorkerName()), Queues: queues, Concurrency: concurrency}
 	planBatches(&config.Config, w.Handlers)
 
@@ -150,12 +164,7 @@ func defaultWorkerName() string {
 
 // concurrency returns the number of slots, which must be enough for the largest batch.
 func (w *Worker) concurrency() (int, error) {
-	largestBatch := 0
-	for _, h := range w.Handlers {
-		if h.batches != nil {
-			largestBatch = max(largestBatch, h.batches.Size)
-		}
-	}
+	largestBatch := w.largestBatch()
 	if w.Concurrency == 0 {
 		return min(max(defaultConcurrency, 2*largestBatch), valid.MaxCount), nil
 	}
@@ -164,6 +173,30 @@ func (w *Worker) concurrency() (int, error) {
 			"%d is less than a batch of %d; it counts jobs, not calls", w.Concurrency, largestBatch)
 	}
 	return w.Concurrency, nil
+}
+
+// reserve returns the slots that any one key must leave. The default leaves room for the largest batch.
+func (w *Worker) reserve(concurrency int) (int, error) {
+	switch {
+	case w.Reserve < 0:
+		return 0, nil
+	case w.Reserve == 0:
+		return min(share.DefaultReserve(concurrency), concurrency-w.largestBatch()), nil
+	case w.Reserve >= concurrency:
+		return 0, valid.Errorf("reserve", "%d is not less than the concurrency of %d", w.Reserve, concurrency)
+	default:
+		return w.Reserve, nil
+	}
+}
+
+// largestBatch returns the size of the handlers' largest batch, or 0 if none takes batches.
+func (w *Worker) largestBatch() (size int) {
+	for _, h := range w.Handlers {
+		if h.batches != nil {
+			size = max(size, h.batches.Size)
+		}
+	}
+	return size
 }
 
 // allQueues returns the queues that the worker serves, sorted and without repeats.

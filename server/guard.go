@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
+	"github.com/weir/weir/internal/worker/tenancy"
 )
 
 // guard is a store that enforces the rights of one token. Every route reaches the store
@@ -247,6 +248,8 @@ func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.Record
 		page, err := g.inner.Records(ctx, f)
 		page.Records = slices.DeleteFunc(page.Records, func(r store.Record) bool { return !g.token.reaches(r.Queue) })
 		return page, err
+	case f.Name == tenancy.RecordName && g.token.has(Work):
+		return g.inner.Records(ctx, f)
 	default:
 		return g.reachableSchedules(ctx, f)
 	}
@@ -297,6 +300,8 @@ func (g *guard) maySwap(ctx context.Context, swap *store.Swap) error {
 	switch {
 	case swap.Name == activity.RecordName(swap.Queue):
 		return cmp.Or(g.token.may(Work, swap.Queue), valid.Size("history", swap.Value, smallBody))
+	case swap.Name == tenancy.RecordName && swap.Queue == "" && g.token.has(Work):
+		return valid.Size("record of keys", swap.Value, smallBody)
 	case store.IsInternal(swap.Name):
 		return g.token.mayEverywhere(Admin)
 	default:

@@ -71,6 +71,8 @@ func (f *workFlags) define(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.VarP(into(&f.Concurrency, positive(parseCount)), "concurrency", "c",
 		"run up to `N` jobs at once (default the number of CPUs)")
+	flags.Var(into(&f.Reserve, parseCount), "reserve",
+		"make any one key leave `N` slots to the others, or 0 for none (default a fifth)")
 	flags.BoolVar(&f.drain, "drain", false, "exit once no job is ready, running or due within a minute")
 	flags.Var(into(&f.Lease, positive(parseDuration)), "lease",
 		"if this worker dies, others get its jobs after `DUR` (default 15s)")
@@ -110,6 +112,9 @@ func checkWorkArgs(cmd *cobra.Command, args []string) error {
 func (a *app) work(cmd *cobra.Command, args []string, f *workFlags) error {
 	if f.Grace == 0 {
 		f.Grace = -1 // the library would take 0 for its default
+	}
+	if f.Reserve == 0 && cmd.Flags().Changed("reserve") {
+		f.Reserve = -1 // likewise
 	}
 	ctx := cmd.Context()
 	stops, release := newShutdown(ctx)

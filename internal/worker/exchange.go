@@ -85,6 +85,7 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 		next.settled = w.dispatcher.Receive(last.request, last.reply, now)
 	}
 	w.startRunners(now)
+	w.passOnSeenKeys()
 	if last.request != nil {
 		w.batcher.sendThoseThatCannotGrow()
 	}

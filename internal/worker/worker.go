@@ -7,6 +7,7 @@
 //   - One for each busy slot runs handlers (runner.go). It takes its next job from the
 //     dispatcher itself, so a quick job costs no switch between goroutines.
 //   - One looks for handlers that are stuck (stuck.go).
+//   - One finds out whether the store serves several keys (keys.go).
 //   - A few do the store's upkeep: they sweep, prune and fire schedules (upkeep.go).
 //
 // A single lock guards the dispatcher.
@@ -24,6 +25,7 @@ import (
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/tenancy"
 )
 
 // finalWait is how long a stopping worker waits for the handlers whose contexts it has
@@ -61,6 +63,9 @@ type worker struct {
 	changed notifier // says that the dispatcher has changed, and so may want an exchange
 	runners sync.WaitGroup
 	unknown unknownKinds
+
+	keys    *tenancy.Tracker
+	metKeys notifier // says that keys has something to check
 }
 
 // Run works until ctx ends, the store is of no more use, or a drain is complete. Then it stops gracefully.
@@ -72,6 +77,8 @@ func Run(ctx context.Context, config Config) error {
 		baseCtx:    context.WithoutCancel(ctx),
 		dispatcher: dispatch.New(config.Config),
 		changed:    newNotifier(),
+		keys:       tenancy.NewTracker(config.Store),
+		metKeys:    newNotifier(),
 	}
 	w.batcher = newBatcher(w)
 	for _, warning := range w.store.Warnings() {
@@ -100,6 +107,7 @@ func (w *worker) run(ctx context.Context) error {
 	if ctx.Err() == nil {
 		loops.Go(func() { duties.sweepAndPrune(ctx, w.config.Lease, exchanging.Done()) })
 		loops.Go(func() { w.watchHandlers(exchanging) })
+		loops.Go(func() { w.trackKeys(exchanging, duties) })
 		loops.Go(func() { w.events.SaveActivity(exchanging, w.store) })
 		loops.Go(func() {
 			upgrade.Watch(exchanging, w.store, func(reason error) {

@@ -34,23 +34,23 @@ type batching struct {
 	lastBatchTime time.Duration // how long its last batch held its slots
 }
 
-// awaitsSlots reports whether the queue's next run needs more slots than it has reserved.
-func (q *queue) awaitsSlots() bool { return q.tooFewSlots > 0 && q.reservedSlots <= q.tooFewSlots }
+// awaitsSlots reports whether the queue's next run needs more slots than are planned for it.
+func (q *queue) awaitsSlots() bool { return q.tooFewSlots > 0 && q.share.Planned() <= q.tooFewSlots }
 
-// slotsToClaim returns how many of q's reserved slots to claim for now, and the length of
+// slotsToClaim returns how many of q's planned slots to claim for now, and the length of
 // run to ask for. It saves up slots for a whole run, as long as more slots are coming.
 func (d *Dispatcher) slotsToClaim(q *queue, now time.Time) (slots, runLength int) {
 	switch {
-	case q.reservedSlots == 0 || q.reservedSlots >= q.runLength:
-		return q.reservedSlots, q.runLength
+	case q.share.Planned() == 0 || q.share.Planned() >= q.runLength:
+		return q.share.Planned(), q.runLength
 	case d.budget.halvings > 0 || !d.expectsSlots(q, now):
 		// The queue will get no more slots soon, so settle for a shorter run.
-		return q.reservedSlots, q.reservedSlots
+		return q.share.Planned(), q.share.Planned()
 	case q.awaitsSlots() && !q.stale:
 		return 0, q.runLength
 	default:
 		// The next key may have few enough jobs to fit.
-		return q.reservedSlots, q.runLength
+		return q.share.Planned(), q.runLength
 	}
 }
 
@@ -58,13 +58,13 @@ func (d *Dispatcher) slotsToClaim(q *queue, now time.Time) (slots, runLength int
 func (d *Dispatcher) expectsSlots(q *queue, now time.Time) bool {
 	expectedRun := max(minExpectedRun, 2*q.lastBatchTime)
 	return slices.ContainsFunc(d.running, func(j *Job) bool {
-		slotGoesToQueue := j.queue == q || j.queue.busySlots > q.busySlots+1
+		slotGoesToQueue := j.queue == q || j.queue.share.Slots() > q.share.Slots()+1
 		return slotGoesToQueue && now.Sub(j.began) < expectedRun
 	})
 }
 
 // recordBatching learns from the answer to a want that has a Run.
-func (d *Dispatcher) recordBatching(q *queue, want store.Want, status *store.Status, now time.Time) {
+func (d *Dispatcher) recordBatching(q *queue, want *store.Want, status *store.Status, now time.Time) {
 	q.opensAt = now.Add(status.BlockedFor)
 
 	if want.Slots > 0 {
@@ -127,15 +127,17 @@ func (d *Dispatcher) MayGrow(batch []*Job, sameKey bool, deadline time.Time) boo
 func (d *Dispatcher) mayGrowFromQueue(last *Job, batch []*Job, sameKey bool, deadline time.Time) bool {
 	q := last.queue
 	switch {
-	case len(q.prefetched) > 0:
+	case d.isHeldBack(q):
+		return false
+	case q.buffered > 0:
 		return true
 	case q.opensAt.After(deadline):
 		return false // A limit blocks the queue.
 	case sameKey && last.keyOpensAt.After(deadline):
 		return false // A limit blocks the key.
-	case sameKey && q.ready > 0 && (q.reservedSlots == 0 || q.awaitsSlots()):
+	case sameKey && q.share.Ready() > 0 && (q.share.Planned() == 0 || q.awaitsSlots()):
 		return false // The key has had its run, and other keys need its slots.
-	case q.ready > 0 || q.reservedSlots > 0 || q.dueBy(deadline):
+	case q.share.Ready() > 0 || q.share.Planned() > 0 || q.dueBy(deadline):
 		return true
 	case d.config.Drain && d.onlyBatchesLeft():
 		return false
@@ -147,8 +149,14 @@ func (d *Dispatcher) mayGrowFromQueue(last *Job, batch []*Job, sameKey bool, dea
 	}
 }
 
+// isHeldBack reports whether the reserve keeps a queue's jobs from starting. Next has left a slot free for no other reason.
+func (d *Dispatcher) isHeldBack(q *queue) bool {
+	hasJobs := q.buffered > 0 || q.share.Ready() > 0
+	return hasJobs && q.share.Planned() == 0 && d.plannableSlots() > 0 && len(d.startable) == 0
+}
+
 // onlyBatchesLeft reports whether the worker has no other work that might enqueue more jobs.
 func (d *Dispatcher) onlyBatchesLeft() bool {
-	anyReady := slices.ContainsFunc(d.queues, func(q *queue) bool { return q.ready > 0 })
+	anyReady := slices.ContainsFunc(d.queues, func(q *queue) bool { return q.share.Ready() > 0 })
 	return d.batches.runningJobs == len(d.running) && d.prefetchedJobs == 0 && !anyReady
 }

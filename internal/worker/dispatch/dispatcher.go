@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 // Config describes a worker.
@@ -12,6 +13,7 @@ type Config struct {
 	Worker   store.Worker
 	Lease    time.Duration // the length of the lease
 	Prefetch int           // the most jobs to claim before they have slots; 0 turns prefetching off
+	Reserve  int           // see [share.Config]
 	Ahead    time.Duration // how long before it is due a job may start
 	Drain    bool          // stop once there is nothing left to do
 	NewLease func() int64  // returns a lease id that nobody has used
@@ -23,6 +25,9 @@ type Config struct {
 	// the queue's claims show which kinds it has.
 	Runs map[string]int
 }
+
+// idleLanes is the planner's [share.Config.IdleLanes].
+const idleLanes = 4096
 
 // phase is how far a worker is through its life. It only moves forward.
 type phase int
@@ -46,11 +51,11 @@ type Dispatcher struct {
 	phase     phase
 	suspended bool // see Suspend
 
-	// A busy slot is either reserved for the next claim, or belongs to a job that is
-	// solo, announcing, startable or running.
-	busySlots     int
-	reservedSlots int
-	slotGrants    int // counts the times that slots were given out: see queue.lastServed
+	// A slot that is not free is either planned for the next claim, or belongs to a job
+	// that is solo, announcing, startable or running.
+	planner      *share.Planner
+	plannedSlots int
+	offers       []share.Offer // reused by Next
 
 	// The jobs, by stage. Prefetched jobs are in their queues, and settled jobs in the outbox.
 	solo       solo
@@ -74,12 +79,13 @@ func New(config Config) *Dispatcher {
 	d := &Dispatcher{
 		config:  config,
 		byName:  map[string]*queue{},
+		planner: share.New(share.Config{Slots: config.Worker.Concurrency, Reserve: config.Reserve, IdleLanes: idleLanes}),
 		lease:   lease{id: config.NewLease()},
 		budget:  budget{baseTTL: config.Lease},
 		batches: batches{ending: map[*Job]struct{}{}},
 	}
 	for _, name := range config.Worker.Queues {
-		q := &queue{name: name, stale: true}
+		q := &queue{name: name, share: d.planner.AddQueue(), stale: true}
 		if len(config.Batches) > 0 {
 			q.runLength = max(1, config.Runs[name])
 		}
@@ -103,6 +109,12 @@ func (d *Dispatcher) Hint(queue string) bool {
 // Suspend suspends or resumes the worker. A suspended worker claims no jobs and gives
 // out no slots, but goes on renewing its lease.
 func (d *Dispatcher) Suspend(suspended bool) { d.suspended = suspended }
+
+// TakeSeenKeys is [share.Planner.TakeSeenKeys].
+func (d *Dispatcher) TakeSeenKeys() []string { return d.planner.TakeSeenKeys() }
+
+// SetOnlyKey is [share.Planner.SetOnlyKey].
+func (d *Dispatcher) SetOnlyKey(key *string) { d.planner.SetOnlyKey(key) }
 
 // Stop releases every job that is not running, and starts no more. The dispatcher is
 // done once the running jobs have finished and the store has their outcomes.

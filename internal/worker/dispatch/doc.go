@@ -27,9 +27,10 @@
 //
 // # Files
 //
-//   - slot.go gives out slots, and queue.go chooses the queue that gets the next slot.
+//   - slot.go gives out slots to the jobs that queue.go offers. Package share chooses among those.
 //   - plan.go and want.go build a request, and reply.go applies the answer.
-//   - prefetch.go sizes the buffer of jobs that are claimed before they have slots.
+//   - prefetch.go sizes the buffer of jobs that are claimed before they have slots,
+//     and line.go keeps them in order.
 //   - outbox.go and report.go keep updates until the store has confirmed them.
 //   - lease.go numbers exchanges, and budget.go fits them to a slow link.
 //   - solo.go, ceiling.go and batch.go cover jobs that must run alone, a worker

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 // The causes with which a dispatcher calls [Job.Stop].
@@ -39,12 +40,13 @@ type Job struct {
 	UserData any
 
 	queue        *queue
-	token        int64     // see store.ClaimRef
-	began        time.Time // when Next returned the job
-	runningIndex int       // its index in Dispatcher.running
-	hasPermit    bool      // it may count against a limit
-	settled      bool      // it has an outcome
-	report       *report   // its unconfirmed progress and checkpoint, or nil
+	hold         share.Hold // while it has a slot
+	token        int64      // see store.ClaimRef
+	began        time.Time  // when Next returned the job
+	runningIndex int        // its index in Dispatcher.running
+	hasPermit    bool       // it may count against a limit
+	settled      bool       // it has an outcome
+	report       *report    // its unconfirmed progress and checkpoint, or nil
 
 	batched bool // its kind runs in batches
 	// These two fields describe a batched job's key, as of the claim.

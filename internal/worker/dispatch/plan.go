@@ -48,6 +48,7 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	}
 
 	req := d.lease.nextRequest(&d.config, d.budget.ttl(), now)
+	d.steer(wants, now)
 	req.Wants = wants
 	req.Close = closing
 	d.budget.sentBytes = d.outbox.pack(req, starts, outcomes, &d.budget, now)
@@ -78,6 +79,7 @@ func (d *Dispatcher) tick(now time.Time) {
 	pollDue := !now.Before(d.nextPollAt())
 	mayBeDrained := d.config.Drain && d.idle() && len(d.outbox.settled) > 0
 	ceilingRose := d.ceiling.raise(d.config.Worker.Concurrency, now)
+	d.planner.Restrict(d.ceiling.limit(d.config.Worker.Concurrency))
 	refreshAll := pollDue || mayBeDrained || ceilingRose
 	for _, q := range d.queues {
 		d.releaseIfOverdue(q, now)
@@ -118,7 +120,7 @@ func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 func (d *Dispatcher) nextTickAt() time.Time {
 	at := earliest(d.outbox.checkStartsAt, d.ceiling.raiseAt)
 	for _, q := range d.queues {
-		if len(q.prefetched) > 0 {
+		if q.buffered > 0 {
 			at = earliest(at, q.oldest.Add(maxPrefetchWait))
 		}
 	}

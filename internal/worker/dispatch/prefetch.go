@@ -1,9 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -46,11 +44,14 @@ func (c claim) job(q *queue) *Job {
 // prefetchBuffer holds the jobs of one queue that are claimed and have no slot yet, and the
 // estimates that decide how many to claim.
 type prefetchBuffer struct {
-	prefetched []claim   // most urgent first
-	oldest     time.Time // no prefetched job arrived before this
+	// The jobs arrive in unsorted, in the store's order. Some then move to a line: see line.go.
+	unsorted []claim // most urgent first
+	lines    []*line
+	buffered int       // the jobs in both
+	oldest   time.Time // none of them arrived before this
 
 	// pace is about how many quick jobs finished within the last horizon. A quick job is one
-	// that runs for less than the horizon. Slow jobs do not count, because several that end
+	// that runs for up to [share.MaxQuickRun]. Slow jobs do not count, because several that end
 	// together say nothing about the next horizon.
 	pace      float64
 	pacedAt   time.Time // when pace was last updated
@@ -63,7 +64,7 @@ type prefetchBuffer struct {
 	starved bool
 }
 
-// recordQuickJob counts a job that finished within the horizon.
+// recordQuickJob counts a quick job that has finished.
 func (b *prefetchBuffer) recordQuickJob(ran time.Duration) {
 	b.quickJobs++
 	b.quickRunTime += (ran - b.quickRunTime) / smoothingJobs
@@ -97,7 +98,7 @@ func (d *Dispatcher) refillSize(q *queue, now time.Time) int {
 	if q.outputBytes > 0 {
 		target = min(target, maxOutputBytes/q.outputBytes)
 	}
-	buffered := len(q.prefetched)
+	buffered := q.buffered
 	if q.starved {
 		buffered = 0 // These jobs will have started by the time that the reply arrives.
 	}
@@ -111,16 +112,16 @@ func (d *Dispatcher) refillSize(q *queue, now time.Time) int {
 }
 
 // recordRefill learns from the answer to a want, before its claims enter the buffer.
-func (d *Dispatcher) recordRefill(q *queue, want store.Want, status *store.Status, now time.Time) {
-	if want.Count == want.Slots || q.needsSlot {
+func (d *Dispatcher) recordRefill(q *queue, want *store.Want, status *store.Status, now time.Time) {
+	if want.Count == want.Slots || q.share.NeedsSlot() {
 		return // The want asked for no refill, or a limit prevented it.
 	}
-	if len(status.Claims) <= want.Slots && q.ready > 0 {
+	if len(status.Claims) <= want.Slots && q.share.Ready() > 0 {
 		q.pace = 0 // The next job is too large to prefetch, so do not keep asking.
 		return
 	}
 
-	slotsWaited := q.ready > 0 && len(q.prefetched) == 0 && d.freeSlots() > 0
+	slotsWaited := q.share.Ready() > 0 && q.buffered == 0 && d.freeSlots() > 0
 	timeToEmpty := time.Duration(q.pace) * q.quickRunTime / time.Duration(d.config.Worker.Concurrency)
 	refillTime := now.Sub(d.lease.sentAt)
 	q.starved = slotsWaited && timeToEmpty < min(d.horizon()/2, refillTime)
@@ -132,62 +133,18 @@ func (d *Dispatcher) recordRefill(q *queue, want store.Want, status *store.Statu
 	}
 }
 
-// pushPrefetched adds a job to q's buffer, behind the jobs that are at least as urgent.
-func (d *Dispatcher) pushPrefetched(q *queue, c claim) {
-	index := len(q.prefetched)
-	if index == 0 {
-		q.oldest = c.arrived
-	} else if q.prefetched[index-1].Priority > c.Priority {
-		nextPriority := int(c.Priority) + 1
-		index, _ = slices.BinarySearchFunc(q.prefetched, nextPriority, func(other claim, priority int) int {
-			return cmp.Compare(int(other.Priority), priority)
-		})
+// releaseIfOverdue releases q's whole buffer if any job has waited there for too long. If it
+// released only that job, newer jobs would overtake it.
+func (d *Dispatcher) releaseIfOverdue(q *queue, now time.Time) {
+	if q.buffered == 0 || now.Sub(q.oldest) < maxPrefetchWait {
+		return
 	}
-	q.prefetched = slices.Insert(q.prefetched, index, c)
-	d.prefetchedJobs++
-	d.prefetchedBytes += c.Size()
-}
-
-// popPrefetched removes and returns the first job in q's buffer.
-func (d *Dispatcher) popPrefetched(q *queue) *Job {
-	c := q.prefetched[0]
-	q.prefetched[0] = claim{} // so that the array does not keep the reply alive
-	q.prefetched = q.prefetched[1:]
-	d.uncountPrefetched(c)
-	return c.job(q)
-}
-
-func (d *Dispatcher) uncountPrefetched(c claim) {
-	d.prefetchedJobs--
-	d.prefetchedBytes -= c.Size()
-}
-
-// releaseIfOverdue releases q's whole buffer if any job has waited there for too long, and
-// reports whether it did. If it released only that job, newer jobs would overtake it.
-func (d *Dispatcher) releaseIfOverdue(q *queue, now time.Time) bool {
-	if len(q.prefetched) == 0 || now.Sub(q.oldest) < maxPrefetchWait {
-		return false
-	}
-	// q.oldest is only a lower bound, since the job that set it may have started.
-	q.oldest = slices.MinFunc(q.prefetched, func(a, b claim) int { return a.arrived.Compare(b.arrived) }).arrived
+	q.oldest = q.earliestArrival(now) // It was only a lower bound, since the job that set it may have started.
 	if now.Sub(q.oldest) < maxPrefetchWait {
-		return false
+		return
 	}
 	d.releasePrefetched(q, anyJob)
 	q.pace = 0
 	q.quickJobs = 0
 	q.releasing = true
-	return true
-}
-
-// releasePrefetched releases the jobs in q's buffer that match.
-func (d *Dispatcher) releasePrefetched(q *queue, match func(*store.Claim) bool) {
-	q.prefetched = slices.DeleteFunc(q.prefetched, func(c claim) bool {
-		if !match(c.Claim) {
-			return false
-		}
-		d.uncountPrefetched(c)
-		d.outbox.release(c.job(q))
-		return true
-	})
 }

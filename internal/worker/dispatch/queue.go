@@ -1,9 +1,12 @@
 package dispatch
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 // queue is what the worker knows about one of its queues.
@@ -12,17 +15,10 @@ type queue struct {
 	prefetchBuffer
 	batching
 
-	busySlots     int // slots that its jobs hold, or that are reserved for them
-	reservedSlots int // slots that wait for its next claim
-	lastServed    int // the value of Dispatcher.slotGrants when it last got a slot
+	share *share.Queue // its slots, and the jobs that it has in the store
+	dueAt time.Time    // when a scheduled or throttled job can be claimed; zero if there is no such job
 
-	// These fields come from the queue's latest store.Status.
-	ready     int       // how many jobs could be claimed
-	priority  int16     // the priority of those jobs
-	dueAt     time.Time // when a scheduled or throttled job can be claimed; zero if there is no such job
-	needsSlot bool      // the next job needs a permit, and so cannot be prefetched
-
-	// stale says that the queue may have changed since that status.
+	// stale says that the queue may have changed since its latest status.
 	stale bool
 	// releasing says that jobs are on their way back to the store. Any jobs that arrive
 	// meanwhile are released too, or they would overtake the older jobs.
@@ -33,9 +29,9 @@ type queue struct {
 }
 
 // setStatus records what the store answered to a want.
-func (q *queue) setStatus(want store.Want, status *store.Status, now time.Time) {
-	q.ready = status.Ready
-	q.priority = status.Priority
+func (q *queue) setStatus(want *store.Want, status *store.Status, now time.Time) {
+	q.share.InRuns = q.runLength > 1
+	q.share.Observe(want, status, now)
 
 	q.dueAt = time.Time{}
 	if status.Scheduled {
@@ -44,77 +40,60 @@ func (q *queue) setStatus(want store.Want, status *store.Status, now time.Time) 
 	if status.Throttled {
 		q.dueAt = earliest(q.dueAt, now.Add(status.OpensIn))
 	}
-
-	// Only a want that tries to claim can find out that the next job no longer needs a slot.
-	if status.NeedsSlot {
-		q.needsSlot = true
-	} else if want.Count > 0 {
-		q.needsSlot = false
-	}
 }
 
 // dueBy reports whether a scheduled or throttled job can be claimed by t.
 func (q *queue) dueBy(t time.Time) bool { return !q.dueAt.IsZero() && !t.Before(q.dueAt) }
 
-// offer is the job that a queue would put in a free slot.
-type offer struct {
-	queue    *queue
-	priority int16
-	inStore  bool // the job has yet to be claimed; otherwise it is the first prefetched job
-}
+// appendOffers appends the jobs that the queue could put in a free slot.
+func (q *queue) appendOffers(offers []share.Offer, now time.Time) []share.Offer {
+	first := len(offers)
+	offers = q.appendPrefetchedOffers(offers, now)
+	prefetched := offers[first:]
 
-// offer returns the queue's most urgent job, and reports whether it has any.
-//
-// At equal priority a prefetched job goes before a job in the store. The exception is a job
-// that needs a permit, for which one slot is set aside. Such a job cannot be prefetched, so
-// it would otherwise wait for as long as other keys keep the buffer full.
-func (q *queue) offer() (o offer, ok bool) {
-	ready := q.ready
-	stored := offer{queue: q, priority: q.priority, inStore: true}
-	if ready == 0 && q.permitFreedBy != nil {
-		// Assume that one job is waiting for the permit.
-		ready = 1
-		stored.priority = q.permitFreedBy.Priority
-	}
-	hasStored := ready > q.reservedSlots
-	if len(q.prefetched) == 0 {
-		return stored, hasStored
-	}
-
-	prefetched := offer{queue: q, priority: q.prefetched[0].Priority}
-	owedASlot := (q.needsSlot || q.permitFreedBy != nil) && q.reservedSlots == 0
-	switch {
-	case hasStored && stored.priority < prefetched.priority:
-		return stored, true
-	case hasStored && stored.priority == prefetched.priority && owedASlot:
-		return stored, true
-	default:
-		return prefetched, true
-	}
-}
-
-// beats reports whether o should get a slot before other. Priority decides first, and then
-// which queue has fewer slots. Round robin only breaks ties, because by itself it would let
-// slow jobs end up with every slot.
-func (o offer) beats(other offer) bool {
-	switch {
-	case o.priority != other.priority:
-		return o.priority < other.priority
-	case o.queue.busySlots != other.queue.busySlots:
-		return o.queue.busySlots < other.queue.busySlots
-	default:
-		return o.queue.lastServed < other.queue.lastServed
-	}
-}
-
-// bestOffer returns the offer that gets the next slot, and reports whether any queue made one.
-func bestOffer(queues []*queue) (best offer, found bool) {
-	for _, q := range queues {
-		o, ok := q.offer()
-		if ok && (!found || o.beats(best)) {
-			best = o
-			found = true
+	first = len(offers)
+	offers = q.share.AppendOffers(offers, now)
+	if j := q.permitFreedBy; j != nil && q.share.Planned() == 0 {
+		// Assume that a job of the same lane is waiting for the permit.
+		if o, ok := q.share.Lane(j.Key, j.Priority).Offer(now); ok {
+			o.InStore = true
+			offers = append(offers, o)
 		}
 	}
-	return best, found
+	if q.buffered == 0 {
+		return offers
+	}
+	stored := slices.DeleteFunc(offers[first:], func(o share.Offer) bool { return q.givesWay(&o, prefetched) })
+	return offers[:first+len(stored)]
+}
+
+// givesWay reports whether a job in the store must leave the next slot to the prefetched jobs of its queue,
+// whose offers are given. That keeps each lane in order, and keeps slots from waiting for the store for nothing.
+func (q *queue) givesWay(stored *share.Offer, prefetched []share.Offer) bool {
+	if stored.Lane != nil && q.lineOf(stored.Lane) != nil {
+		return true
+	}
+	if q.isOwedASlot() {
+		return false
+	}
+
+	// The jobs that the store has put in order keep that order. So do jobs that end before a claim could arrive.
+	followsStore := q.share.HasCrowd() || len(q.unsorted) > 0
+	isInstant := stored.Lane != nil && stored.Lane.IsInstant()
+	bestPriority := math.MaxInt
+	if len(q.unsorted) > 0 {
+		bestPriority = int(q.unsorted[0].Priority)
+	}
+	for _, o := range prefetched {
+		if followsStore || (isInstant && o.Lane.IsInstant()) {
+			bestPriority = min(bestPriority, int(o.Priority))
+		}
+	}
+	return int(stored.Priority) >= bestPriority
+}
+
+// isOwedASlot reports whether the queue's next job needs a permit, and no slot is planned for it. Such a
+// job cannot be prefetched, so it would otherwise wait for as long as other keys keep the buffer full.
+func (q *queue) isOwedASlot() bool {
+	return (q.share.NeedsSlot() || q.permitFreedBy != nil) && q.share.Planned() == 0
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 // DrainHorizon is how long a draining worker waits for a scheduled job.
@@ -13,7 +14,7 @@ const DrainHorizon = time.Minute
 // Receive applies the reply to the planned request. It returns the settled jobs that the
 // worker is done with: their outcomes are now recorded or, if they are [Job.Lost], never will be.
 func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Time) []*Job {
-	d.cancelReservations()
+	d.cancelPlans()
 	if req.Close {
 		d.phase = phaseDone
 	}
@@ -29,7 +30,11 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 	recorded := d.outbox.confirm()
 	d.promoteAnnounced()
 	for i := range reply.Queues {
-		d.receiveStatus(req.Wants[i], &reply.Queues[i], lateBy, now)
+		d.receiveStatus(&req.Wants[i], &reply.Queues[i], lateBy, now)
+	}
+	var admission share.Admission
+	for i := range reply.Queues {
+		d.receiveClaims(d.byName[req.Wants[i].Queue], &reply.Queues[i], &admission, now)
 	}
 	d.stopCancelled(reply.Stops)
 
@@ -55,11 +60,11 @@ func (d *Dispatcher) Fail(now time.Time) {
 
 // reset releases every job that is not running, and forgets the queues' statuses.
 func (d *Dispatcher) reset() {
-	d.cancelReservations()
+	d.cancelPlans()
 	d.releaseUnstarted(anyJob)
 	for _, q := range d.queues {
 		q.stale = true
-		q.ready = 0
+		q.share.Reset()
 	}
 }
 
@@ -126,19 +131,22 @@ func (d *Dispatcher) promoteAnnounced() {
 	})
 }
 
-// receiveStatus applies the answer to one want. lateBy is how late the reply was.
-func (d *Dispatcher) receiveStatus(want store.Want, status *store.Status, lateBy time.Duration, now time.Time) {
+// receiveStatus applies the answer to one want, apart from its claims. lateBy is how late the reply was.
+func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateBy time.Duration, now time.Time) {
 	q := d.byName[want.Queue]
+	if want.Run > 0 {
+		d.recordBatching(q, want, status, now)
+	}
 	q.setStatus(want, status, now)
 	if tooLateForRate(status.Spacing, lateBy) {
 		q.releasing = true
 	}
 	d.recordRefill(q, want, status, now)
-	if want.Run > 0 {
-		d.recordBatching(q, want, status, now)
-	}
+}
 
-	q.prefetched = slices.Grow(q.prefetched, len(status.Claims))
+// receiveClaims takes in the jobs that one want has claimed.
+func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *share.Admission, now time.Time) {
+	q.unsorted = slices.Grow(q.unsorted, len(status.Claims))
 	for i := range status.Claims {
 		c := claim{Claim: &status.Claims[i], token: d.lease.lastRequest, arrived: now}
 		// A job can be too early for this worker if another worker has made it ready ahead of time.
@@ -148,12 +156,15 @@ func (d *Dispatcher) receiveStatus(want store.Want, status *store.Status, lateBy
 			d.outbox.release(c.job(q))
 		case c.Started:
 			j := c.job(q)
+			if !admission.Admit(q.share, &j.Claim, &j.hold, now) {
+				d.outbox.release(j)
+				continue
+			}
 			j.hasPermit = status.TookPermits
 			if block := status.BlockOf(j.Key); block.For > 0 {
 				j.keyOpensAt = now.Add(block.For)
 				j.keyHasBacklog = block.Backlog
 			}
-			d.takeSlots(q, 1)
 			d.becomeStartable(j)
 		default:
 			d.pushPrefetched(q, c)

@@ -5,9 +5,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/share"
 )
 
-// Next returns a job to run now, or nil. It also reserves free slots for the next
+// Next returns a job to run now, or nil. It also sets free slots aside for the next
 // claim. After every Finish and every Receive, call it until it returns nil.
 func (d *Dispatcher) Next(now time.Time) *Job {
 	if len(d.startable) > 0 {
@@ -18,24 +19,21 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 		return j
 	}
 	for d.freeSlots() > 0 {
-		best, ok := bestOffer(d.queues)
+		best, ok := d.bestOffer(now)
 		if !ok {
 			return nil
 		}
-		q := best.queue
-		if best.inStore {
-			if d.reservableSlots() == 0 {
+		if best.InStore {
+			if d.plannableSlots() == 0 {
 				return nil
 			}
-			d.reserveSlots(q, 1)
-			continue
-		}
-		if d.releaseIfOverdue(q, now) {
+			d.planner.Plan(&best)
+			d.plannedSlots++
 			continue
 		}
 
-		j := d.popPrefetched(q)
-		d.takeSlots(q, 1)
+		j := d.popPrefetched(d.queues[best.Queue.Index], best.Lane)
+		best.Lane.Start(&j.hold, now)
 		switch {
 		case j.Alone():
 			d.becomeSolo(j, now)
@@ -49,6 +47,19 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 	return nil
 }
 
+// bestOffer returns the offer that gets the next slot, and reports whether any queue made one.
+func (d *Dispatcher) bestOffer(now time.Time) (best share.Offer, found bool) {
+	d.offers = d.offers[:0]
+	for _, q := range d.queues {
+		d.releaseIfOverdue(q, now)
+		d.offers = q.appendOffers(d.offers, now)
+	}
+	if len(d.offers) == 0 {
+		return share.Offer{}, false
+	}
+	return d.offers[d.planner.Best(d.offers, now)], true
+}
+
 // Finish frees a running job's slot, and queues its outcome for the store. It fills in
 // the outcome's ClaimRef and Ran. If the job has been finished already, Finish does
 // nothing and reports false.
@@ -60,9 +71,10 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	o.Ran = now.Sub(j.began)
 
 	q := j.queue
+	j.hold.End(!j.hasPermit, now)
 	if j.hasPermit {
 		q.permitFreedBy = j
-	} else if o.Ran < d.horizon() {
+	} else if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
 	}
 	q.recordOutput(len(o.Result) + len(o.Error))
@@ -73,6 +85,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	switch o.Verdict {
 	case store.Release: // The worker could not start the job.
 		d.ceiling.lower(len(d.running), now)
+		d.planner.Restrict(d.ceiling.limit(d.config.Worker.Concurrency))
 		q.releasing = true
 	case store.SnoozeKey:
 		d.releasePrefetched(q, func(c *store.Claim) bool { return c.Key == j.Key })
@@ -111,10 +124,9 @@ func (d *Dispatcher) becomeRunning(j *Job, now time.Time) {
 	}
 }
 
-// becomeSettled frees a job's slot, and puts the job in the outbox with its outcome. The
-// caller removes the job from its previous stage.
+// becomeSettled puts a job in the outbox with its outcome. The caller frees the job's
+// slot, and removes the job from its previous stage.
 func (d *Dispatcher) becomeSettled(j *Job, o store.Outcome) {
-	d.returnSlots(j.queue, 1)
 	if j == d.solo.job {
 		d.solo = solo{}
 	}
@@ -137,6 +149,7 @@ func (d *Dispatcher) releaseUnstarted(match func(*store.Claim) bool) {
 		if !match(&j.Claim) {
 			return false
 		}
+		j.hold.Cancel()
 		d.becomeSettled(j, store.Outcome{Verdict: store.Release})
 		return true
 	}
@@ -155,44 +168,17 @@ func (d *Dispatcher) freeSlots() int {
 	if !d.takesJobs() {
 		return 0
 	}
-	return max(0, d.ceiling.limit(d.config.Worker.Concurrency)-d.busySlots)
+	return d.planner.FreeSlots()
 }
 
-// reservableSlots returns how many free slots the budget still lets the next exchange claim for.
-func (d *Dispatcher) reservableSlots() int {
-	allowed := d.budget.slots(d.config.Worker.Concurrency) - d.reservedSlots
+// plannableSlots returns how many free slots the budget still lets the next exchange claim for.
+func (d *Dispatcher) plannableSlots() int {
+	allowed := d.budget.slots(d.config.Worker.Concurrency) - d.plannedSlots
 	return max(0, min(d.freeSlots(), allowed))
 }
 
-// takeSlots gives n free slots to q.
-func (d *Dispatcher) takeSlots(q *queue, n int) {
-	if n == 0 {
-		return
-	}
-	d.busySlots += n
-	q.busySlots += n
-	d.slotGrants++
-	q.lastServed = d.slotGrants
-}
-
-// returnSlots frees n of q's slots.
-func (d *Dispatcher) returnSlots(q *queue, n int) {
-	d.busySlots -= n
-	q.busySlots -= n
-}
-
-// reserveSlots sets n free slots aside for q's next claim.
-func (d *Dispatcher) reserveSlots(q *queue, n int) {
-	d.takeSlots(q, n)
-	q.reservedSlots += n
-	d.reservedSlots += n
-}
-
-// cancelReservations frees all the slots that were set aside for a claim.
-func (d *Dispatcher) cancelReservations() {
-	for _, q := range d.queues {
-		d.returnSlots(q, q.reservedSlots)
-		q.reservedSlots = 0
-	}
-	d.reservedSlots = 0
+// cancelPlans frees all the slots that were set aside for a claim.
+func (d *Dispatcher) cancelPlans() {
+	d.planner.CancelPlans()
+	d.plannedSlots = 0
 }

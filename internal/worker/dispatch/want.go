@@ -10,12 +10,12 @@ import (
 //
 // A stale queue is usually asked only for its status. Once the reply is in, Next shares
 // out the free slots by priority, and the following exchange claims for them. But if only
-// one queue could have work there is nothing to share, so it gets every free slot at once.
+// one queue could have work there is nothing to share, so it gets the free slots at once.
 func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want) {
 	if !mayClaim {
-		d.cancelReservations()
+		d.cancelPlans()
 	} else if q := d.onlyCandidate(); q != nil {
-		d.reserveSlots(q, d.reservableSlots())
+		d.plannedSlots += q.share.PlanUnseen(d.plannableSlots(), q.stale)
 	}
 
 	prefetchLeft := min(d.config.Prefetch-d.prefetchedJobs, d.budget.bytes()/itemBytes)
@@ -38,7 +38,6 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 			})
 		}
 	}
-	d.shareBytes(wants)
 	return wants
 }
 
@@ -47,7 +46,15 @@ func (q *queue) mayPrefetch() bool {
 	if q.runLength > 1 {
 		return false // Prefetched jobs start one at a time, which would break up a key's run.
 	}
-	return q.reservedSlots > 0 || (q.ready > 0 && !q.needsSlot)
+	return q.share.Planned() > 0 || (q.share.Ready() > 0 && !q.share.NeedsSlot())
+}
+
+// steer completes the wants of a request that is about to be sent.
+func (d *Dispatcher) steer(wants []store.Want, now time.Time) {
+	for i := range wants {
+		d.byName[wants[i].Queue].share.Steer(&wants[i], now)
+	}
+	d.shareBytes(wants)
 }
 
 // shareBytes divides the budget for claimed bytes evenly among the wants. Jobs that are claimed
@@ -78,7 +85,7 @@ func (d *Dispatcher) shareBytes(wants []store.Want) {
 func (d *Dispatcher) onlyCandidate() *queue {
 	var candidate *queue
 	for _, q := range d.queues {
-		if !q.stale && q.reservedSlots == 0 {
+		if !q.stale && q.share.Planned() == 0 {
 			continue
 		}
 		if candidate != nil {

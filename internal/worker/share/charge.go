@@ -1,0 +1,169 @@
+package share
+
+import (
+	"math"
+
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/fair"
+)
+
+// A store orders a queue's lanes by their starts. A start pays for a job of the usual cost, and the worker
+// settles the difference: it charges the lane for a costlier job, and refunds it for a cheaper one. So the
+// store's order follows time, over all workers. A queue whose jobs are all alike needs no charges.
+//
+// Amounts here are in starts, and times in seconds.
+
+const (
+	// usualJobs is about how many recent jobs the usual cost reflects.
+	usualJobs = 256
+	// A lane's charge waits until it has grown to minCharge, since each is a write for the store.
+	minCharge = 0.5
+	// Jobs that are taking long are charged as they run, at most every chargeRunningEvery.
+	chargeRunningEvery = 0.1
+	// Lanes that are being skipped get a charge of 0 every dropCreditEvery. See [fair.Band.Charge].
+	dropCreditEvery = 1
+	// A key's spread is counted again after spreadLasts.
+	spreadLasts = 0.05
+	// A lane in a crowd is taken to be waiting until it has missed its turn missedTurns times.
+	missedTurns = 4
+)
+
+// ledger has a queue's charges.
+type ledger struct {
+	usualCost float64
+	ended     int // how many jobs have ended, up to usualJobs
+	starts    int // how many jobs have started
+	due       []*Lane
+
+	chargeRunningAt float64
+	dropCreditAt    float64
+}
+
+// account has a lane's charges.
+type account struct {
+	owed     float64
+	isDue    bool    // the lane is in ledger.due
+	lastCost float64 // of its latest job
+	// expectedBy is the value of ledger.starts by which the lane will have started another job, if it has any.
+	expectedBy int
+}
+
+// spread is the number of queues in which a key waits. A job's cost is its time multiplied by that number,
+// as if the key's weight were divided among those queues.
+type spread struct {
+	queues   int
+	priority int16
+	until    float64
+}
+
+// spread returns the spread of the lane's key. It is 1 if the key has no rival in the lane's queue.
+func (l *Lane) spread(now float64) int {
+	k := l.key
+	if len(k.lanes) == 1 || !l.hasRival() {
+		return 1
+	}
+	if now >= k.spread.until || k.spread.priority != l.priority {
+		k.spread = spread{priority: l.priority, until: now + spreadLasts}
+		for _, other := range k.lanes {
+			if other.priority == l.priority && (other == l || other.isWaiting()) {
+				k.spread.queues++
+			}
+		}
+	}
+	return k.spread.queues
+}
+
+// isWaiting reports whether the lane is known or likely to have jobs in the store.
+func (l *Lane) isWaiting() bool {
+	return l.listed || (l.queue.hasUnlisted && l.queue.starts < l.expectedBy)
+}
+
+// hasRival reports whether other lanes are waiting in the lane's queue.
+func (l *Lane) hasRival() bool {
+	q := l.queue
+	return q.hasUnlisted || len(q.listed) > 1 || (len(q.listed) == 1 && !l.listed)
+}
+
+// unit returns the cost that one start pays for. Near minCost it is exactly that, so that very quick jobs
+// are not all refunded a little because one of them was held up.
+func (g *ledger) unit() float64 {
+	if g.usualCost < 2*minCost {
+		return minCost
+	}
+	return g.usualCost
+}
+
+func (q *Queue) countStart(h *Hold) {
+	l := h.lane
+	q.starts++
+	if h.inCrowd {
+		round := q.crowd.weight / l.key.weight
+		rounds := max(float64(h.spread), l.lastCost/q.unit())
+		l.expectedBy = q.starts + int(missedTurns*round*rounds)
+	}
+}
+
+func (q *Queue) countEnd(h *Hold, ran float64) {
+	cost := max(ran, minCost) * float64(h.spread)
+	h.lane.lastCost = cost
+	q.ended = min(q.ended+1, usualJobs)
+	q.usualCost += (cost - q.usualCost) / float64(q.ended)
+	h.lane.owe((cost-h.charged)/q.unit() - 1)
+}
+
+// owe adds to the lane's next charge. Time is free while no other lane waits for it.
+func (l *Lane) owe(amount float64) {
+	if l.queue.shareJobs || !l.hasRival() {
+		return
+	}
+	l.owed += amount
+	if math.Abs(l.owed) >= minCharge {
+		l.makeDue()
+	}
+}
+
+func (l *Lane) makeDue() {
+	if !l.isDue {
+		l.isDue = true
+		l.queue.due = append(l.queue.due, l)
+	}
+}
+
+// takeCharges returns the charges to send now. If the exchange fails they are lost, which costs only accuracy.
+func (q *Queue) takeCharges(steering *store.Steering, now float64) (charges []store.Charge) {
+	if now >= q.chargeRunningAt && q.ended > 0 {
+		q.chargeRunningAt = now + chargeRunningEvery
+		q.chargeRunningJobs(now)
+	}
+	if now >= q.dropCreditAt && len(q.listed) > 1 {
+		q.dropCreditAt = now + dropCreditEvery
+		for _, l := range q.listed {
+			if steering.Skips(l.key.name) {
+				l.makeDue()
+			}
+		}
+	}
+
+	count := min(len(q.due), store.MaxCharges)
+	for _, l := range q.due[:count] {
+		amount := min(l.owed*fair.PerStart, store.MaxExact)
+		charges = append(charges, store.Charge{Key: l.key.name, Priority: l.priority, Amount: int64(amount)})
+		l.owed = 0
+		l.isDue = false
+	}
+	q.due = q.due[count:]
+	return charges
+}
+
+// chargeRunningJobs charges for the jobs that have already cost twice the usual. Otherwise a key
+// with long jobs would go on being served until the first of them had ended.
+func (q *Queue) chargeRunningJobs(now float64) {
+	unit := q.unit()
+	for _, h := range q.holds {
+		cost := (now - h.since) * float64(h.spread)
+		if cost >= 2*unit && cost-h.charged >= unit {
+			h.lane.owe((cost - h.charged) / unit)
+			h.charged = cost
+		}
+	}
+}

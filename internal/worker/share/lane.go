@@ -1,0 +1,130 @@
+package share
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/store/fair"
+)
+
+// key is what the planner knows about a key, over all queues.
+type key struct {
+	usage
+	name        string
+	lanes       []*Lane
+	latestLane  *Lane // the lane of the job that started last, or nil
+	listedLanes int   // how many of its lanes are listed
+	holderIndex int   // its index in Planner.holders, while it has slots
+	// endingUntil is the time until which its latest ending shows that its jobs do not all hang.
+	endingUntil float64
+
+	spread spread
+}
+
+// isAway reports whether the key has no job here, and none that is known to wait.
+func (k *key) isAway() bool { return k.listedLanes == 0 && k.slots() == 0 }
+
+func (k *key) setWeight(weight fair.Weight, now float64) {
+	k.advance(now)
+	k.weight = float64(weight) / float64(fair.One)
+}
+
+type laneName struct {
+	key      string
+	priority int16
+}
+
+// Lane is what the planner knows about the jobs of one queue, key and priority. The planner forgets
+// idle lanes in [Queue.Observe], so keep a pointer beyond that only while Pinned is set.
+type Lane struct {
+	// Pinned keeps the lane from being forgotten.
+	Pinned bool
+
+	queue    *Queue
+	key      *key
+	priority int16
+
+	// These fields come from the queue's latest status.
+	listed  bool
+	ready   int
+	inCrowd bool
+
+	running    int
+	planned    int
+	lastServed int // the value of Planner.grants when it last got a slot
+
+	speed      speed
+	progressAt float64 // when one of its jobs last ended, or when the first of its running jobs started
+
+	account
+}
+
+// speed says how long a lane's latest job took.
+type speed int
+
+const (
+	slow    speed = iota // the job was not worth prefetching, or no job has ended yet
+	quick                // it was worth prefetching
+	instant              // it was, and it took no longer than minCost
+)
+
+// isQuick reports whether the lane's jobs are worth prefetching. That ends when they begin to hang.
+func (l *Lane) isQuick(now float64) bool {
+	hangs := l.running > 0 && now-l.progressAt > MaxQuickRun.Seconds()
+	return l.speed != slow && !hangs
+}
+
+// IsInstant reports whether the lane's latest job took next to no time.
+func (l *Lane) IsInstant() bool { return l.speed == instant }
+
+// usage returns whose usage decides whether the lane gets a slot.
+func (l *Lane) usage() *usage {
+	if l.queue.hasCrowd && (l.inCrowd || !l.listed) {
+		return &l.queue.crowd
+	}
+	return &l.key.usage
+}
+
+func (l *Lane) slots() int { return l.running + l.planned }
+
+func (l *Lane) isIdle() bool { return !l.Pinned && !l.listed && !l.isDue && l.slots() == 0 }
+
+// Lane returns the lane of a key and priority.
+func (q *Queue) Lane(keyName string, priority int16) *Lane {
+	name := laneName{key: keyName, priority: priority}
+	if l := q.lanes[name]; l != nil {
+		return l
+	}
+	p := q.planner
+	k := p.keys[keyName]
+	if k == nil {
+		k = &key{name: keyName, usage: usage{weight: 1}}
+		p.keys[keyName] = k
+	}
+	l := &Lane{queue: q, key: k, priority: priority}
+	k.lanes = append(k.lanes, l)
+	q.lanes[name] = l
+	p.lanes++
+	return l
+}
+
+// forgetIdleLanes bounds the planner's memory. A key that is forgotten loses its debt, which does
+// little harm: with that many keys they are in crowds, where the store remembers debts.
+func (p *Planner) forgetIdleLanes() {
+	if p.lanes <= p.forgetAbove {
+		return
+	}
+	for name, k := range p.keys {
+		k.lanes = slices.DeleteFunc(k.lanes, func(l *Lane) bool {
+			if !l.isIdle() {
+				return false
+			}
+			delete(l.queue.lanes, laneName{key: name, priority: l.priority})
+			p.lanes--
+			return true
+		})
+		if len(k.lanes) == 0 {
+			delete(p.keys, name)
+		}
+	}
+	p.forgetAbove = 2*p.lanes + p.config.IdleLanes
+}

@@ -1,0 +1,170 @@
+package share
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/fair"
+)
+
+const (
+	// A want asks to see fullPeek lanes. Of a crowd that is far larger it asks for only shortPeek.
+	fullPeek  = 16
+	shortPeek = 2
+)
+
+// Queue is what the planner knows about one of the worker's queues.
+type Queue struct {
+	// Index is how many queues were added to the planner before this one.
+	Index int
+	// InRuns says that the queue's keys get runs of several jobs, as [store.Want.Run] describes.
+	// The store's order then decides between them, as in a crowd.
+	InRuns bool
+
+	planner *Planner
+	lanes   map[laneName]*Lane
+	holds   []*Hold
+
+	planned      int     // slots that wait for the queue's next claim
+	plannedLanes []*Lane // the lanes for which some of them are meant; the rest are for anyone
+
+	// These fields come from the latest status.
+	ready     int
+	listed    []*Lane // in the order in which the store would serve them
+	weights   map[string]fair.Weight
+	shareJobs bool
+	needsSlot bool
+	peek      int // how many lanes to ask for next
+
+	hasCrowd bool
+	crowd    usage
+
+	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
+	hasUnlisted      bool
+	unlistedPriority int16
+	exhaustedAt      int // see isExhausted
+
+	ledger
+}
+
+// Ready returns how many jobs of the queue's best priority could be claimed, as of its latest status.
+func (q *Queue) Ready() int { return q.ready }
+
+// Planned returns how many slots wait for the queue's next claim.
+func (q *Queue) Planned() int { return q.planned }
+
+// Slots returns how many slots the queue's jobs hold, or are planned to.
+func (q *Queue) Slots() int { return len(q.holds) + q.planned }
+
+// NeedsSlot reports whether the queue's next job needs a permit, and so cannot be prefetched.
+func (q *Queue) NeedsSlot() bool { return q.needsSlot }
+
+// HasCrowd reports whether the store's order decides which of the queue's keys goes next.
+func (q *Queue) HasCrowd() bool { return q.hasCrowd }
+
+// Observe records what the store answered to a want. No slot may be planned.
+func (q *Queue) Observe(want *store.Want, status *store.Status, at time.Time) {
+	p := q.planner
+	now := p.seconds(at)
+	p.forgetIdleLanes()
+
+	q.ready = status.Ready
+	q.weights = status.Weights
+	q.shareJobs = status.ShareJobs
+	// Only a want that tries to claim can find out that the next job no longer needs a slot.
+	q.needsSlot = status.NeedsSlot || (q.needsSlot && want.Count == 0)
+	wasSteered := len(want.Skip) > 0 || len(want.Caps) > 0
+	q.setExhausted(wasSteered && want.Count > 0 && len(status.Claims) == 0)
+
+	q.relist(status.Lanes, now)
+	q.findCrowd(want, status, now)
+}
+
+func (q *Queue) setExhausted(exhausted bool) {
+	q.exhaustedAt = -1
+	if exhausted {
+		q.exhaustedAt = q.planner.freed
+	}
+}
+
+// isExhausted reports whether the latest claim found no job that could start, and no slot has been freed
+// since. The unlisted lanes then make no offer, or the worker would ask again and again.
+func (q *Queue) isExhausted() bool { return q.exhaustedAt == q.planner.freed }
+
+// Reset forgets the queue's latest status.
+func (q *Queue) Reset() {
+	q.ready = 0
+	q.hasUnlisted = false
+	q.relist(nil, q.planner.now)
+}
+
+// relist replaces the listed lanes.
+func (q *Queue) relist(lanes []store.LaneStatus, now float64) {
+	p := q.planner
+	previous := q.listed
+	for _, l := range previous {
+		l.listed = false
+		l.inCrowd = false
+	}
+
+	q.listed = make([]*Lane, len(lanes))
+	for i, lane := range lanes {
+		l := q.Lane(lane.Key, lane.Priority)
+		l.listed = true
+		l.ready = lane.Ready
+		l.key.setWeight(lane.Weight, now)
+		if l.key.listedLanes == 0 {
+			l.key.dropCredit(p.startTime)
+		}
+		l.key.listedLanes++
+		p.see(lane.Key)
+		q.listed[i] = l
+	}
+
+	// This comes last, so that a key which has been waiting all along keeps its credit.
+	for _, l := range previous {
+		l.key.listedLanes--
+	}
+}
+
+// findCrowd works out what lies beyond the listed lanes, and which of those belong to the crowd.
+func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
+	lastPriority := status.Priority
+	var lastBand store.Share // the part of it that is listed; Ready counts lanes
+	for _, lane := range status.Lanes {
+		if lane.Priority != lastPriority {
+			lastPriority = lane.Priority
+			lastBand = store.Share{}
+		}
+		lastBand.Weight += lane.Weight
+		lastBand.Ready++
+	}
+	// A server of the first release lists no lanes at all.
+	bandWeight := cmp.Or(status.BandWeight, fair.One)
+	mayHaveMore := status.Ready > 0 && (len(status.Lanes) == 0 || status.MayHaveMoreLanes(&want.Steering))
+	bandHasMore := mayHaveMore && bandWeight > lastBand.Weight
+
+	q.hasUnlisted = mayHaveMore
+	q.unlistedPriority = lastPriority
+	if !bandHasMore && lastPriority < math.MaxInt16 {
+		q.unlistedPriority++
+	}
+
+	q.peek = fullPeek
+	if bandHasMore && bandWeight*fair.Weight(lastBand.Ready) > 2*fullPeek*lastBand.Weight {
+		q.peek = shortPeek
+	}
+
+	allInCrowd := len(q.listed) > 0 && (q.shareJobs || q.InRuns)
+	for _, l := range q.listed {
+		l.inCrowd = allInCrowd || (bandHasMore && l.priority == lastPriority)
+	}
+	q.crowd.advance(now)
+	q.crowd.weight = float64(bandWeight) / float64(fair.One)
+	if !q.hasCrowd {
+		q.crowd.dropCredit(q.planner.startTime)
+	}
+	q.hasCrowd = allInCrowd || bandHasMore
+}

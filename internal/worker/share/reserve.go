@@ -1,0 +1,98 @@
+package share
+
+import "math"
+
+// No job is ever interrupted, so a key whose jobs hang keeps the slots that it has. The reserve bounds
+// that before it happens, and so takes no notice of how a key's jobs have behaved so far:
+//
+//   - Any one key leaves the reserve to the others, any two keys leave half of it, any three a
+//     quarter, and so on. Of 20 slots, keys that hang one after another get 16, 2 and 1.
+//   - The last free slot is for a key that holds none, so many keys that hang together leave it too.
+//
+// These rules bound only the keys that hold the most. So they leave the shares as they are, and
+// cost less and less as more keys are busy.
+
+// unbounded is the headroom of a key while there is no reserve.
+const unbounded = math.MaxInt
+
+// DefaultReserve returns the reserve for a number of slots, which is a fifth of them.
+func DefaultReserve(slots int) int { return min(max(1, slots/5), slots-1) }
+
+// reserve returns the reserve that is in force.
+func (p *Planner) reserve() int {
+	if p.onlyKey != nil {
+		return 0
+	}
+	return p.config.Reserve * p.slots / p.config.Slots
+}
+
+// unreservedSlots returns how many more slots can be given out before the reserve can matter.
+func (p *Planner) unreservedSlots() int { return max(0, p.slots-p.reserve()-p.busy) }
+
+// mayStart reports whether the reserve lets a key have another slot.
+func (p *Planner) mayStart(k *key, now float64) bool {
+	return p.unreservedSlots() > 0 || p.headroom(k, now) > 0
+}
+
+// unlistedMayStart reports whether the reserve is likely to let a job of the queue's unlisted lanes start. For
+// the last slot that takes a want of its own, which can skip the holders, and a key that holds nothing.
+func (q *Queue) unlistedMayStart() bool {
+	p := q.planner
+	if p.reserve() == 0 || p.FreeSlots() > 1 {
+		return true
+	}
+	if q.planned > 0 {
+		return false
+	}
+	if !q.hasCrowd {
+		return true
+	}
+	weightLeft := q.crowd.weight
+	for _, k := range p.holders {
+		weightLeft -= k.weight
+	}
+	return weightLeft > 0
+}
+
+// headroom returns how many more slots the reserve lets a key have, if no other key gets any.
+func (p *Planner) headroom(k *key, now float64) int {
+	if p.reserve() == 0 {
+		return unbounded
+	}
+	free := p.FreeSlots()
+	room := min(p.headroomBesideLargest(k), free)
+	if k.slots() == 0 {
+		return max(1, min(room, free-1))
+	}
+	if p.isOwedLastSlot(k, now) {
+		return room
+	}
+	return max(0, min(room, free-1))
+}
+
+// headroomBesideLargest applies the first of the two rules.
+func (p *Planner) headroomBesideLargest(k *key) int {
+	room := unbounded
+	held := k.slots() // by k and the largest other holders so far
+	others := p.holders
+	for toLeave := p.reserve(); toLeave > 0; toLeave /= 2 {
+		room = min(room, p.slots-toLeave-held)
+		if len(others) > 0 && others[0] == k {
+			others = others[1:]
+		}
+		if len(others) == 0 {
+			break
+		}
+		held += others[0].slots()
+		others = others[1:]
+	}
+	return max(0, room)
+}
+
+// isOwedLastSlot makes an exception to the second rule, for a key that is a whole slot below its share
+// and whose jobs are ending. Among more keys than slots, the slot that a job frees is always the last.
+// Without the exception, no key could then hold more than one, whatever its weight.
+func (p *Planner) isOwedLastSlot(k *key, now float64) bool {
+	share := float64(p.slots-1) * k.weight / max(k.weight, p.contestWeight)
+	return float64(k.slots()+1) <= share && now < k.endingUntil
+}

@@ -1,0 +1,118 @@
+package share
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/store"
+)
+
+// allowance is how many of a want's slots a key may fill.
+type allowance struct {
+	key     *key
+	slots   int
+	barred  bool // the reserve lets it have none, so less urgent jobs may go first
+	isQuick bool // its jobs may be prefetched beyond that
+}
+
+// Steer fills in the steering of a want for the queue. It may also lower the want's Count or Slots,
+// because a cap cannot tell the jobs that get slots from those that are prefetched.
+func (q *Queue) Steer(want *store.Want, at time.Time) {
+	now := q.planner.seconds(at)
+	allowances := q.allowances(want, now)
+
+	isCappedButQuick := func(a allowance) bool { return a.isQuick && a.slots < want.Slots }
+	if want.Count > want.Slots && slices.ContainsFunc(allowances, isCappedButQuick) {
+		if q.plansSlowJobs(now) {
+			want.Count = want.Slots
+		} else {
+			want.Slots = 0 // All the jobs are prefetched, and get their slots when they have arrived.
+		}
+	}
+
+	prefetches := want.Count > want.Slots
+	for _, a := range allowances {
+		switch {
+		case len(want.Skip)+len(want.Caps) == store.MaxSteered:
+		case prefetches && a.isQuick:
+		case a.barred:
+			want.Skip = append(want.Skip, a.key.name)
+		case a.slots < want.Count:
+			want.Caps = append(want.Caps, store.Cap{Key: a.key.name, Jobs: a.slots})
+		}
+	}
+	want.Peek = q.peek
+	want.Charges = q.takeCharges(&want.Steering, now)
+}
+
+// plansSlowJobs reports whether any planned slot is for a job that is not to be prefetched.
+func (q *Queue) plansSlowJobs(now float64) bool {
+	return q.needsSlot || slices.ContainsFunc(q.plannedLanes, func(l *Lane) bool { return !l.isQuick(now) })
+}
+
+// allowances returns those of the keys that may not fill all of a want, the most important first.
+func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
+	p := q.planner
+	q.suspendPlans() // The headroom must include the slots that this want is for.
+	defer q.resumePlans()
+	slots := max(1, want.Slots)
+	reserveMatters := p.reserve() > 0 && p.FreeSlots() > 0 && p.unreservedSlots() < slots
+
+	for _, l := range q.listed {
+		if indexOfKey(all, l.key) >= 0 {
+			continue
+		}
+		a := allowance{key: l.key, slots: unbounded, isQuick: l.isQuick(now)}
+		if reserveMatters {
+			a.limitTo(p.headroom(l.key, now), slots)
+		}
+		if planned, isExact := q.plannedFor(l.key); isExact && want.Count > 0 {
+			a.slots = min(a.slots, planned)
+		}
+		if a.slots != unbounded {
+			all = append(all, a)
+		}
+	}
+	if !reserveMatters {
+		return all
+	}
+
+	listed := all
+	for _, k := range p.holders[:min(len(p.holders), store.MaxSteered)] {
+		a := allowance{key: k, slots: unbounded, isQuick: k.latestLane != nil && k.latestLane.isQuick(now)}
+		a.limitTo(p.headroom(k, now), slots)
+		if a.slots != unbounded && indexOfKey(listed, k) < 0 {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+// limitTo applies a key's headroom, unless that is enough for all of a want's slots.
+func (a *allowance) limitTo(headroom, slots int) {
+	if headroom < slots {
+		a.slots = headroom
+		a.barred = headroom == 0
+	}
+}
+
+func indexOfKey(allowances []allowance, k *key) int {
+	return slices.IndexFunc(allowances, func(a allowance) bool { return a.key == k })
+}
+
+// plannedFor returns the slots that are planned for a key's listed lanes, and reports whether the key
+// must get no more. It may get more if the store's order is to decide, or if the plan has taken all the jobs
+// that were listed. A queue's only lane needs no bound either.
+func (q *Queue) plannedFor(k *key) (slots int, isExact bool) {
+	for _, l := range q.listed {
+		if l.key != k {
+			continue
+		}
+		if l.inCrowd {
+			return 0, false
+		}
+		slots += l.planned
+		isExact = isExact || l.planned < l.ready
+	}
+	return slots, isExact && len(q.listed) > 1
+}
