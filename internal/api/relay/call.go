@@ -25,6 +25,7 @@ type call struct {
 	pendingEvents []weir.Event   // published once the store has the pending outcomes
 	statuses      []store.Status // the store's latest word on each of the worker's queues, in their order
 	peekOnly      bool           // the next exchange must claim nothing
+	session       *session       // nil until the call first asks for jobs
 
 	running map[store.ClaimRef]*run
 

@@ -43,12 +43,7 @@ func (c *call) exchange(ctx context.Context, ttl time.Duration) error {
 	}
 	c.stopCancelled(reply.Stops)
 	if len(reply.Queues) > 0 {
-		c.statuses = reply.Queues
-	}
-	for _, status := range reply.Queues {
-		for i := range status.Claims {
-			c.accept(&status.Claims[i])
-		}
+		c.receiveStatuses(req.Wants, reply.Queues)
 	}
 	return nil
 }
@@ -85,9 +80,8 @@ func (c *call) stopCancelled(ids []int64) {
 	}
 }
 
-// accept decides what becomes of a job that the latest exchange has claimed.
-func (c *call) accept(stored *store.Claim) {
-	job := newClaim(stored, c.number)
+// accept reports whether the worker can start a job that the latest exchange has claimed. If not, it deals with the job.
+func (c *call) accept(stored *store.Claim, job *claim) bool {
 	mustRunAlone := !stored.Started // The store starts every other job that it claims into a free slot.
 
 	// One stored value that is nested too deeply could keep the worker from reading the whole reply.
@@ -106,6 +100,7 @@ func (c *call) accept(stored *store.Claim) {
 	case mustRunAlone:
 		c.lease.Solo = job
 	default:
-		c.giveToWorker(stored, job)
+		return true
 	}
+	return false
 }

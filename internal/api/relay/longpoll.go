@@ -41,8 +41,14 @@ type longPollQueue struct {
 	waiters int       // guarded by longPolls.mu
 }
 
-// poll tells one worker to look for jobs. That worker must then send on nextIn how soon the next poll is due.
-type poll struct{ nextIn chan time.Duration }
+// poll tells one worker to look for jobs. That worker must then send its result.
+type poll struct{ result chan pollResult }
+
+type pollResult struct {
+	nextIn time.Duration // how soon the next poll is due
+	// declined says that jobs are ready which the worker's reserve keeps it from starting. Another worker may take them.
+	declined bool
+}
 
 func newLongPolls(stopping context.Context, s store.Store) *longPolls {
 	return &longPolls{stopping: stopping, store: s, queues: map[string]*longPollQueue{}}
@@ -69,6 +75,12 @@ func (l *longPolls) leave(queue *longPollQueue) {
 	queue.waiters--
 }
 
+func (l *longPolls) waiters(queue *longPollQueue) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return queue.waiters
+}
+
 // removeIfEmpty reports whether it has removed the long-poll queue.
 func (l *longPolls) removeIfEmpty(name string) bool {
 	l.mu.Lock()
@@ -85,12 +97,18 @@ func (l *longPolls) removeIfEmpty(name string) bool {
 func (l *longPolls) handOutPolls(name string, queue *longPollQueue, jobQueues []string) {
 	notices, stop := store.Changes(l.store, store.Work, jobQueues)
 	defer stop()
-	p := poll{nextIn: make(chan time.Duration, 1)}
+	p := poll{result: make(chan pollResult, 1)}
+	declines := 0
 	for {
 		select {
 		case queue.polls <- p:
-			delay := <-p.nextIn
-			l.sleepUntilNextPoll(delay, jobQueues, notices)
+			result := <-p.result
+			if result.declined && declines < l.waiters(queue)-1 {
+				declines++
+				continue
+			}
+			declines = 0
+			l.sleepUntilNextPoll(result.nextIn, jobQueues, notices)
 		case <-time.After(keepEmptyFor):
 			if l.removeIfEmpty(name) {
 				return

@@ -15,6 +15,7 @@ import (
 type NewLease struct {
 	Queues      []string `json:"queues" doc:"Up to 100."`
 	Concurrency int      `json:"concurrency,omitempty" doc:"The most jobs that it runs at once, up to 1000. The default is 1."`
+	Reserve     *int     `json:"reserve,omitempty" doc:"How many slots any one key must leave to the others, or 0 for none. The default is a fifth."`
 	Name        string   `json:"name,omitempty" doc:"For people. The default is its address."`
 	Seconds     float64  `json:"lease_seconds,omitempty" doc:"How long it may be out of touch, from 1 to 3600. The default is 15."`
 }

@@ -1,7 +1,9 @@
 // Package relay lets a program in any language be a worker, by repeating one HTTP request.
 //
 // It makes the decisions that package dispatch makes for a worker in Go, except that it does not
-// prefetch. It keeps no state for a worker between requests: the worker receives its lease and its
+// prefetch. Both divide the slots with package share.
+//
+// A server needs no state for a worker between requests: the worker receives its lease and its
 // claims as opaque text, and sends them back each time. Any server can therefore answer any request.
 package relay
 
@@ -14,6 +16,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/tenancy"
 )
 
 // maxBusyWait bounds the wait of a worker that is running jobs. It then learns of a
@@ -24,12 +27,14 @@ const maxBusyWait = time.Second
 type Relay struct {
 	store     store.Store
 	longPolls *longPolls
+	sessions  sessions
+	keys      *tenancy.Tracker
 	onEvent   func(weir.Event)
 }
 
 // New returns a relay that tells onEvent when its workers start and end jobs. All waits end with ctx.
 func New(ctx context.Context, s store.Store, onEvent func(weir.Event)) *Relay {
-	return &Relay{store: s, longPolls: newLongPolls(ctx, s), onEvent: onEvent}
+	return &Relay{store: s, longPolls: newLongPolls(ctx, s), keys: tenancy.NewTracker(s), onEvent: onEvent}
 }
 
 // Open takes a lease for a new worker. The store s must enforce the rights of the worker's token.
@@ -37,8 +42,9 @@ func (r *Relay) Open(ctx context.Context, s store.Store, w *NewLease) (*Reply, e
 	const overflowGuard = 1e6 // seconds: too long for a lease, and short enough for a Duration
 	ttl := time.Duration(min(w.Seconds, overflowGuard) * float64(time.Second))
 	l := lease{
-		ID:  store.RandomID(),
-		TTL: cmp.Or(ttl, dispatch.DefaultLease),
+		ID:      store.RandomID(),
+		TTL:     cmp.Or(ttl, dispatch.DefaultLease),
+		Reserve: w.Reserve,
 		Worker: store.Worker{
 			Name:        w.Name,
 			Queues:      slices.Compact(slices.Sorted(slices.Values(w.Queues))),

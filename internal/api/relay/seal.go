@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
+	"github.com/weir/weir/internal/worker/share"
 )
 
 // A worker carries its lease and its claims as sealed text: a version, followed by CBOR in
@@ -31,6 +32,8 @@ type lease struct {
 	ID     int64
 	TTL    time.Duration
 	Worker store.Worker
+	// Reserve is [NewLease.Reserve].
+	Reserve *int `cbor:",omitempty"`
 	// LastReply is the number of the latest exchange that the store has answered.
 	LastReply int64 `cbor:"Heard"`
 	// Solo is a claimed job that must run alone, and is waiting for the worker's other jobs to end.
@@ -47,7 +50,17 @@ func (l *lease) check() error {
 	if n := len(l.Worker.Queues); n < 1 || n > maxQueues {
 		return valid.Errorf("queues", "there are %d; give 1 to %d", n, maxQueues)
 	}
-	return valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency)
+	return cmp.Or(
+		valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency),
+		valid.Range("reserve", l.reserve(), 0, l.Worker.Concurrency-1),
+	)
+}
+
+func (l *lease) reserve() int {
+	if l.Reserve == nil {
+		return share.DefaultReserve(l.Worker.Concurrency)
+	}
+	return *l.Reserve
 }
 
 // claim is what a server must know of a job that a worker has. It is sealed as an array, so

@@ -28,10 +28,10 @@ func (c *call) awaitJobs(ctx context.Context, wait time.Duration) error {
 		select {
 		case p := <-polls:
 			if err := onOwnStack(func() error { return c.fillSlots(ctx) }); err != nil {
-				p.nextIn <- pollAfterError
+				p.result <- pollResult{nextIn: pollAfterError}
 				return err
 			}
-			p.nextIn <- c.nextPollIn()
+			p.result <- pollResult{nextIn: c.nextPollIn(), declined: !c.isSatisfied() && c.anyQueueReady()}
 			if c.isSatisfied() {
 				return nil
 			}

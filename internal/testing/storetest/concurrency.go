@@ -69,7 +69,7 @@ func keyConcurrency(h *harness) {
 	h.addBacklog("free", 8)
 	h.addBacklog("usual", 5, weir.Priority(-1))
 	g := newGauge()
-	h.fleet(5, g.taking(time.Second))
+	h.fleet(7, g.taking(time.Second))
 	sleep(9500 * time.Millisecond)
 
 	for key, want := range map[string][]int{"usual": {2, 20}, "own": {5, 50}, "free": {8, 8}} {

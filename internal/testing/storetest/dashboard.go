@@ -95,7 +95,7 @@ func sharesAreShown(h *harness) {
 	h.addBacklog("light", 300)
 	h.addBacklog("held", 20)
 	h.ok(h.client.PauseKey(h.ctx, "q", "held"))
-	h.worker(4, func(ctx context.Context, _ *job) error { return work(ctx, time.Second) }).start()
+	h.worker(13, func(ctx context.Context, _ *job) error { return work(ctx, time.Second) }).start()
 	sleep(20 * time.Second)
 
 	page := server.Do("GET /ui/queue?queue=q").Is(200)

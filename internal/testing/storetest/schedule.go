@@ -194,7 +194,7 @@ func scheduleIsManaged(h *harness) {
 	h.equal("pausing one that is gone", h.client.PauseSchedule(h.ctx, "s"), weir.ErrNoSchedule)
 
 	h.ok(w.stop())
-	h.jump(25 * time.Hour)
+	h.jump(8 * 24 * time.Hour)
 	h.upkeep()
 	h.equal("records", h.CountStored(), empty)
 }

@@ -58,7 +58,7 @@ func (d *Dispatcher) slotsToClaim(q *queue, now time.Time) (slots, runLength int
 func (d *Dispatcher) expectsSlots(q *queue, now time.Time) bool {
 	expectedRun := max(minExpectedRun, 2*q.lastBatchTime)
 	return slices.ContainsFunc(d.running, func(j *Job) bool {
-		slotGoesToQueue := j.queue == q || j.queue.share.Slots() > q.share.Slots()+1
+		slotGoesToQueue := j.queue == q || q.share.WouldWinSlotOf(&j.hold)
 		return slotGoesToQueue && now.Sub(j.began) < expectedRun
 	})
 }

@@ -31,6 +31,9 @@ func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
 	if q.planned >= q.ready {
 		return offers
 	}
+	if q.InRuns && q.planned > 0 && q.planner.isLastSlot() {
+		return offers // The last slot could not be part of a run, but would make the steering cut runs short.
+	}
 	now := q.planner.seconds(at)
 	offersUnlisted := q.hasUnlisted && !q.isExhausted() && q.unlistedMayStart()
 	for _, l := range q.listed {
@@ -115,4 +118,9 @@ func (o *Offer) beats(other *Offer) bool {
 	default:
 		return o.Lane.lastServed < other.Lane.lastServed
 	}
+}
+
+// WouldWinSlotOf reports whether the queue's crowd is sure to get the slot of a job from another queue when that ends.
+func (q *Queue) WouldWinSlotOf(h *Hold) bool {
+	return q.hasCrowd && h.lane.usage().load() > q.crowd.nextLoad()
 }

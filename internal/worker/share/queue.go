@@ -55,9 +55,6 @@ func (q *Queue) Ready() int { return q.ready }
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }
 
-// Slots returns how many slots the queue's jobs hold, or are planned to.
-func (q *Queue) Slots() int { return len(q.holds) + q.planned }
-
 // NeedsSlot reports whether the queue's next job needs a permit, and so cannot be prefetched.
 func (q *Queue) NeedsSlot() bool { return q.needsSlot }
 

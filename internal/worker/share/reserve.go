@@ -29,6 +29,9 @@ func (p *Planner) reserve() int {
 // unreservedSlots returns how many more slots can be given out before the reserve can matter.
 func (p *Planner) unreservedSlots() int { return max(0, p.slots-p.reserve()-p.busy) }
 
+// isLastSlot reports whether the next slot to be given out is the one that is kept for a key that holds none.
+func (p *Planner) isLastSlot() bool { return p.FreeSlots() <= 1 && p.reserve() > 0 }
+
 // mayStart reports whether the reserve lets a key have another slot.
 func (p *Planner) mayStart(k *key, now float64) bool {
 	return p.unreservedSlots() > 0 || p.headroom(k, now) > 0
@@ -38,7 +41,7 @@ func (p *Planner) mayStart(k *key, now float64) bool {
 // the last slot that takes a want of its own, which can skip the holders, and a key that holds nothing.
 func (q *Queue) unlistedMayStart() bool {
 	p := q.planner
-	if p.reserve() == 0 || p.FreeSlots() > 1 {
+	if !p.isLastSlot() {
 		return true
 	}
 	if q.planned > 0 {
