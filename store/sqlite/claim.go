@@ -17,11 +17,15 @@ func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	if q.mayHaveBlockedLanes(next) && t.unblockDueLanes(q) {
 		next = t.nextBand(q)
 	}
+	t.chargeLanes(q, want.Charges)
 
 	var status store.Status
 	next = t.selectJobs(q, next, &want, &status)
 	t.insertClaims(req, q, status.Claims)
 	t.describeQueue(q, next, want.Ahead, &status)
+	if want.Peek > 0 && status.Ready > 0 {
+		t.listLanes(q, &want.Steering, &status)
+	}
 	if want.Run > 0 {
 		t.describeBlocks(q, &status)
 	}

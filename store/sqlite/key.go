@@ -19,9 +19,6 @@ type key struct {
 	saved store.Key // what the row has
 
 	dirty bool
-	// endedProvisional counts, by priority, the provisionally charged jobs that have
-	// released their permits since the key was marked dirty.
-	endedProvisional map[int16]int
 }
 
 // columns returns the destinations for a row of get_key or all_keys.
@@ -84,7 +81,6 @@ func (t *txn) markDirty(k *key) {
 		return
 	}
 	k.dirty = true
-	k.endedProvisional = map[int16]int{}
 	t.dirtyKeys = append(t.dirtyKeys, k)
 }
 
@@ -106,7 +102,7 @@ func (t *txn) recompute(k *key) {
 	wasBlockedUntil := k.Until
 	k.Recompute(&q.settings, t.nowMicros())
 	for _, l := range t.lanesOfKey(k.queue, k.key) {
-		k.ApplyLimits(&l.band.Band, &l.Lane, k.endedProvisional[l.priority], t.nowMicros())
+		k.ApplyLimits(&l.band.Band, &l.Lane)
 	}
 	if k.Until < wasBlockedUntil {
 		q.unblocked = true

@@ -1,6 +1,8 @@
 package sqlite
 
 import (
+	"math"
+
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/fair"
 )
@@ -36,19 +38,32 @@ type lane struct {
 	saved       fair.Lane // what the row has
 	hasRow      bool
 	headChanged bool // a different job may now be first
+	// hasDeposits says that a program of format 1 has left deposits in the row. No sweep
+	// would delete such a row, so it is written again without them.
+	hasDeposits bool
 }
 
 // band returns the named band, and creates it if it is missing.
 func (t *txn) band(name bandName) *band {
+	if b := t.findBand(name); b != nil {
+		return b
+	}
+	b := &band{bandName: name}
+	// saveLanes writes only a band that has changed, and a lane that is blocked does not change its band.
+	t.putBand(b)
+	t.bands[name] = b
+	return b
+}
+
+// findBand returns the named band, or nil if it is missing.
+func (t *txn) findBand(name bandName) *band {
 	if b := t.bands[name]; b != nil {
 		return b
 	}
 	b := &band{bandName: name}
-	found := t.row("get_band", args{"queue": name.queue, "priority": name.priority},
-		&b.VirtualTime, &b.MaxPass, &b.Weight, &b.Ready, &b.Used)
-	if !found {
-		// saveLanes writes only a band that has changed, and a lane that is blocked does not change its band.
-		t.putBand(b)
+	named := args{"queue": name.queue, "priority": name.priority}
+	if !t.row("get_band", named, &b.VirtualTime, &b.MaxPass, &b.Weight, &b.Ready) {
+		return nil
 	}
 	b.saved = b.Band
 	t.bands[name] = b
@@ -57,13 +72,16 @@ func (t *txn) band(name bandName) *band {
 
 // nextBand returns the band that the queue's next job comes from. It returns nil if the
 // queue is paused or has no runnable lane.
-func (t *txn) nextBand(q *queue) *band {
+func (t *txn) nextBand(q *queue) *band { return t.nextBandFrom(q, math.MinInt16) }
+
+// nextBandFrom is like nextBand, but ignores the bands that are more urgent than a priority.
+func (t *txn) nextBandFrom(q *queue, priority int) *band {
 	t.saveLanes()
 	if q.settings.Paused || q.counts.Ready == 0 {
 		return nil
 	}
 	name := bandName{queue: q.name}
-	if !t.row("next_band", args{"queue": q.name}, &name.priority) {
+	if !t.row("next_band", args{"queue": q.name, "priority": priority}, &name.priority) {
 		return nil
 	}
 	return t.band(name)
@@ -106,7 +124,7 @@ func (t *txn) findLanes(query, queue string, named args) (found []*lane) {
 	row.queue = queue
 	for range t.rows(query, named,
 		&row.id, &row.key, &row.priority, &row.Weight, &row.Until, &row.Ready,
-		&row.Pass, &row.TieBreaker, &row.Provisional, &row.ChargedUntil,
+		&row.Pass, &row.TieBreaker, &row.hasDeposits,
 	) {
 		if t.lanes[row.laneName] == nil {
 			row.saved = row.Lane
@@ -135,6 +153,7 @@ func (t *txn) saveLanes() {
 		l.saved = l.Lane
 		l.hasRow = true
 		l.headChanged = false
+		l.hasDeposits = false
 	}
 	for _, b := range t.bands {
 		if b.Band != b.saved {
@@ -149,7 +168,7 @@ func (l *lane) needsFullWrite() bool {
 	gotFirstJob := l.saved.Ready == 0 && l.Ready > 0
 	onlyGrown := l.saved
 	onlyGrown.Ready = l.Ready
-	return !l.hasRow || l.headChanged || gotFirstJob || l.Lane != onlyGrown
+	return !l.hasRow || l.headChanged || l.hasDeposits || gotFirstJob || l.Lane != onlyGrown
 }
 
 func (t *txn) putLane(l *lane) {
@@ -163,8 +182,6 @@ func (t *txn) putLane(l *lane) {
 		"ready":    l.Ready,
 		"pass":     l.Pass,
 		"ticket":   l.TieBreaker,
-		"lent":     l.Provisional,
-		"charged":  l.ChargedUntil,
 		"phase":    phaseOf(&l.Lane),
 	})
 }
@@ -176,7 +193,7 @@ func phaseOf(l *fair.Lane) string {
 		return "runnable"
 	case l.Timed():
 		return "timed"
-	case l.Ready == 0 && l.Provisional == 0:
+	case l.Ready == 0:
 		return "empty"
 	default:
 		return "idle" // it waits for a job to end, or for its key to be resumed
@@ -191,7 +208,6 @@ func (t *txn) putBand(b *band) {
 		"top":      b.MaxPass,
 		"weight":   int64(b.Weight),
 		"ready":    b.Ready,
-		"used":     b.Used,
 	})
 	b.saved = b.Band
 }

@@ -51,21 +51,21 @@ func (c limitsColumn) Scan(v any) error {
 
 // storedQueueLimits is the JSON in weir_queue.limits.
 type storedQueueLimits struct {
-	Ordered   bool         `json:"ordered,omitzero"`
-	ShareTime bool         `json:"share_time,omitzero"`
-	Queue     storedLimits `json:"queue,omitzero"`
-	EachKey   storedLimits `json:"each_key,omitzero"`
-	Keys      limitedKeys  `json:"keys,omitzero"`
+	Ordered bool         `json:"ordered,omitzero"`
+	Queue   storedLimits `json:"queue,omitzero"`
+	EachKey storedLimits `json:"each_key,omitzero"`
+	Keys    limitedKeys  `json:"keys,omitzero"`
+	// Deposits makes programs of format 1 charge deposits. It is read only so that it can be cleared.
+	Deposits bool `json:"share_time,omitzero"`
 }
 
 // queueLimitsValue returns the value of weir_queue.limits.
 func queueLimitsValue(q *queueRow) any {
 	return jsonUnlessZero(storedQueueLimits{
-		Ordered:   q.settings.Ordered,
-		ShareTime: q.settings.ShareTime,
-		Queue:     toStoredLimits(q.settings.Limits),
-		EachKey:   toStoredLimits(q.settings.KeyLimits),
-		Keys:      q.limitedKeys,
+		Ordered: q.settings.Ordered,
+		Queue:   toStoredLimits(q.settings.Limits),
+		EachKey: toStoredLimits(q.settings.KeyLimits),
+		Keys:    q.limitedKeys,
 	})
 }
 
@@ -76,10 +76,10 @@ func (c queueLimitsColumn) Scan(v any) error {
 	stored, err := scanLimits[storedQueueLimits](v)
 	q := c.queue
 	q.settings.Ordered = stored.Ordered
-	q.settings.ShareTime = stored.ShareTime
 	q.settings.Limits = stored.Queue.limits()
 	q.settings.KeyLimits = stored.EachKey.limits()
 	q.limitedKeys = stored.Keys
+	q.takesDeposits = stored.Deposits
 	return err
 }
 

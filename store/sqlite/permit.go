@@ -25,7 +25,7 @@ func (t *txn) laneCapacities(q *queue, lanes []*lane) (capacities []int) {
 
 // takePermits counts the jobs that have been selected from one lane against their limits.
 func (t *txn) takePermits(q *queue, share *laneShare, claims []store.Claim, status *store.Status) {
-	permit := store.Permit{Key: share.key, Priority: share.priority, Provisional: q.settings.ShareTime}
+	permit := store.Permit{Key: share.key}
 	for _, pick := range share.picks {
 		t.putPermit(q, claims[pick].ID, permit)
 	}
@@ -44,7 +44,7 @@ func (t *txn) grantMissingPermits(q *queue) {
 	missing := map[int64]store.Permit{} // by job id
 	var id int64
 	var row store.Permit
-	for range t.rows("claims_without_permits", args{"queue": q.name}, &id, &row.Key, &row.Priority) {
+	for range t.rows("claims_without_permits", args{"queue": q.name}, &id, &row.Key) {
 		missing[id] = row
 	}
 	for id, permit := range missing {
@@ -60,7 +60,7 @@ func (t *txn) grantMissingPermits(q *queue) {
 }
 
 func (t *txn) putPermit(q *queue, id int64, p store.Permit) {
-	t.exec("put_permit", args{"id": id, "queue": q.name, "key": p.Key, "priority": p.Priority, "lent": p.Provisional})
+	t.exec("put_permit", args{"id": id, "queue": q.name, "key": p.Key})
 }
 
 // releasePermits gives back the permits of those among the jobs whose claims have ended.
@@ -73,7 +73,7 @@ func (t *txn) releasePermits(ids []int64) {
 	var row queuePermit
 	named := args{}
 	t.forIDs("release_permits", ids, named, func(statement string) {
-		for range t.rows(statement, named, &row.queue, &row.Key, &row.Priority, &row.Provisional) {
+		for range t.rows(statement, named, &row.queue, &row.Key) {
 			released = append(released, row)
 		}
 	})
@@ -88,8 +88,5 @@ func (t *txn) releasePermits(ids []int64) {
 		k := t.key(permit.queue, permit.Key)
 		t.markDirty(k)
 		k.Permits--
-		if permit.Provisional {
-			k.endedProvisional[permit.Priority]++
-		}
 	}
 }

@@ -18,10 +18,13 @@ type queue struct {
 type queueRow struct {
 	store.Meter
 	counts      store.Counts
-	settings    store.QueueSettings
+	settings    store.QueueSettings // without ShareJobs, which is in weir_share_jobs
 	limitedKeys limitedKeys
 	workSignal  int64 // the number of the latest notice of store.Work: see txn.signal
 	endedSignal int64 // the number of the latest notice of store.Ended
+	// takesDeposits says that a program of format 1 has set its flag for sharing time. Any call that
+	// writes clears the flag, or such a program would go on counting deposits that lanes no longer have.
+	takesDeposits bool
 }
 
 // limitedKeys counts a queue's keys that have limits of their own. While there are
@@ -62,6 +65,7 @@ func (t *txn) queue(name string) *queue {
 		&q.settings.Paused, &retention.Keep, &retention.KeepFailed, &retention.KeepCount,
 		queueLimitsColumn{&q.queueRow}, &q.Permits, &q.NextAllowedAt, &q.workSignal, &q.endedSignal)
 	q.saved = q.queueRow
+	q.takesDeposits = false
 	t.queues[name] = q
 	return q
 }

@@ -44,34 +44,38 @@ type laneShare struct {
 // selectJobs takes ready jobs out of their lanes and adds them to status.Claims. It starts
 // with the queue's next band, which may be nil, and returns the band that is next afterwards.
 func (t *txn) selectJobs(q *queue, next *band, want *store.Want, status *store.Status) *band {
-	if next != nil && q.settings.ShareTime {
-		for _, first := range t.firstLanes(next, 1) {
-			next.CatchUp(&first.Lane)
-		}
-	}
 	want.Limit(q.Capacity(q.settings.Limits, t.nowMicros()))
 	if want.SlotBytes == 0 {
 		want.SlotBytes = math.MaxInt
 	}
 
+	from := math.MinInt16 // the more urgent bands have only skipped lanes
 	for next != nil && want.Count > 0 {
-		t.selectFromBand(q, next, want, status)
+		if isSkipped := t.selectFromBand(q, next, want, status); isSkipped {
+			from = int(next.priority) + 1
+		}
 		t.recomputeDirtyKeys()
-		next = t.nextBand(q)
+		next = t.nextBandFrom(q, from)
+	}
+	if from != math.MinInt16 {
+		return t.nextBand(q)
 	}
 	return next
 }
 
 // selectFromBand takes jobs from one band's lanes, and lowers want by what it took.
-func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.Status) {
+// If the want skips all of the band's runnable lanes, it reports that instead.
+func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.Status) (isSkipped bool) {
 	terms := fair.Terms{Jobs: min(want.Count, b.Ready), Slots: want.Slots, Run: want.Run, Whole: want.Count}
-	lanes := t.firstLanes(b, terms.Jobs+1)
+	found := t.firstCandidates(b, terms.Jobs+1, &want.Steering)
+	if found.skippedJobs == b.Ready {
+		return true
+	}
+	lanes := found.lanes
+	terms.Caps = found.caps
 	terms.Capacity = t.laneCapacities(q, lanes)
 	if len(t.dirtyKeys) > 0 {
-		return // one of the lanes ought to be blocked; the caller recomputes its key and tries again
-	}
-	if q.settings.ShareTime {
-		terms.ProvisionalAt = t.nowMicros()
+		return false // one of the lanes ought to be blocked; the caller recomputes its key and tries again
 	}
 
 	s := newSelection(b, lanes, terms)
@@ -80,7 +84,7 @@ func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.
 		terms.Jobs = s.retryCount
 		s = newSelection(b, lanes, terms)
 	}
-	if s.read != len(s.claims) || len(lanes) == 0 {
+	if s.read != len(s.claims) {
 		t.fail(errDamaged)
 	}
 
@@ -93,11 +97,17 @@ func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.
 		lanes[i].Lane = share.lane
 		lanes[i].headChanged = true
 		t.exec("take_ready", args{"lane": share.id, "seq": share.lastSeq})
+		status.SetWeight(share.key, share.lane.Weight)
 		if terms.Capacity != nil && terms.Capacity[i] != fair.Unlimited {
 			t.takePermits(q, share, s.claims, status)
 		}
 	}
 	s.deliver(want, status)
+	if b.Ready > found.skippedJobs {
+		// The want is full, or a cap or an early stop has left jobs. No job of a later band may overtake those.
+		want.Count = 0
+	}
+	return false
 }
 
 // newSelection decides which lane each job comes from. It reads no job, so the claims are still blank.
@@ -185,10 +195,6 @@ func (s *selection) deliver(want *store.Want, status *store.Status) {
 	want.Slots = max(0, want.Slots-s.read)
 	want.Bytes -= s.prefetchBytes
 	want.SlotBytes -= s.slotBytes
-	if s.band.Ready > 0 {
-		// The want is full, or the selection stopped early. No job of a later band may overtake those that are left.
-		want.Count = 0
-	}
 
 	status.NeedsSlot = s.needsSlot
 	if status.Claims == nil {

@@ -13,11 +13,31 @@ func (e *engine) ConfigureQueue(ctx context.Context, name string, change store.Q
 		q.notifyWork = true
 		q.Adjust(q.settings.Limits.Rate, t.nowMicros())
 		t.grantMissingPermits(q)
+		if change.ShareTime != nil {
+			t.putShareJobs(name, q.settings.ShareJobs)
+		}
 	})
 	if err != nil || !change.ReachesKeys() {
 		return err
 	}
 	return e.recomputeAllKeys(ctx, name)
+}
+
+func (t *txn) putShareJobs(queue string, sharesJobs bool) {
+	if sharesJobs {
+		t.exec("share_jobs", args{"queue": queue})
+	} else {
+		t.exec("share_time", args{"queue": queue})
+	}
+}
+
+// queuesThatShareJobs returns the queues that have [store.QueueSettings.ShareJobs] set, in order.
+// It also works on a file that has yet to be migrated.
+func (t *txn) queuesThatShareJobs() []string {
+	if t.format().Version == 1 {
+		return nil
+	}
+	return column[string](t.session, "queues_that_share_jobs", nil)
 }
 
 // recomputeAllKeys applies a queue's new defaults to its keys. It works in batches,

@@ -3,19 +3,27 @@ package sqlite
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
 )
 
 func (e *engine) Stats(ctx context.Context) (stats []store.QueueStats, err error) {
-	err = e.read(ctx, func(t *txn) {
-		stats = nil
-		for _, name := range column[string](t.session, "queue_names", nil) {
-			stats = append(stats, t.queueStats(t.queue(name)))
-		}
-	})
+	err = e.read(ctx, func(t *txn) { stats = t.stats() })
 	return stats, err
+}
+
+func (t *txn) stats() (stats []store.QueueStats) {
+	sharingJobs := t.queuesThatShareJobs()
+	names := append(column[string](t.session, "queue_names", nil), sharingJobs...)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		queueStats := t.queueStats(t.queue(name))
+		_, queueStats.ShareJobs = slices.BinarySearch(sharingJobs, name)
+		stats = append(stats, queueStats)
+	}
+	return stats
 }
 
 func (t *txn) queueStats(q *queue) store.QueueStats {

@@ -13,3 +13,15 @@ VALUES (:name, :scheduled, :ready, :running, :succeeded, :failed, :cancelled, :e
 
 -- name: queue_names
 SELECT name FROM weir_queue ORDER BY name;
+
+-- name: shares_jobs
+SELECT 1 FROM weir_share_jobs WHERE queue = :queue;
+
+-- name: queues_that_share_jobs
+SELECT queue FROM weir_share_jobs ORDER BY queue;
+
+-- name: share_jobs
+INSERT OR IGNORE INTO weir_share_jobs VALUES (:queue);
+
+-- name: share_time
+DELETE FROM weir_share_jobs WHERE queue = :queue;
