@@ -30,7 +30,7 @@ type queue struct {
 
 // setStatus records what the store answered to a want.
 func (q *queue) setStatus(want *store.Want, status *store.Status, now time.Time) {
-	q.share.InRuns = q.runLength > 1
+	q.share.RunLength = q.runLength
 	q.share.Observe(want, status, now)
 
 	q.dueAt = time.Time{}

@@ -31,7 +31,7 @@ func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
 	if q.planned >= q.ready {
 		return offers
 	}
-	if q.InRuns && q.planned > 0 && q.planner.isLastSlot() {
+	if q.RunLength > 1 && q.planned > 0 && q.planner.isLastSlot() {
 		return offers // The last slot could not be part of a run, but would make the steering cut runs short.
 	}
 	now := q.planner.seconds(at)

@@ -4,8 +4,9 @@ package share
 func (p *Planner) Plan(o *Offer) {
 	q := o.Queue
 	q.planned++
-	if o.usage() == &q.crowd {
-		q.crowd.planned++
+	// Slots that are being saved up for a run count only once it is whole, or the run could be cut short.
+	if run := max(1, q.RunLength); o.usage() == &q.crowd && q.planned%run == 0 {
+		q.crowd.planned += run
 	}
 	if o.Lane == nil {
 		p.busy++

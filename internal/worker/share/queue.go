@@ -19,9 +19,9 @@ const (
 type Queue struct {
 	// Index is how many queues were added to the planner before this one.
 	Index int
-	// InRuns says that the queue's keys get runs of several jobs, as [store.Want.Run] describes.
-	// The store's order then decides between them, as in a crowd.
-	InRuns bool
+	// RunLength is the queue's [store.Want.Run]. If it is above 1, the store's order decides between
+	// the queue's keys, as in a crowd.
+	RunLength int
 
 	planner *Planner
 	lanes   map[laneName]*Lane
@@ -154,7 +154,7 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
 		q.peek = shortPeek
 	}
 
-	allInCrowd := len(q.listed) > 0 && (q.shareJobs || q.InRuns)
+	allInCrowd := len(q.listed) > 0 && (q.shareJobs || q.RunLength > 1)
 	for _, l := range q.listed {
 		l.inCrowd = allInCrowd || (bandHasMore && l.priority == lastPriority)
 	}
