@@ -185,8 +185,8 @@ func remoteFairness(h *harness) {
 		h.add("o", weir.Queue("other"))
 	}
 	h.add("u", weir.Queue("other"), weir.Priority(-1))
-	_, names, _ := h.remoteWorker(a, `{"queues":["q","other"],"concurrency":6,"reserve":0}`).exchange("0s")
-	h.equal("started", string(slices.Sorted(slices.Values([]byte(names)))), "aaloou")
+	_, names, _ := h.remoteWorker(a, `{"queues":["q","other"],"concurrency":7,"reserve":0}`).exchange("0s")
+	h.equal("started", string(slices.Sorted(slices.Values([]byte(names)))), "aaaloou")
 }
 
 func idleRemoteWorkers(h *harness) {

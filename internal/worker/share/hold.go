@@ -37,7 +37,7 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 		k.dropCredit(p.startTime)
 	}
 	if !l.listed {
-		k.setWeight(cmp.Or(q.weights[k.name], fair.One), now)
+		p.setWeight(k, cmp.Or(q.weights[k.name], fair.One), now)
 	}
 	p.takeSlot(k, &k.running)
 	k.latestLane = l

@@ -11,6 +11,7 @@ func (p *Planner) takeSlot(k *key, counter *int) {
 	if slots == 0 {
 		k.holderIndex = len(p.holders)
 		p.holders = append(p.holders, k)
+		p.holdersWeight += k.exactWeight
 	} else {
 		firstEqual := sort.Search(k.holderIndex, func(i int) bool { return p.holders[i].slots() == slots })
 		p.swapHolders(k.holderIndex, firstEqual)
@@ -26,6 +27,7 @@ func (p *Planner) returnSlot(k *key, counter *int) {
 	p.swapHolders(k.holderIndex, lastEqual)
 	if slots == 1 {
 		p.holders = p.holders[:lastEqual]
+		p.holdersWeight -= k.exactWeight
 	}
 	*counter--
 	p.busy--

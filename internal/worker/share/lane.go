@@ -10,6 +10,7 @@ import (
 type key struct {
 	usage
 	name        string
+	exactWeight fair.Weight
 	lanes       []*Lane
 	latestLane  *Lane // the lane of the job that started last, or nil
 	listedLanes int   // how many of its lanes are listed
@@ -23,8 +24,15 @@ type key struct {
 // isAway reports whether the key has no job here, and none that is known to wait.
 func (k *key) isAway() bool { return k.listedLanes == 0 && k.slots() == 0 }
 
-func (k *key) setWeight(weight fair.Weight, now float64) {
+func (p *Planner) setWeight(k *key, weight fair.Weight, now float64) {
+	if weight == k.exactWeight {
+		return
+	}
+	if k.slots() > 0 {
+		p.holdersWeight += weight - k.exactWeight
+	}
 	k.advance(now)
+	k.exactWeight = weight
 	k.weight = float64(weight) / float64(fair.One)
 }
 
@@ -97,7 +105,7 @@ func (q *Queue) Lane(keyName string, priority int16) *Lane {
 	p := q.planner
 	k := p.keys[keyName]
 	if k == nil {
-		k = &key{name: keyName, usage: usage{weight: 1}}
+		k = &key{name: keyName, exactWeight: fair.One, usage: usage{weight: 1}}
 		p.keys[keyName] = k
 	}
 	l := &Lane{queue: q, key: k, priority: priority}

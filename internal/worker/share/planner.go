@@ -3,6 +3,8 @@ package share
 import (
 	"slices"
 	"time"
+
+	"github.com/weir/weir/internal/store/fair"
 )
 
 // Config describes a worker.
@@ -24,8 +26,9 @@ type Planner struct {
 	lanes       int // how many lanes the queues have together
 	forgetAbove int // the number of lanes at which the idle ones are forgotten
 
-	busy    int    // slots that jobs hold, or that are planned for a claim
-	holders []*key // the keys that have such slots, those with the most first
+	busy          int    // slots that jobs hold, or that are planned for a claim
+	holders       []*key // the keys that have such slots, those with the most first
+	holdersWeight fair.Weight
 
 	// startTime is the [usage.time] from which a key starts that has been away, so that it has no credit.
 	startTime float64

@@ -38,8 +38,9 @@ type Queue struct {
 	needsSlot bool
 	peek      int // how many lanes to ask for next
 
-	hasCrowd bool
-	crowd    usage
+	hasCrowd   bool
+	bandWeight fair.Weight // of the last band that was listed
+	crowd      usage
 
 	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
 	hasUnlisted      bool
@@ -111,7 +112,7 @@ func (q *Queue) relist(lanes []store.LaneStatus, now float64) {
 		l := q.Lane(lane.Key, lane.Priority)
 		l.listed = true
 		l.ready = lane.Ready
-		l.key.setWeight(lane.Weight, now)
+		p.setWeight(l.key, lane.Weight, now)
 		if l.key.listedLanes == 0 {
 			l.key.dropCredit(p.startTime)
 		}
@@ -158,6 +159,7 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
 	for _, l := range q.listed {
 		l.inCrowd = allInCrowd || (bandHasMore && l.priority == lastPriority)
 	}
+	q.bandWeight = bandWeight
 	q.crowd.advance(now)
 	q.crowd.weight = float64(bandWeight) / float64(fair.One)
 	if !q.hasCrowd {

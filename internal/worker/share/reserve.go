@@ -47,14 +47,7 @@ func (q *Queue) unlistedMayStart() bool {
 	if q.planned > 0 {
 		return false
 	}
-	if !q.hasCrowd {
-		return true
-	}
-	weightLeft := q.crowd.weight
-	for _, k := range p.holders {
-		weightLeft -= k.weight
-	}
-	return weightLeft > 0
+	return !q.hasCrowd || q.bandWeight > p.holdersWeight
 }
 
 // headroom returns how many more slots the reserve lets a key have, if no other key gets any.
@@ -92,10 +85,10 @@ func (p *Planner) headroomBesideLargest(k *key) int {
 	return max(0, room)
 }
 
-// isOwedLastSlot makes an exception to the second rule, for a key that is a whole slot below its share
+// isOwedLastSlot makes an exception to the second rule, for a key that stays within its share
 // and whose jobs are ending. Among more keys than slots, the slot that a job frees is always the last.
 // Without the exception, no key could then hold more than one, whatever its weight.
 func (p *Planner) isOwedLastSlot(k *key, now float64) bool {
-	share := float64(p.slots-1) * k.weight / max(k.weight, p.contestWeight)
-	return float64(k.slots()+1) <= share && now < k.endingUntil
+	share := float64(p.slots-1) * float64(k.exactWeight) / float64(p.holdersWeight)
+	return float64(k.slots()+p.FreeSlots()) <= share && now < k.endingUntil
 }

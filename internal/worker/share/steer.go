@@ -57,6 +57,13 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 	defer q.resumePlans()
 	slots := max(1, want.Slots)
 	reserveMatters := p.reserve() > 0 && p.FreeSlots() > 0 && p.unreservedSlots() < slots
+	headroom := func(k *key) int {
+		if want.Run > 1 && slots > 1 && k.slots() == 0 {
+			// The run did not plan for the last slot, but another key may have taken that since.
+			return max(1, p.headroomBesideLargest(k))
+		}
+		return p.headroom(k, now)
+	}
 
 	for _, l := range q.listed {
 		if indexOfKey(all, l.key) >= 0 {
@@ -64,7 +71,7 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 		}
 		a := allowance{key: l.key, slots: unbounded, isQuick: l.isQuick(now)}
 		if reserveMatters {
-			a.limitTo(p.headroom(l.key, now), slots)
+			a.limitTo(headroom(l.key), slots)
 		}
 		if planned, isExact := q.plannedFor(l.key); isExact && want.Count > 0 {
 			a.slots = min(a.slots, planned)
@@ -80,7 +87,7 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 	listed := all
 	for _, k := range p.holders[:min(len(p.holders), store.MaxSteered)] {
 		a := allowance{key: k, slots: unbounded, isQuick: k.latestLane != nil && k.latestLane.isQuick(now)}
-		a.limitTo(p.headroom(k, now), slots)
+		a.limitTo(headroom(k), slots)
 		if a.slots != unbounded && indexOfKey(listed, k) < 0 {
 			all = append(all, a)
 		}
