@@ -57,7 +57,7 @@ func getQueue(c *call, _ *none) (weir.QueueStats, error) {
 		return weir.QueueStats{}, noRoute(c.r)
 	}
 	defaults := weir.QueueSettings{
-		Share:      weir.ShareJobs,
+		Share:      weir.ShareTime,
 		Ordered:    new(false),
 		Keep:       store.DefaultRetention.Keep,
 		KeepFailed: store.DefaultRetention.KeepFailed,

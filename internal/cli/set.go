@@ -33,7 +33,7 @@ overrides the queue's --key-... default. Set it to unlimited to exempt the key.`
 		Example: `  weir set mail --concurrency 50 --rate 100/s
   weir set mail --key-concurrency 5 --key-max-backlog 10000
   weir set mail --key acme --weight 3 --rate 600/1m --burst 20
-  weir set reports --share time
+  weir set reports --share jobs
   weir set ledger --ordered
   weir set mail --keep 7d --keep-failed none`,
 		SuggestFor:        []string{"config", "limit"},
@@ -54,7 +54,7 @@ func (f *setFlags) define(cmd *cobra.Command) {
 	f.limits.define(cmd, "", "")
 	f.keyDefaults.define(cmd, "key-", "for each key, ")
 	flags.Var(into(&queue.Share, parseShare), "share",
-		"`WHAT` the weights divide: jobs, for the starts, or time, for the workers' time (initially jobs)")
+		"`WHAT` the weights divide: time, for the workers' time, or jobs, for the starts (initially time)")
 	flags.Var(into(&queue.Ordered, parseSwitch), "ordered",
 		"run each key's jobs one at a time, in order; --ordered=false turns this off")
 	flags.Lookup("ordered").NoOptDefVal = "true"
@@ -63,7 +63,7 @@ func (f *setFlags) define(cmd *cobra.Command) {
 		"keep failed, cancelled and expired jobs for `DUR` (initially 30d)")
 	flags.Var(into(&queue.KeepCount, positiveOrNone(parseCount)), "keep-count",
 		"keep at most `N` jobs in each final state (initially 1000000, or 100000 on Redis)")
-	completeFlag(cmd, "share", oneOf(weir.ShareJobs, weir.ShareTime))
+	completeFlag(cmd, "share", oneOf(weir.ShareTime, weir.ShareJobs))
 }
 
 func (a *app) set(cmd *cobra.Command, queue string, f *setFlags) error {

@@ -97,7 +97,6 @@ func setUp(ctx context.Context, q *weir.Client) error {
 		err,
 		q.SetQueue(ctx, "webhooks", retention),
 		q.SetQueue(ctx, "email", retention),
-		q.SetQueue(ctx, "exports", weir.QueueSettings{Share: weir.ShareTime}),
 		q.SetKey(ctx, "webhooks", paying, weir.KeySettings{Weight: 3}),
 		q.SetKey(ctx, "webhooks", limited, weir.KeySettings{Rate: weir.Rate{Count: 12}, MaxBacklog: 500}),
 		schedule("usage", "@every 20s", "", randomJob(export, paying)),

@@ -48,7 +48,7 @@ export function editQueue(q) {
   form(["Queue ", name(q.name)], [
     ...limitFields(q, "no limit"),
     ...limitFields(limitsOfKeys(q), "no limit", "key_", " of a key"),
-    { name: "share", label: "Weights divide", value: q.share, options: [["jobs", "runs"], ["time", "worker time"]] },
+    { name: "share", label: "Weights divide", value: q.share, options: [["time", "worker time"], ["jobs", "runs"]] },
     { name: "ordered", label: "A key's jobs run", value: String(q.ordered), options: [["false", "side by side"], ["true", "in order"]] },
   ], "A rate is written 10/s or 500/15m. Changes apply to the jobs that are waiting.", "Save", saveTo(withQuery("ui/queue", { queue: q.name })));
 }
