@@ -28,13 +28,16 @@ const (
 	CauseQueueRate        Cause = "queue_rate"
 	CauseStoreFull        Cause = "store_full" // Redis has no room for more of its queue's results
 	CauseStuck            Cause = "stuck"      // its handler, or those it waits for, ignore a [Timeout]
+	CauseReserve          Cause = "reserve"    // its key holds so many slots that the free ones are kept for others
+	CauseSlots            Cause = "slots"      // running jobs hold slots of its workers
 	CauseBacklog          Cause = "backlog"    // other jobs go first
 )
 
 // causeOrder is the order in which a job's reasons are listed.
 var causeOrder = []Cause{
 	CauseQueuePaused, CauseKeyPaused, CauseNoHandler, CauseNotDue, CauseNoWorker, CauseKeySnoozed, CauseBehindJob,
-	CauseKeyConcurrency, CauseKeyRate, CauseQueueConcurrency, CauseQueueRate, CauseStoreFull, CauseStuck, CauseBacklog,
+	CauseKeyConcurrency, CauseKeyRate, CauseQueueConcurrency, CauseQueueRate, CauseStoreFull, CauseStuck,
+	CauseReserve, CauseSlots, CauseBacklog,
 }
 
 // Reason is one thing that a job waits for.
@@ -48,8 +51,11 @@ type Reason struct {
 	// Job is the job that is waited for under [CauseBehindJob], if it is known.
 	// Under [CauseStuck] it is one of the stuck jobs.
 	Job int64 `json:"job,string,omitzero"`
-	// Ahead is an estimate of how many jobs go first, under [CauseBacklog].
+	// Ahead is an estimate of how many jobs of its queue go first, under [CauseBacklog].
+	// Where keys share time, it supposes that the jobs of all keys take equally long.
 	Ahead int `json:"ahead,omitzero"`
+	// Slots says who holds the slots, under [CauseSlots]. [CauseReserve] always comes with that cause.
+	Slots *Slots `json:"slots,omitempty"`
 }
 
 // Explain is [Client.Get], and also fills in why the job is waiting, if it is. For a running
@@ -108,19 +114,24 @@ func (c *Client) waitingReasons(ctx context.Context, job *JobInfo) ([]Reason, er
 		return append(reasons, timedReason(CauseNotDue, "it is not due for", job.RunAt, view.now)), nil
 	}
 
+	waitsOnlyForASlot := len(reasons) == 0
 	stuck, err := c.stuckReasons(ctx, job, workers, reasons)
 	if err != nil {
 		return nil, err
 	}
 	reasons = append(reasons, stuck...)
-	ahead, err := c.jobsAhead(ctx, job, key)
+	ahead, byShares, err := c.jobsAhead(ctx, job, key)
 	if err != nil {
 		return nil, err
 	}
 	if ahead > 0 || len(reasons) == 0 {
-		reasons = append(reasons, backlogReason(ahead))
+		reasons = append(reasons, backlogReason(ahead, byShares && !view.queue.ShareJobs))
 	}
-	return reasons, nil
+	if !waitsOnlyForASlot {
+		return reasons, nil
+	}
+	slots, err := c.slotReasons(ctx, job, workers)
+	return append(reasons, slots...), err
 }
 
 func (c *Client) liveWorkersOf(ctx context.Context, queue string) ([]WorkerInfo, error) {
@@ -218,33 +229,36 @@ func orderReason(subject string, id int64, doing string) Reason {
 	return Reason{Cause: CauseBehindJob, Text: text, Job: id}
 }
 
-// jobsAhead estimates how many jobs will start before one that is due.
-// It supposes that the other keys take their shares for as long as they have jobs.
-func (c *Client) jobsAhead(ctx context.Context, job *JobInfo, key *store.KeyStats) (int, error) {
+// jobsAhead estimates how many jobs of its queue will start before one that is due. It supposes that the
+// other keys take their shares of the starts for as long as they have jobs. byShares says if that adds any.
+func (c *Client) jobsAhead(ctx context.Context, job *JobInfo, k *store.KeyStats) (ahead int, byShares bool, _ error) {
 	if job.State == Scheduled { // No worker has moved it into its lane yet, and it will go to the back.
-		return key.Ready, nil
+		return k.Ready, false, nil
 	}
 	place, err := c.store.Place(ctx, job.ID)
 	if err != nil {
-		return 0, fmt.Errorf("job %d: %w", job.ID, err)
+		return 0, false, fmt.Errorf("job %d: %w", job.ID, err)
 	}
-	ahead := place.Urgent + place.Before
+	ofRivals := 0
 	if place.Lane.Weight > 0 {
 		othersShare := float64(place.Before+1) * float64(place.Rivals.Weight) / float64(place.Lane.Weight)
-		ahead += int(min(othersShare, float64(place.Rivals.Ready)))
+		ofRivals = int(min(othersShare, float64(place.Rivals.Ready)))
 	}
-	return ahead, nil
+	return place.Urgent + place.Before + ofRivals, ofRivals > 0, nil
 }
 
-func backlogReason(ahead int) Reason {
+func backlogReason(ahead int, dependsOnRunTimes bool) Reason {
 	r := Reason{Cause: CauseBacklog, Ahead: ahead}
 	switch ahead {
 	case 0:
-		r.Text = "it is next, once a worker has a free slot"
+		r.Text = "it is next in its queue, once a worker has a slot for it"
 	case 1:
 		r.Text = "about 1 job is ahead of it"
 	default:
 		r.Text = fmt.Sprintf("about %d jobs are ahead of it", ahead)
+	}
+	if dependsOnRunTimes {
+		r.Text += ", if other keys' jobs take as long as its key's"
 	}
 	return r
 }

@@ -3,10 +3,13 @@ package weir
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -111,6 +114,15 @@ type KeyStats struct {
 	// OldestReady is how long its longest-waiting ready job has been due.
 	OldestReady time.Duration `json:"-"`
 
+	// SlotTime is how long its jobs have held workers' slots lately, including those that still run.
+	// Time counts for half as much after every 30 s, so a slot that is always held comes to 43 s.
+	// Runs that have ended are reported some seconds late, and only for a queue's 100 busiest keys.
+	SlotTime time.Duration `json:"-"`
+	// SlotShare is SlotTime as a fraction of that of all the queue's keys.
+	SlotShare float64 `json:"slot_share"`
+	// Wait is how long those jobs had been due when they started, on average.
+	Wait time.Duration `json:"-"`
+
 	Paused bool `json:"paused"`
 	// Blocked says what holds back the key itself, whatever the state of its queue.
 	Blocked []Reason `json:"blocked,omitempty"`
@@ -126,29 +138,42 @@ func (s KeyStats) MarshalJSON() ([]byte, error) {
 	return marshal(struct {
 		fields
 		OldestReady float64 `json:"oldest_ready_seconds"`
+		SlotTime    float64 `json:"slot_seconds"`
+		Wait        float64 `json:"wait_seconds"`
 		Weight      float64 `json:"weight"`
 		limitsJSON
 	}{
 		fields:      fields(s),
 		OldestReady: s.OldestReady.Seconds(),
+		SlotTime:    decimalSeconds(s.SlotTime),
+		Wait:        decimalSeconds(s.Wait),
 		Weight:      s.InForce.Weight,
 		limitsJSON:  limitsJSONOf(s.InForce.Concurrency, s.InForce.Rate, s.InForce.MaxBacklog),
 	})
 }
 
-// Keys describes the keys of a queue that have unfinished jobs or settings, those
+// decimalSeconds is like [time.Duration.Seconds], but rounds only once, so that JSON shows no stray digits.
+func decimalSeconds(d time.Duration) float64 { return float64(d) / float64(time.Second) }
+
+// Keys describes the keys of a queue that have unfinished jobs, settings or recent runs, those
 // with the most jobs first. Its cost grows with their number, but not with their backlogs.
 func (c *Client) Keys(ctx context.Context, queue string) ([]KeyStats, error) {
 	view, err := c.readQueue(ctx, queue, nil)
 	if err != nil {
 		return nil, err
 	}
+	usage, err := c.readUsage(ctx, queue, view)
+	if err != nil {
+		return nil, err
+	}
+	view.addRecentKeys(usage)
 	stats := make([]KeyStats, len(view.keys))
 	for i := range view.keys {
-		stats[i] = view.keyStats(&view.keys[i])
+		stats[i] = view.keyStats(&view.keys[i], usage)
 	}
 	slices.SortStableFunc(stats, func(a, b KeyStats) int {
-		return cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running)
+		byJobs := cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running)
+		return cmp.Or(byJobs, cmp.Compare(b.SlotTime, a.SlotTime))
 	})
 	return stats, nil
 }
@@ -162,7 +187,11 @@ func (c *Client) Key(ctx context.Context, queue, key string) (KeyStats, error) {
 	if err != nil {
 		return KeyStats{}, err
 	}
-	return view.keyStats(&view.keys[0]), nil
+	usage, err := c.readUsage(ctx, queue, view)
+	if err != nil {
+		return KeyStats{}, err
+	}
+	return view.keyStats(&view.keys[0], usage), nil
 }
 
 // queueView is what a store says of a queue and of its keys.
@@ -196,13 +225,47 @@ func (c *Client) readQueue(ctx context.Context, queue string, onlyKey *string) (
 	return view, nil
 }
 
-func (v *queueView) keyStats(k *store.KeyStats) KeyStats {
+// readUsage reads the recent work of a queue's keys. It leaves out the runs that have ended
+// if their history is of a newer format, or a server does not show it to this client's token.
+func (c *Client) readUsage(ctx context.Context, queue string, view *queueView) (*activity.Usage, error) {
+	usage := &activity.Usage{Keys: map[string]activity.Work{}}
+	history, err := activity.Read(ctx, c.store, queue)
+	switch {
+	case err == nil:
+		usage = &activity.Usage{Keys: history.Keys, All: history.All}
+	case !errors.Is(err, store.ErrNewerFormat) && !errors.Is(err, store.ErrDenied):
+		return nil, fmt.Errorf("read the activity of queue %q: %w", queue, err)
+	}
+	if view.queue.Running == 0 {
+		return usage, nil
+	}
+	err = activity.EachRunning(ctx, c.store, []string{queue}, func(job *store.Job) { usage.AddRunning(job, view.now) })
+	return usage, err
+}
+
+// addRecentKeys adds the keys that have only recent runs. A key that keeps up with its jobs is mostly one of them.
+func (v *queueView) addRecentKeys(usage *activity.Usage) {
+	stored := v.keys
+	byName := func(k store.KeyStats, name string) int { return cmp.Compare(k.Name, name) }
+	for _, name := range slices.Sorted(maps.Keys(usage.Keys)) {
+		_, isStored := slices.BinarySearchFunc(stored, name, byName)
+		if !isStored && usage.Keys[name].IsRecent() {
+			v.keys = append(v.keys, store.KeyStats{Name: name, Key: store.BlankKey})
+		}
+	}
+}
+
+func (v *queueView) keyStats(k *store.KeyStats, usage *activity.Usage) KeyStats {
+	work := usage.Keys[k.Name]
 	return KeyStats{
 		Key:         k.Name,
 		Scheduled:   k.Scheduled,
 		Ready:       k.Ready,
 		Running:     k.Running,
 		OldestReady: k.OldestReady,
+		SlotTime:    work.SlotTime(),
+		SlotShare:   usage.TimeShare(k.Name),
+		Wait:        work.MeanWait(),
 		Paused:      k.Paused,
 		Blocked:     v.keyReasons(k, 0),
 		Settings:    keySettingsOf(k.Weight, limitsOf(k.Limits, Inherit)),

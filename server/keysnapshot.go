@@ -19,6 +19,7 @@ type keySnapshot struct {
 	waitingKeys     int // keys that have ready jobs
 	readyJobs       int
 	competingWeight float64 // the total weight of the keys that compete
+	hasSlotTime     bool
 }
 
 func takeKeySnapshot(ctx context.Context, client *weir.Client, queue string) (*keySnapshot, error) {
@@ -32,6 +33,7 @@ func takeKeySnapshot(ctx context.Context, client *weir.Client, queue string) (*k
 		key := &keys[i]
 		s.byName[key.Key] = key
 		s.readyJobs += key.Ready
+		s.hasSlotTime = s.hasSlotTime || key.SlotTime > 0
 		if key.Ready > 0 {
 			s.waitingKeys++
 		}
@@ -86,6 +88,9 @@ func (s *keySnapshot) table(queue *weir.QueueStats, history *activity.History, s
 	for name := range chosen {
 		key := s.find(name, queue)
 		row := keyRow{Stats: key, Share: history.Keys[name].Share(history.All, sharesTime)}
+		if sharesTime && s.hasSlotTime { // Unlike the history, the snapshot counts runs that have not ended.
+			row.Share = key.SlotShare
+		}
 		if competes(key) || ranLately(key, history) {
 			row.Due = key.InForce.Weight / totalWeight
 		}

@@ -47,6 +47,8 @@ type (
 		Rate        setting[rate] `json:"rate"`
 		MaxBacklog  *int          `json:"max_backlog"`
 		Weight      float64       `json:"weight"`
+		SlotTime    float64       `json:"slot_seconds" doc:"How long its jobs have held slots lately, with a half-life of 30 seconds."`
+		Wait        float64       `json:"wait_seconds" doc:"How long those jobs had been due when they started, on average."`
 	}
 	scheduleShape struct {
 		Name    string      `json:"name"`

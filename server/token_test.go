@@ -118,6 +118,11 @@ func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
 	live.Equal(t, "the drain", w.Drain(t.Context()), nil)
 	as("read").Do("GET /ui/queue?queue=b&span=2").Is(200, `"runs":1,"succeeded":1`)
 
+	as("read").Do("GET /v1/queues/b/keys").Is(200, `"total":1`, `"slot_seconds":`, `"wait_seconds":`)
+	if _, err := weir.New(open("read"), nil).Keys(t.Context(), "b"); err != nil {
+		t.Errorf("the keys, for a token that may only read: %v", err)
+	}
+
 	live.Equal(t, "what another queue's token reads", must(activity.Read(t.Context(), store.Of(open("confined")), "b")).All, activity.Work{})
 	for _, c := range [][3]string{{"read", "a", "a"}, {"confined", "b", "b"}, {"confined", "b", "a"}} {
 		note := store.Record{Name: activity.RecordName(c[1]), Queue: c[2], Value: []byte("{}")}
@@ -134,6 +139,19 @@ func TestAWorkerSpeaksOnlyOfItsOwnQueues(t *testing.T) {
 	}
 	claim := as("work").Do(`POST /v1/exchange {"lease":%q,"seq":1}`, leaseOf("work", "b")).Is(200).Get("jobs.0.claim")
 	as("confined").Do(`POST /v1/exchange {"lease":%q,"seq":1,"jobs":[{"claim":%q,"status":"failed"}]}`, leaseOf("confined", "a"), claim).Is(403)
+}
+
+func TestAConfinedTokenLearnsOfTheSlotsOfItsOwnQueuesOnly(t *testing.T) {
+	as := withTokens(t)
+	as("admin").Do(`POST /v1/jobs {"kind":"b","key":"hidden"}`).Is(201)
+	lease := as("work").Do(`POST /v1/leases {"queues":["a","b"],"concurrency":10}`).Is(201).Get("lease")
+	as("work").Do(`POST /v1/exchange {"lease":%q,"seq":1}`, lease).Is(200)
+	id := as("admin").Do(`POST /v1/jobs {"kind":"a"}`).Is(201).Get("id")
+
+	as("read").Do("GET /v1/jobs/%s?explain", id).Is(200, `{"key":"hidden","held":1}`)
+	confined := as("confined").Do("GET /v1/jobs/%s?explain", id).Is(200, `"slots":{"total":10,"held":1,"own":1,"keys":[{"key":"","held":1}]}`)
+	live.Equal(t, "the first cause", confined.Get("waiting.0.cause"), "slots")
+	live.Equal(t, "the other queue's key is named", strings.Contains(confined.Body.String(), "hidden"), false)
 }
 
 func TestWithNoTokensOnlyThisMachineGetsIn(t *testing.T) {

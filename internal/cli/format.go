@@ -53,6 +53,25 @@ func age(d time.Duration) string {
 	return fmt.Sprintf("%dd", d/day)
 }
 
+// shortDuration is like [age], but tells apart durations of less than ten seconds.
+func shortDuration(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%dms", d.Milliseconds())
+	case d < 10*time.Second:
+		return d.Truncate(100 * time.Millisecond).String()
+	}
+	return age(d)
+}
+
+// percent writes a fraction as a whole percentage. Only nothing is written as 0%.
+func percent(fraction float64) string {
+	if fraction > 0 && fraction <= 0.005 {
+		return "<1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*fraction)
+}
+
 // abridge escapes s and fits it into a number of columns. It drops the middle,
 // since the end of a path or an error tells as much as the start.
 func abridge(s string, columns int) string {

@@ -23,11 +23,12 @@ func (a *app) listKeys(ctx context.Context, c *weir.Client, queue string, limit 
 	case asJSON:
 		return writeJSON(a.stdout, map[string]any{"queue": queue, "keys": keys, "total": total})
 	case total == 0:
-		a.console.say("no key of queue %q has unfinished jobs or settings", queue)
+		a.console.say("no key of queue %q has unfinished jobs, settings or recent runs", queue)
 		return a.noteEmptyQueues(ctx, c, queue)
 	}
 
-	t := newTable(a.stdout, "KEY", "SCHEDULED", "READY", "RUNNING", "OLDEST", "WEIGHT", "LIMITS", "BLOCKED")
+	t := newTable(a.stdout,
+		"KEY", "SCHEDULED", "READY", "RUNNING", "OLDEST", "TIME", "SHARE", "WAIT", "WEIGHT", "LIMITS", "BLOCKED")
 	for _, k := range keys {
 		t.add(keyRow(k)...)
 	}
@@ -45,16 +46,28 @@ func keyRow(k weir.KeyStats) []string {
 	}
 	settings := k.InForce
 	limits := describeLimits("", settings.Concurrency, settings.Rate, settings.MaxBacklog)
+	slotTime, share, wait := usageTexts(k)
 	return []string{
 		cmp.Or(k.Key, `""`),
 		strconv.Itoa(k.Scheduled),
 		strconv.Itoa(k.Ready),
 		strconv.Itoa(k.Running),
 		oldestText(k.Ready, k.OldestReady),
+		slotTime,
+		share,
+		wait,
 		strconv.FormatFloat(settings.Weight, 'f', -1, 64),
 		strings.Join(limits, ", "),
 		strings.Join(blocked, ", "),
 	}
+}
+
+// usageTexts returns the columns TIME, SHARE and WAIT, which are "-" for a key with no recent runs.
+func usageTexts(k weir.KeyStats) (slotTime, share, wait string) {
+	if k.SlotTime == 0 && k.Wait == 0 {
+		return "-", "-", "-"
+	}
+	return shortDuration(k.SlotTime), percent(k.SlotShare), shortDuration(k.Wait)
 }
 
 // blockedBy has the words of the BLOCKED column.

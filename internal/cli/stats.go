@@ -24,7 +24,9 @@ func (a *app) statsCommand() *cobra.Command {
 kept. OLDEST is how long the longest-waiting ready job has been due.
 
 With --keys, list a queue's busiest keys, each with its jobs, its weight, the
-limits that it is under, and what blocks it.`,
+limits that it is under, and what blocks it. TIME is how long its jobs have held
+workers' slots in about the last minute, SHARE is its part of the queue's time,
+and WAIT is how long those jobs waited to start, on average.`,
 		Example: `  weir stats
   weir stats --keys mail
   weir stats --json | jq '.queues[] | {name, ready}'`,
@@ -94,8 +96,8 @@ func queueNotes(q weir.QueueStats) (notes []string) {
 	if *s.Ordered {
 		notes = append(notes, "ordered")
 	}
-	if s.Share == weir.ShareTime {
-		notes = append(notes, "share time")
+	if s.Share == weir.ShareJobs {
+		notes = append(notes, "share jobs")
 	}
 	notes = append(notes, describeLimits("", s.Concurrency, s.Rate, s.MaxBacklog)...)
 	return append(notes, describeLimits("key-", s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog)...)

@@ -25,6 +25,9 @@ interface KeyStats extends Limits {
   ready: number;
   running: number;
   oldest_ready_seconds: number;
+  slot_seconds: number;
+  slot_share: number;
+  wait_seconds: number;
   paused: boolean;
   blocked?: Reason[];
   weight: number;

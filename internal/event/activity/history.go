@@ -1,5 +1,5 @@
-// Package activity keeps each queue's recent history for the dashboard: its outcomes and
-// waits over the last day, and the keys that have had most of the recent work.
+// Package activity keeps each queue's recent history, for the dashboard and the keys' statistics:
+// its outcomes and waits over the last day, and the keys that have had most of the recent work.
 //
 // Workers count in memory, and every few seconds add their counts to one internal record for
 // each queue. So the hot path pays for no write, but a killed worker's latest counts are lost.

@@ -56,7 +56,8 @@ func NewRecorder() *Recorder {
 	return &Recorder{queues: map[string]*pendingCounts{}, wake: make(chan struct{}, 1)}
 }
 
-// Add counts an event if it is a stall or the end of a run, and otherwise does nothing.
+// Add counts an event if it is a stall or the end of a run, and otherwise does nothing. A run that
+// was cut short, as by a cancel or a shutdown, counts as its key's work but is in no tally.
 func (r *Recorder) Add(event store.EventType, queue, key string, waited, ran time.Duration) {
 	wait := float32(max(0, waited).Seconds())
 	t := Tally{Runs: 1, Waited: wait, MaxWait: wait}
@@ -72,14 +73,22 @@ func (r *Recorder) Add(event store.EventType, queue, key string, waited, ran tim
 	case store.Snoozed:
 		// A snooze counts only as a run.
 	default:
-		return
+		if ran <= 0 {
+			return
+		}
+		t = Tally{}
 	}
-	work := Work{Runs: float64(t.Runs), Seconds: ran.Seconds()}
+	var work Work
+	if event != store.Stalled {
+		work = workOf(waited, ran)
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	counts := r.pendingFor(queue)
-	counts.currentBucket().add(t)
+	if t != (Tally{}) {
+		counts.currentBucket().add(t)
+	}
 	counts.all = counts.all.plus(work)
 	counts.addToKey(key, work)
 }

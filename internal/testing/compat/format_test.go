@@ -151,6 +151,9 @@ func show(t *testing.T, db weir.Store) (shown any) {
 	}
 	for i := range keys {
 		keys[i].OldestReady = 0
+		keys[i].SlotTime = 0
+		keys[i].SlotShare = 0
+		keys[i].Wait = 0
 	}
 	schedule := must(q.Schedule(ctx, "leap"))
 	schedule.Next = schedule.Next[:1]

@@ -114,6 +114,16 @@ func sharesAreShown(h *harness) {
 	server.Do("GET /ui/overview").Is(200, `"shown":["q"]`, `"workers":1`, `"key":"Heavy"`)
 }
 
+func hangingJobsHaveAShare(h *harness) {
+	server, _ := h.serve()
+	h.addBacklog("a", 3)
+	h.addBacklog("b", 1)
+	h.lease().start(4)
+	h.jump(5 * time.Second)
+	page := server.Do("GET /ui/queue?queue=q").Is(200)
+	h.equal("the first key, and its share", page.Get("keys.rows.0.stats.key")+" "+page.Get("keys.rows.0.share"), "a 0.75")
+}
+
 func failuresAreGrouped(h *harness) {
 	h.addBacklog("a", 3)
 	h.addBacklog("b", 3)

@@ -1,6 +1,9 @@
 package storetest
 
 import (
+	"context"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,7 +41,7 @@ func waitingIsExplained(h *harness) {
 	l.exchange(store.Request{})
 	h.equal("the first job",
 		h.why(first),
-		[]weir.Reason{{Cause: weir.CauseBacklog, Text: "it is next, once a worker has a free slot"}})
+		[]weir.Reason{{Cause: weir.CauseBacklog, Text: "it is next in its queue, once a worker has a slot for it"}})
 	h.equal("a delayed job", h.why(later)[0].Until, h.get(later).RunAt)
 	h.expectCauses(later, "not_due")
 
@@ -81,6 +84,11 @@ func jobsAheadAreEstimated(h *harness) {
 	l := h.lease()
 	l.exchange(store.Request{})
 
+	const caveat = "take as long as its key's"
+	h.equal("the caveat, if time is shared", strings.HasSuffix(h.why(id)[0].Text, caveat), true)
+	h.setQueue(weir.QueueSettings{Share: weir.ShareJobs})
+	h.equal("the caveat, if starts are shared", strings.HasSuffix(h.why(id)[0].Text, caveat), false)
+
 	estimate := h.why(id)[0].Ahead
 	ahead := 0
 	for _, c := range l.start(14_000) {
@@ -90,6 +98,97 @@ func jobsAheadAreEstimated(h *harness) {
 		ahead++
 	}
 	h.between("the estimate", estimate, ahead-100, ahead+100)
+}
+
+// holdSlots opens a lease that serves some queues, and starts the given number of jobs from each.
+func (h *harness) holdSlots(name string, slots int, starts map[string]int) *lease {
+	l := h.lease()
+	req := l.request(store.Request{})
+	req.Worker.Name = name
+	req.Worker.Concurrency = slots
+	req.Worker.Queues = slices.Sorted(maps.Keys(starts))
+	for _, q := range req.Worker.Queues {
+		req.Wants = append(req.Wants, store.Want{Queue: q, Count: starts[q], Slots: starts[q]})
+	}
+	_, err := h.direct.Exchange(h.ctx, req)
+	h.ok(err)
+	return l
+}
+
+func slotHoldersAreNamed(h *harness) {
+	h.addBacklog("big", 4)
+	h.addBacklog("c", 1)
+	h.addBacklog("d", 1)
+	h.addBacklog("big", 2, weir.Queue("other"))
+	h.addBacklog("b", 2, weir.Queue("other"))
+	h.addBacklog("elsewhere", 9, weir.Queue("unrelated"))
+	h.holdSlots("one", 7, map[string]int{queue: 3, "other": 4})
+	h.holdSlots("two", 3, map[string]int{queue: 3})
+	h.holdSlots("three", 9, map[string]int{"unrelated": 9})
+
+	id := h.add("waiting", weir.Key("d"))
+	h.expectCauses(id, "slots backlog")
+	h.equal("who holds the slots", h.why(id)[0], weir.Reason{
+		Cause: weir.CauseSlots,
+		Text:  `of its workers' 10 slots, key "big" holds 6, key "b" holds 2, key "c" holds 1, other keys hold 1`,
+		Slots: &weir.Slots{
+			Total: 10, Held: 10, Own: 1,
+			Keys: []weir.KeySlots{{Key: "big", Held: 6}, {Key: "b", Held: 2}, {Key: "c", Held: 1}},
+		},
+	})
+
+	h.ok(h.client.PauseKey(h.ctx, queue, "d"))
+	h.expectCauses(id, "key_paused")
+}
+
+func reserveIsExplained(h *harness) {
+	h.addBacklog("big", 10)
+	l := h.holdSlots("one", 10, map[string]int{queue: 8})
+	l.exchange(store.Request{Wants: []store.Want{{Queue: queue, Count: 2, Bytes: 1 << 20}}}) // These take no slots.
+	id := h.add("waiting", weir.Key("big"))
+	h.expectCauses(id, "reserve slots backlog")
+	h.equal("the reserve", h.why(id)[0].Text,
+		"its key holds 8 of its workers' 10 slots, and the free ones are probably reserved for other keys")
+	h.expectCauses(h.add("another key's", weir.Key("small")), "slots backlog")
+
+	h.holdSlots("idle", 10, map[string]int{queue: 0})
+	h.expectCauses(id, "slots backlog")
+}
+
+func slotTimeIsShown(h *harness) {
+	h.addBacklog("hangs", 1)
+	h.worker(10, func(ctx context.Context, j *job) error {
+		if j.Key == "hangs" {
+			return work(ctx, time.Hour)
+		}
+		return work(ctx, time.Second)
+	}).start()
+	h.ok(h.client.PauseKey(h.ctx, queue, "quick"))
+	h.addBacklog("quick", 2)
+	sleep(3 * time.Second)
+	h.ok(h.client.ResumeKey(h.ctx, queue, "quick"))
+	sleep(10 * time.Second)
+
+	keys, err := h.client.Keys(h.ctx, queue)
+	h.ok(err)
+	h.equal("keys", len(keys), 2)
+	hangs, quick := keys[0], keys[1]
+	h.equal("their names", hangs.Key+" "+quick.Key, "hangs quick")
+	h.between("milliseconds of a run that goes on", int(hangs.SlotTime.Milliseconds()), 11_000, 11_500)
+	h.between("milliseconds of runs that have ended", int(quick.SlotTime.Milliseconds()), 1600, 2000)
+	h.between("their percentage", int(100*quick.SlotShare), 12, 15)
+	h.between("their wait in milliseconds", int(quick.Wait.Milliseconds()), 2999, 3200)
+
+	h.ok(h.client.Cancel(h.ctx, h.list(weir.Filter{Keys: []string{"hangs"}})[0]))
+	sleep(12 * time.Second)
+	hangs, err = h.client.Key(h.ctx, queue, "hangs")
+	h.ok(err)
+	h.between("milliseconds of a run that was cancelled", int(hangs.SlotTime.Milliseconds()), 8000, 14_000)
+
+	sleep(2 * time.Minute)
+	keys, err = h.client.Keys(h.ctx, queue)
+	h.ok(err)
+	h.equal("keys after a quiet time", len(keys), 0)
 }
 
 func keysAreListed(h *harness) {
@@ -113,13 +212,16 @@ func keysAreListed(h *harness) {
 		got = append(got, string(text))
 	}
 	h.equal("keys", got, []string{
-		`{"key":"a","scheduled":3,"ready":3,"running":2,"paused":false,` +
-			`"oldest_ready_seconds":2,"weight":1,"concurrency":null,"rate":null,"max_backlog":100}`,
-		`{"key":"b","scheduled":0,"ready":5,"running":1,"paused":false,` +
+		`{"key":"a","scheduled":3,"ready":3,"running":2,"slot_share":0.6667,"paused":false,` +
+			`"oldest_ready_seconds":2,"slot_seconds":1.977072,"wait_seconds":1,` +
+			`"weight":1,"concurrency":null,"rate":null,"max_backlog":100}`,
+		`{"key":"b","scheduled":0,"ready":5,"running":1,"slot_share":0.3333,"paused":false,` +
 			`"blocked":[{"cause":"key_concurrency","text":"key \"b\" is at its concurrency of 1"}],` +
-			`"oldest_ready_seconds":1,"weight":1,"concurrency":1,"rate":null,"max_backlog":100}`,
-		`{"key":"idle","scheduled":0,"ready":0,"running":0,"paused":false,` +
-			`"oldest_ready_seconds":0,"weight":2,"concurrency":null,"rate":null,"max_backlog":null}`,
+			`"oldest_ready_seconds":1,"slot_seconds":0.988536,"wait_seconds":0,` +
+			`"weight":1,"concurrency":1,"rate":null,"max_backlog":100}`,
+		`{"key":"idle","scheduled":0,"ready":0,"running":0,"slot_share":0,"paused":false,` +
+			`"oldest_ready_seconds":0,"slot_seconds":0,"wait_seconds":0,` +
+			`"weight":2,"concurrency":null,"rate":null,"max_backlog":null}`,
 	})
 
 	b, err := h.client.Key(h.ctx, queue, "b")

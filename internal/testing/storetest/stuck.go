@@ -23,14 +23,15 @@ func stuckHandlersAreExplained(h *harness) {
 	h.worker(2, ignoreTimeout).start()
 	waiting := h.add("waiting", weir.Key("a"))
 	h.expectCauses(first, "")
-	h.expectCauses(waiting, "backlog")
+	h.expectCauses(waiting, "slots backlog")
 
 	sleep(4 * time.Second)
 	h.expectCauses(first, "stuck")
 	h.equal("the timeout is named", strings.HasSuffix(h.why(first)[0].Text, "after its timeout of 1s"), true)
 	text := fmt.Sprintf("handlers that are stuck past their timeouts hold 2 of its workers' 2 slots (jobs %d, %d)",
 		first, second)
-	h.equal("a job that needs a slot", h.why(waiting), []weir.Reason{{Cause: weir.CauseStuck, Text: text, Job: first}})
+	h.expectCauses(waiting, "stuck slots")
+	h.equal("a job that needs a slot", h.why(waiting)[0], weir.Reason{Cause: weir.CauseStuck, Text: text, Job: first})
 
 	h.setQueue(weir.QueueSettings{KeyConcurrency: 1})
 	h.worker(2, nothing).start()

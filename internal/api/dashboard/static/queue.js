@@ -2,7 +2,7 @@
 
 import { withQuery } from "./api.js";
 import { charts, spanTabs } from "./chart.js";
-import { number, percent, plural, rate, shellWord } from "./format.js";
+import { duration, number, percent, plural, rate, shellWord } from "./format.js";
 import { change, live } from "./live.js";
 import { concernList, concerns } from "./overview.js";
 import { amount, asOf, badge, bar, button, empty, figure, heading, jobsURL, keyLink, name, oldestWait, pager, searchBox, states, table } from "./parts.js";
@@ -23,7 +23,7 @@ function limitWords({ concurrency, rate: r, max_backlog }) {
  */
 function summary(q, workers) {
   const [own, ofKeys] = [limitWords(q), limitWords(limitsOfKeys(q))];
-  return [plural(workers, "worker"), own && `at most ${own}`, ofKeys && `for each key at most ${ofKeys}`, q.ordered && "in order"].filter(Boolean).join(" · ");
+  return [plural(workers, "worker"), own && `at most ${own}`, ofKeys && `for each key at most ${ofKeys}`, q.share === "jobs" && "keys share runs", q.ordered && "in order"].filter(Boolean).join(" · ");
 }
 
 /**
@@ -50,6 +50,7 @@ function keyTable(q, { rows }) {
     ["Weight", ({ stats }) => stats.weight, "number"],
     ["Ready", ({ stats }) => amount(stats.ready), "number"],
     ["Oldest wait", ({ stats }) => oldestWait(stats), "number"],
+    ["Recent wait", ({ stats }) => (stats.slot_seconds || stats.wait_seconds ? duration(stats.wait_seconds) : ""), "number extra"],
     ["Running", ({ stats }) => amount(stats.running), "number extra"],
     ["Scheduled", ({ stats }) => amount(stats.scheduled), "number extra"],
     rows.some(({ stats }) => limitWords(stats)) && ["Limits", ({ stats }) => limitWords(stats), "extra"],
