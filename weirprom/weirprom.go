@@ -16,15 +16,21 @@ import (
 
 // Config adjusts a [Collector]. The zero value is the default.
 type Config struct {
-	// KeysOf names the queues that get a series for each of their 100 busiest keys. No other
-	// series has a key, since there can be millions.
+	// MaxKeys is how many keys, over all queues, get series of their own for their slots and
+	// waits. The busiest do, and the others are summed for each queue, since there can be
+	// millions. The default is 100, and a negative value is none.
+	MaxKeys int
+
+	// KeysOf names the queues for whose 100 busiest keys the unfinished jobs are counted too.
+	// Unless it is empty, no series names a key of any other queue.
 	KeysOf []string
 }
 
 const (
-	maxKeys       = 100
-	maxStuckJobs  = 100 // how many stuck jobs get a series each
-	scrapeTimeout = 5 * time.Second
+	defaultMaxKeys = 100
+	maxKeys        = 100 // how many keys of a queue have their jobs counted
+	maxStuckJobs   = 100 // how many stuck jobs get a series each
+	scrapeTimeout  = 5 * time.Second
 )
 
 // Collector is a [prometheus.Collector]. It reads the store at each scrape. Register it, and make
@@ -35,10 +41,11 @@ type Collector struct {
 	config Config
 
 	up, jobs, blocked, paused, oldest, workers, keyJobs *prometheus.Desc
-	stuck, stuckFor                                     *prometheus.Desc
+	stuck, stuckFor, keySlots                           *prometheus.Desc
 
 	events    *prometheus.CounterVec
 	wait, run *prometheus.HistogramVec
+	keys      *keyCounters
 }
 
 // New returns a collector for s. A nil config means the defaults.
@@ -51,10 +58,12 @@ func New(s weir.Store, config *Config) *Collector {
 		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
 		return prometheus.NewHistogramVec(options, []string{"queue"})
 	}
+	settings := *cmp.Or(config, &Config{})
+	settings.MaxKeys = max(0, cmp.Or(settings.MaxKeys, defaultMaxKeys))
 	return &Collector{
 		client:  weir.New(s, nil),
 		store:   store.Of(s),
-		config:  *cmp.Or(config, &Config{}),
+		config:  settings,
 		up:      desc("weir_store_up", "Whether the store has answered this scrape."),
 		jobs:    desc("weir_jobs", "Jobs in the store. Finished ones count until they are pruned.", "queue", "state"),
 		blocked: desc("weir_jobs_blocked", "Ready jobs that a pause, a snooze or a key's limit holds back.", "queue"),
@@ -65,6 +74,8 @@ func New(s weir.Store, config *Config) *Collector {
 		stuck:   desc("weir_jobs_stuck", "Running jobs whose handlers have not returned after their timeouts.", "queue"),
 		stuckFor: desc("weir_job_stuck_seconds", "How long a stuck job has run past its timeout.",
 			"queue", "kind", "id", "worker"),
+		keySlots: desc("weir_key_slots", "Workers' slots that a key's jobs hold now.", keyLabels...),
+		keys:     newKeyCounters(settings.MaxKeys),
 		events: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_job_events_total",
 			Help: "What this process has done to jobs, such as succeeded, retrying, failed or stalled.",
@@ -80,9 +91,26 @@ func (c *Collector) Observe(e weir.Event) {
 	switch {
 	case e.Type == weir.EventStarted:
 		c.wait.WithLabelValues(e.Queue).Observe(e.Waited.Seconds())
+		c.countForKey(e, usage{starts: 1, waitSeconds: max(0, e.Waited).Seconds()})
 	case endsARun(e):
 		c.run.WithLabelValues(e.Queue).Observe(e.Ran.Seconds())
+		c.countForKey(e, usage{slotSeconds: max(0, e.Ran).Seconds()})
 	}
+}
+
+func (c *Collector) countForKey(e weir.Event, u usage) {
+	if c.mayNameKeysOf(e.Queue) {
+		c.keys.add(e.Queue, e.Key, u)
+	} else {
+		c.keys.addToOthers(e.Queue, u)
+	}
+}
+
+func (c *Collector) mayNameKeysOf(queue string) bool {
+	if c.config.MaxKeys == 0 {
+		return false
+	}
+	return len(c.config.KeysOf) == 0 || slices.Contains(c.config.KeysOf, queue)
 }
 
 // endsARun reports whether a handler in this process has returned.
@@ -99,7 +127,9 @@ func endsARun(e weir.Event) bool {
 
 // Describe implements [prometheus.Collector].
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
-	gauges := []*prometheus.Desc{c.up, c.jobs, c.blocked, c.paused, c.oldest, c.workers, c.keyJobs, c.stuck, c.stuckFor}
+	gauges := []*prometheus.Desc{
+		c.up, c.jobs, c.blocked, c.paused, c.oldest, c.workers, c.keyJobs, c.keySlots, c.stuck, c.stuckFor,
+	}
 	for _, d := range gauges {
 		descs <- d
 	}
@@ -109,7 +139,7 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (c *Collector) vectors() []prometheus.Collector {
-	return []prometheus.Collector{c.events, c.wait, c.run}
+	return []prometheus.Collector{c.events, c.wait, c.run, c.keys}
 }
 
 // Collect implements [prometheus.Collector].
@@ -124,7 +154,8 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	queuesErr := c.collectQueues(ctx, gauge)
 	keysErr := c.collectKeys(ctx, gauge)
-	gauge(c.up, number(queuesErr == nil && keysErr == nil))
+	slotsErr := c.collectSlots(ctx, gauge)
+	gauge(c.up, number(queuesErr == nil && keysErr == nil && slotsErr == nil))
 }
 
 // gaugeFunc adds one sample to a scrape.
