@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +14,10 @@ import (
 	"github.com/weir/weir/server"
 )
 
-const demoWorkerFlag = "worker"
+const (
+	demoWorkerFlag    = "worker"
+	demoSceneDuration = 4 * time.Second
+)
 
 func (a *app) demoCommand() *cobra.Command {
 	var worker, serve bool
@@ -28,6 +32,10 @@ processes, one of which is killed on the way.
 The demo then checks that small keys did not wait for the big one, that the
 killed worker's jobs came back and that every checksum is right, and exits 1 if
 not. It only reads DIR, and does not touch your store.
+
+Last, it measures what a tenant gets beside one whose jobs are slow, of many
+kinds or hanging, with weir and with a first-in, first-out queue.
+'weir bench --scene' has more such scenes.
 
 With --serve it instead keeps a made-up workload running behind the dashboard.`,
 		Example: `  weir demo
@@ -69,11 +77,12 @@ func (a *app) demo(ctx context.Context, dir string) error {
 	ctx, _, release := catchInterrupts(ctx)
 	defer release()
 	d := demo.Demo{
-		Dir:      dir,
-		Worker:   []string{self, "demo", "--" + demoWorkerFlag},
-		Say:      a.console.say,
-		Out:      a.stdout,
-		Progress: func(total int) (func(int), func()) { return a.console.showCount("checksum", total) },
+		Dir:           dir,
+		Worker:        []string{self, "demo", "--" + demoWorkerFlag},
+		SceneDuration: demoSceneDuration,
+		Say:           a.console.say,
+		Out:           a.stdout,
+		Progress:      func(total int) (func(int), func()) { return a.console.showCount("checksum", total) },
 	}
 	err = d.Run(ctx)
 	return cmp.Or(context.Cause(ctx), err)

@@ -1,4 +1,4 @@
-// Package bench measures how fast a store enqueues and runs jobs.
+// Package bench measures how fast a store enqueues and runs jobs, and how tenants share workers.
 // [Run] is "weir bench"; the module in bench/ builds its workloads from the
 // same [Job] and [Queue].
 package bench
@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weir/weir"
 )
 
@@ -19,7 +21,8 @@ import (
 type Config struct {
 	Jobs        int
 	Keys        int
-	Concurrency int
+	Concurrency int // of each worker
+	Workers     int // 0 means 1
 
 	// Phase, if set, is called as each phase begins. show is told how many of
 	// the total jobs the phase has dealt with, until end is called.
@@ -31,6 +34,7 @@ type Result struct {
 	Jobs             int     `json:"jobs"`
 	Keys             int     `json:"keys"`
 	Concurrency      int     `json:"concurrency"`
+	Workers          int     `json:"workers"`
 	EnqueueSeconds   float64 `json:"enqueue_seconds"`
 	EnqueuePerSecond float64 `json:"enqueue_per_second"`
 	DrainSeconds     float64 `json:"drain_seconds"`
@@ -69,6 +73,7 @@ func (c Config) measure(ctx context.Context, q *Queue) (Result, error) {
 		Jobs:             c.Jobs,
 		Keys:             min(c.Keys, c.Jobs),
 		Concurrency:      c.Concurrency,
+		Workers:          max(1, c.Workers),
 		EnqueueSeconds:   enqueue.Seconds(),
 		EnqueuePerSecond: Rate(c.Jobs, enqueue),
 		DrainSeconds:     drain.Seconds(),
@@ -110,7 +115,7 @@ func (c Config) fill(ctx context.Context, q *Queue, show func(int)) error {
 // afterwards would miss those that a long run has pruned.
 func (c Config) drain(ctx context.Context, q *Queue, show func(int)) error {
 	var succeeded atomic.Int64
-	w := q.worker(Work{
+	work := Work{
 		Slots: c.Concurrency,
 		Run:   func(Job) {},
 		Succeeded: func(int64) {
@@ -118,8 +123,12 @@ func (c Config) drain(ctx context.Context, q *Queue, show func(int)) error {
 				show(int(n))
 			}
 		},
-	})
-	if err := w.Drain(ctx); err != nil {
+	}
+	drains, ctx := errgroup.WithContext(ctx)
+	for range max(1, c.Workers) {
+		drains.Go(func() error { return q.worker(work).Drain(ctx) })
+	}
+	if err := drains.Wait(); err != nil {
 		return err
 	}
 	if n := succeeded.Load(); n != int64(c.Jobs) {

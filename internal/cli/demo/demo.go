@@ -1,6 +1,7 @@
 // Package demo is "weir demo". It checksums a tree of files through a temporary
 // store and real worker processes, kills one of those on the way, and then
-// checks weir's promises against what the store has recorded.
+// checks weir's promises against what the store has recorded. Last, it shows
+// how tenants share a worker, beside a first-in, first-out queue.
 package demo
 
 import (
@@ -20,12 +21,14 @@ const timeout = 5 * time.Minute
 
 var defaultBudget = budget{files: 50_000, bytes: 1 << 30}
 
-// Demo describes a run. Only Dir and Progress are optional.
+// Demo describes a run. Only Dir, SceneDuration and Progress are optional.
 type Demo struct {
 	// Dir is the tree to work on. The default is Go's source tree.
 	Dir string
 	// Worker is the command of a process that calls [Work].
 	Worker []string
+	// SceneDuration is how long the scenes of tenants are measured. With 0 they are left out.
+	SceneDuration time.Duration
 
 	// Say prints one line about what the demo is doing.
 	Say func(format string, args ...any)
@@ -56,7 +59,11 @@ func (d *Demo) Run(ctx context.Context) error {
 	}
 	order := rec.startOrder()
 	order.draw(d.Out)
-	return report(d.Out, order.fairness(), rec.recovery(), audit)
+	err = report(d.Out, order.fairness(), rec.recovery(), audit)
+	if err != nil || d.SceneDuration == 0 {
+		return err
+	}
+	return d.showScenes(ctx)
 }
 
 // findFiles finds the files to work on.
