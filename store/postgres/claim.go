@@ -22,6 +22,7 @@ type answer struct {
 
 	limitStatuses []limitStatus // for the wants that limits have affected
 	blocks        []blocks      // for the wants that have a Run and a limit
+	laneReports   []laneReport  // for the wants that have peeked, or have claimed jobs of keys with weights
 
 	jobs     jobColumns
 	statuses statusColumns
@@ -74,7 +75,8 @@ type blocks struct {
 func (a *answer) fields() []any {
 	j, s := &a.jobs, &a.statuses
 	reply := composite{
-		&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due, &a.limitStatuses, &a.blocks,
+		&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due,
+		&a.limitStatuses, &a.blocks, &a.laneReports,
 	}
 	jobs := composite{
 		&j.ids, &j.kinds, &j.keys, &j.priorities, &j.createdAt,
@@ -119,6 +121,9 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 		ids = ids[a.claimed[i]:]
 	}
 	a.addLimits(reply.Queues)
+	for _, report := range a.laneReports {
+		report.addTo(&reply.Queues[report.Want-1])
+	}
 	return reply
 }
 

@@ -32,6 +32,7 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 	aheads := make([]time.Duration, n)
 	slotBytes := make([]int64, n)
 	runs := make([]int32, n)
+	steerings := make([]string, n)
 	for i, w := range req.Wants {
 		queues[i] = w.Queue
 		counts[i] = int32(w.Count)
@@ -40,6 +41,7 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 		aheads[i] = w.Ahead
 		slotBytes[i] = int64(w.SlotBytes)
 		runs[i] = int32(w.Run)
+		steerings[i] = encodeSteering(&w.Steering)
 	}
 	s := stepsOf(req)
 	// The queues that only steps mention come after those of the wants.
@@ -52,7 +54,7 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 	return call("exchange",
 		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(), req.Close,
 		workerName, worker.Queues, worker.Concurrency, worker.Format,
-		queues, counts, slots, bytes, aheads, slotBytes, runs,
+		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings,
 		s.verbs, s.queues, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)
 }
 

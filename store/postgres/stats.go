@@ -15,7 +15,7 @@ func (e *engine) Stats(ctx context.Context) (all []store.QueueStats, err error) 
 	dest := []any{
 		&s.Name, &s.Scheduled, &s.Ready, &s.Running, &s.Succeeded, &s.Failed, &s.Cancelled, &s.Expired,
 		&s.Blocked, &oldestMicros, &s.Paused, &keep, &keepFailed, &keepCount,
-		&s.Ordered, &s.ShareTime, &limits, &keyLimits, &s.Permits, &s.NextAllowedAt,
+		&s.Ordered, &s.ShareJobs, &limits, &keyLimits, &s.Permits, &s.NextAllowedAt,
 	}
 	err = e.rows(ctx, e.shared, call("stats", version(), e.now()), dest, func() error {
 		s.OldestReady = time.Duration(oldestMicros) * time.Microsecond

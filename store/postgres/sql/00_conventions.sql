@@ -15,6 +15,10 @@
 --   words. The comment on each definition gives the word. The most frequent are weir.tier (a priority band),
 --   weir.seat (a permit), weir.stir (a key change) and the column level (a band's virtual time).
 --
+--   Only programs of format 1 use the columns queue.share_time, tier.used, lane.charged, lane.lent and seat.lent.
+--   With them they charge a lane in advance for its running jobs. This code clears share_time in every queue that it
+--   writes, which stops those charges. It clears lent in every lane that it writes, which lets the lane be swept.
+--
 -- Idioms
 --
 --   A function that changes a queue's counts takes the queue's row and returns the new row. The procedure that called

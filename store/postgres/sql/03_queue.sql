@@ -125,6 +125,10 @@ BEGIN
             _queue.work := _queue.work + 1;
         END IF;
     END IF;
+    IF _queue.share_time THEN -- A program of format 1 has set it.
+        _queue.share_time := false;
+        _queue.governed := weir.is_governed(_queue);
+    END IF;
     _queue.version := nextval('weir.version');
     WITH old AS (DELETE FROM weir.queue WHERE name = _queue.name AND version = _old.version)
     INSERT INTO weir.queue VALUES (_queue.*);

@@ -1,7 +1,7 @@
 -- The arithmetic of fair sharing. It restates the Go package fair, which gives the reasons, and reads no table.
 --
 -- A band is a row of weir.tier, in which level is the virtual time and top is the max pass. In a lane, ticket is the
--- tie-breaker, and lent counts the running jobs that have been charged provisionally. Real times are Unix microseconds.
+-- tie-breaker. Real times are Unix microseconds.
 
 -- Weights are in millionths.
 CREATE OR REPLACE FUNCTION weir.default_weight() RETURNS bigint
@@ -11,21 +11,21 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT 1000000::bigint $$;
 CREATE OR REPLACE FUNCTION weir.default_stride() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 27720000::bigint $$;
 
--- The virtual time that a microsecond of worker time takes at the default weight.
-CREATE OR REPLACE FUNCTION weir.cost_per_micro() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT 5::bigint $$;
+-- The amount of a charge that costs a lane as much as starting one job does.
+CREATE OR REPLACE FUNCTION weir.charge_per_start() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 1000::bigint $$;
 
--- A band's column used has the worker time of about this many recent jobs.
-CREATE OR REPLACE FUNCTION weir.used_jobs() RETURNS bigint
+-- How far behind the virtual time a lane can be once it is charged, in its own strides.
+CREATE OR REPLACE FUNCTION weir.max_credit_strides() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 64::bigint $$;
 
--- The upper bound of used, at which each of those jobs counts for a whole deposit.
-CREATE OR REPLACE FUNCTION weir.max_used() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT weir.used_jobs() * weir.default_stride() / weir.cost_per_micro() $$;
-
--- How far a lane's pass can be ahead of the virtual time. The bound keeps a pass exact in a float8.
-CREATE OR REPLACE FUNCTION weir.max_debt() RETURNS bigint
+-- How far a charge or a new weight can take a lane from the virtual time. The bound keeps a pass exact in a float8.
+CREATE OR REPLACE FUNCTION weir.max_distance() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 1::bigint << 50 $$;
+
+-- The virtual time at which a band and its lanes are moved back.
+CREATE OR REPLACE FUNCTION weir.rebase_at() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 1::bigint << 52 $$;
 
 -- The until of a key that is paused. No real time reaches it.
 CREATE OR REPLACE FUNCTION weir.until_resumed() RETURNS bigint
@@ -39,16 +39,28 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT weir.until_resumed() - 1 $$;
 CREATE OR REPLACE FUNCTION weir.stride(_weight bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT greatest(1, weir.default_stride() * weir.default_weight() / _weight) $$;
 
--- Returns a fraction that looks random, and that every store works out alike. The modulus is a prime.
-CREATE OR REPLACE FUNCTION weir.dither(_now bigint) RETURNS float8
-LANGUAGE sql IMMUTABLE AS $$ SELECT ((_now % 1000003) * (_now % 1000003) % 1000003)::float8 / 1000003 $$;
-
--- Returns the virtual time that _micros of worker time take at a weight, rounded up or down at random.
-CREATE OR REPLACE FUNCTION weir.cost(_weight bigint, _micros float8, _now bigint) RETURNS bigint
+-- Returns the virtual time that a charge takes at a weight. It is negative for a refund.
+CREATE OR REPLACE FUNCTION weir.cost(_weight bigint, _amount bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
     SELECT trunc(least(
-        _micros * (weir.cost_per_micro() * weir.default_weight()) / _weight + weir.dither(_now),
-        weir.max_debt()))::bigint
+        greatest(weir.stride(_weight)::float8 * _amount::float8 / weir.charge_per_start(), -weir.max_distance()),
+        weir.max_distance()))::bigint
+$$;
+
+-- Returns a lane's pass after a charge, as Band.Charge does. The lane first loses most of its credit, or all of it if
+-- the lane is empty.
+CREATE OR REPLACE FUNCTION weir.charged_pass(
+    _virtual_time bigint, _pass bigint, _weight bigint, _ready bigint, _amount bigint)
+RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT _virtual_time + least(
+        greatest(
+            greatest(
+                _pass - _virtual_time,
+                CASE WHEN _ready = 0 THEN 0 ELSE -weir.max_credit_strides() * weir.stride(_weight) END
+            ) + weir.cost(_weight, _amount),
+            -weir.max_distance()),
+        weir.max_distance())
 $$;
 
 -- Returns how far behind the virtual time a lane with this stride may stay when a limit lets it back in.
@@ -56,10 +68,6 @@ CREATE OR REPLACE FUNCTION weir.max_lag_credit(_band weir.tier, _stride bigint) 
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN _band.top - _band.level > 2 * _stride THEN _band.top - _band.level ELSE _stride END
 $$;
-
--- Returns the part of a lane's pass that it gets back as its provisionally charged jobs end.
-CREATE OR REPLACE FUNCTION weir.deposits(_lane weir.lane) RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT _lane.lent * weir.stride(_lane.weight) $$;
 
 -- Sets a lane's count of ready jobs and its until, and keeps the band's sums right. A lane is runnable, and counts in
 -- those sums, if it has ready jobs and its until is 0.
@@ -72,12 +80,10 @@ BEGIN
     ELSIF _ready > 0 THEN
         IF lane.ready = 0 OR (lane.until = weir.until_resumed() AND _until <> lane.until) THEN
             -- A lane that was empty or paused has earned no credit.
-            lane.pass := greatest(lane.pass, band.level + weir.deposits(lane));
+            lane.pass := greatest(lane.pass, band.level);
         ELSIF _until = 0 THEN
             -- A lane that a limit held back keeps a little.
-            lane.pass := greatest(
-                lane.pass,
-                band.level + weir.deposits(lane) - weir.max_lag_credit(band, weir.stride(lane.weight)));
+            lane.pass := greatest(lane.pass, band.level - weir.max_lag_credit(band, weir.stride(lane.weight)));
         END IF;
         band.top := greatest(band.top, lane.pass);
     END IF;
@@ -96,72 +102,34 @@ BEGIN
 
     IF band.ready = 0 THEN -- Nobody is waiting, so all debts are forgiven.
         band.level := greatest(band.level, band.top);
-        band.used := 0;
     END IF;
 END $$;
 
--- Brings a lane up to date with its key, as Key.ApplyLimits does. It charges the lane for the time that its
--- provisional jobs have run, of which _ended have now ended. Then it gives the lane the key's weight and until.
-CREATE OR REPLACE FUNCTION weir.apply_limits_to_lane(
-    INOUT band weir.tier, INOUT lane weir.lane, _key weir.key, _ended integer, _now bigint)
+-- Gives a lane its key's weight and until, as Key.ApplyLimits does.
+CREATE OR REPLACE FUNCTION weir.apply_limits_to_lane(INOUT band weir.tier, INOUT lane weir.lane, _key weir.key)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     _runnable boolean := lane.ready > 0 AND lane.until = 0;
-    _base bigint := lane.pass - weir.deposits(lane); -- the pass without its deposits
-    _used float8;
     _changed record;
 BEGIN
-    IF lane.lent > 0 THEN
-        _used := lane.lent::float8 * greatest(0, _now - lane.charged);
-        _base := least(_base + weir.cost(lane.weight, _used, _now), band.level + weir.max_debt());
-        lane.lent := lane.lent - _ended;
-        lane.charged := _now;
-        band.top := greatest(band.top, _base + weir.deposits(lane));
-        IF band.ready > 0 THEN
-            band.used := least(band.used + _used, weir.max_used());
-        ELSE
-            band.used := 0;
-            band.level := greatest(band.level, band.top);
-        END IF;
-    END IF;
-
     IF _key.weight <> lane.weight THEN
         IF _runnable THEN
             band.weight := band.weight + _key.weight - lane.weight;
         END IF;
         -- The lane's distance from the virtual time is scaled to the new weight, unless that would be a credit.
-        IF _base > band.level OR (_runnable AND _key.weight > lane.weight) THEN
-            _base := band.level + trunc(least(
-                (_base - band.level)::float8 * lane.weight::float8 / _key.weight::float8,
-                weir.max_debt()))::bigint;
+        IF lane.pass > band.level OR (_runnable AND _key.weight > lane.weight) THEN
+            lane.pass := band.level + trunc(least(
+                (lane.pass - band.level)::float8 * lane.weight::float8 / _key.weight::float8,
+                weir.max_distance()))::bigint;
         END IF;
         lane.weight := _key.weight;
-        band.top := greatest(band.top, _base + weir.deposits(lane));
+        band.top := greatest(band.top, lane.pass);
         IF band.ready = 0 THEN
             band.level := greatest(band.level, band.top);
         END IF;
     END IF;
 
-    lane.pass := _base + weir.deposits(lane);
     _changed := weir.change_lane(band, lane, lane.ready, _key.until);
     band := _changed.band;
     lane := _changed.lane;
-END $$;
-
--- Does the part of Band.ChargeProvisionally that Band.Serve does not have. It is for weir.select_jobs, which keeps the
--- band's virtual time and the lane's pass outside their rows.
-CREATE OR REPLACE FUNCTION weir.charge_provisionally(
-    INOUT virtual_time bigint, INOUT used bigint, INOUT lane weir.lane, _pass bigint, _band_weight bigint, _now bigint)
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    _usual bigint := used / weir.used_jobs(); -- the worker time of a usual job
-    _base bigint := _pass - weir.deposits(lane);
-BEGIN
-    used := used - _usual;
-    virtual_time := greatest(
-        virtual_time,
-        _base,
-        least(virtual_time + weir.cost(_band_weight, _usual, _now), _base + weir.cost(lane.weight, _usual, _now)));
-    lane.lent := lane.lent + 1;
-    lane.charged := lane.charged + (_now - lane.charged) / lane.lent;
 END $$;

@@ -6,6 +6,7 @@ CREATE OR REPLACE FUNCTION weir.precedes(_pass bigint[], _tie_breaker bigint[], 
 LANGUAGE sql IMMUTABLE AS $$ SELECT (_pass[_a], _tie_breaker[_a]) < (_pass[_b], _tie_breaker[_b]) $$;
 
 -- Selects up to _jobs jobs from _lanes, which are the band's first _jobs + 1 runnable lanes, or all of them, in order.
+-- The lanes that the want bars are left out, and _first_barred has the pass and the tie-breaker of the first of them.
 -- The other arguments are the fields of fair.Terms, with NULL for no limit. The results are:
 --
 --   served      the lanes that gave jobs, as they now are; these are always the first few of _lanes
@@ -22,18 +23,20 @@ CREATE OR REPLACE FUNCTION weir.select_jobs(
     _jobs integer,
     _capacity integer[] DEFAULT NULL,
     _slots integer DEFAULT NULL,
-    _provisional_at bigint DEFAULT NULL,
+    _caps integer[] DEFAULT NULL,
     _run integer DEFAULT 0,
     _whole integer DEFAULT NULL,
+    _first_barred bigint[] DEFAULT NULL,
     OUT served weir.lane[], OUT taken integer[], OUT picks integer[], OUT needs_slot boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     _lane weir.lane;
-    _charged record;
     _virtual_time bigint := band.level;
     _band_stride bigint := weir.stride(band.weight);
     _skipped integer := 0;
     _left_in_run integer := 0;
+    _is_spent boolean; -- the lane that has just been served can give no more
+    _first bigint[] := _first_barred; -- the pass and the tie-breaker of the first lane that stays runnable
 
     -- These arrays have an element for each lane.
     _pass bigint[];
@@ -65,9 +68,10 @@ BEGIN
         _ready[_back] := _lane.ready;
     END LOOP;
 
-    -- A lane with no rival and no limit gives all but its last job in one step.
-    IF _back = 1 AND _capacity[1] IS NULL AND _provisional_at IS NULL AND _jobs > 1 AND _run <= 1 THEN
-        _skipped := _jobs - 1;
+    -- The band's only runnable lane gives all but its last job in one step, unless it is under a limit.
+    IF band.weight = _lane.weight AND _capacity[1] IS NULL AND least(_jobs, _caps[1]) > 1 AND _run <= 1 THEN
+        _skipped := least(_jobs, _caps[1]) - 1;
+        _caps[1] := _caps[1] - _skipped;
         picks := array_fill(1, ARRAY[_skipped]);
         _pass[1] := _pass[1] + _skipped * _stride[1];
         _ready[1] := _ready[1] - _skipped;
@@ -78,27 +82,22 @@ BEGIN
     END IF;
 
     FOR _pick IN _skipped + 1.._jobs LOOP
-        -- Apply limits, runs and provisional charges. The usual job skips all this with one test.
-        IF _capacity[_best] IS NOT NULL OR _run > 1 THEN
+        -- Apply limits, caps and runs. The usual job skips all this with one test.
+        IF _capacity[_best] IS NOT NULL OR _caps[_best] IS NOT NULL OR _run > 1 THEN
             needs_slot := _capacity[_best] IS NOT NULL AND _pick > _slots;
             EXIT WHEN needs_slot;
             IF _run > 1 AND _left_in_run = 0 THEN -- A run begins, as in Terms.RunLength.
                 _left_in_run := least(
                     _run,
                     _ready[_best],
+                    _caps[_best],
                     _capacity[_best],
                     CASE WHEN _capacity[_best] IS NOT NULL THEN _slots - _pick + 1 END);
                 EXIT WHEN _pick - 1 + _left_in_run > _whole;
                 _left_in_run := least(_left_in_run, _jobs - _pick + 1);
             END IF;
             _capacity[_best] := _capacity[_best] - 1;
-            IF _provisional_at IS NOT NULL THEN
-                _charged := weir.charge_provisionally(
-                    _virtual_time, band.used, _lanes[_best], _pass[_best], band.weight, _provisional_at);
-                _virtual_time := _charged.virtual_time;
-                band.used := _charged.used;
-                _lanes[_best] := _charged.lane;
-            END IF;
+            _caps[_best] := _caps[_best] - 1;
             IF _left_in_run > 0 THEN
                 _left_in_run := _left_in_run - 1;
                 IF _left_in_run > 0 THEN -- The lane stays first until its run ends, as in Band.ServeInRun.
@@ -135,9 +134,14 @@ BEGIN
         _pass[_best] := _pass[_best] + _stride[_best];
         _ready[_best] := _ready[_best] - 1;
 
-        -- Put the lane back, unless it has run out of jobs or capacity.
-        IF _ready[_best] = 0 OR _capacity[_best] = 0 THEN
-            band.weight := band.weight - _lanes[_best].weight;
+        -- Put the lane back, unless it has run out of jobs or capacity, or has reached its cap.
+        _is_spent := _ready[_best] = 0 OR _capacity[_best] = 0 OR _caps[_best] = 0;
+        IF _is_spent THEN
+            IF _ready[_best] = 0 OR _capacity[_best] = 0 THEN
+                band.weight := band.weight - _lanes[_best].weight;
+            ELSE
+                _first := least(_first, ARRAY[_pass[_best], _tie_breaker[_best]]);
+            END IF;
         ELSIF _front > _back OR weir.precedes(_pass, _tie_breaker, _list[_back], _best) THEN
             _back := _back + 1;
             _list[_back] := _best;
@@ -159,20 +163,20 @@ BEGIN
             ELSE _heap[1]
         END;
 
-        -- Move the virtual time, as Band.Serve does. A lane that has just used up its capacity is blocked only after
-        -- that, so it still counts here.
+        -- Move the virtual time, as Band.Serve does. A lane that has just used up its capacity or its cap drops out
+        -- only after that, so it still counts here.
         _pacer := CASE
-            WHEN _capacity[_previous] = 0 AND _ready[_previous] > 0
+            WHEN _is_spent AND _ready[_previous] > 0
                  AND weir.precedes(_pass, _tie_breaker, _best, _previous) IS NOT TRUE THEN _previous
             ELSE _best
         END;
-        IF _pacer IS NOT NULL AND _provisional_at IS NULL THEN
+        IF _pacer IS NOT NULL THEN
             _virtual_time := greatest(
                 _virtual_time,
                 _pass[_pacer],
                 least(_virtual_time + _band_stride, _pass[_pacer] + _stride[_pacer] - 1));
         END IF;
-        IF _ready[_previous] = 0 OR _capacity[_previous] = 0 THEN
+        IF _is_spent THEN
             EXIT WHEN _best IS NULL;
             _band_stride := weir.stride(band.weight);
         END IF;
@@ -191,14 +195,16 @@ BEGIN
         _lane.ready := _ready[_i];
         _lane.pass := _pass[_i];
         served[_i] := _lane;
-        band.top := greatest(band.top, _lane.pass + CASE WHEN _provisional_at IS NULL THEN _stride[_i] ELSE 0 END);
+        band.top := greatest(band.top, _lane.pass + _stride[_i]);
     END LOOP;
     IF band.ready = 0 THEN
         band.level := greatest(_virtual_time, band.top);
-        band.used := 0;
     ELSE
         band.level := _virtual_time;
-        band.from_pass := _pass[_best];
-        band.from_ticket := _tie_breaker[_best];
+        IF _best IS NOT NULL THEN
+            _first := least(_first, ARRAY[_pass[_best], _tie_breaker[_best]]);
+        END IF;
+        band.from_pass := _first[1];
+        band.from_ticket := _first[2];
     END IF;
 END $$;

@@ -27,14 +27,13 @@ END $$;
 CREATE OR REPLACE FUNCTION weir.put_band(_queue weir.queue, _band weir.tier, _was_ready bigint) RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
-    _rebase_at CONSTANT bigint := 1::bigint << 52;
     _old_version bigint := _band.version;
     _distance bigint;
     _priority int4multirange := int4multirange(int4range(_band.priority, _band.priority + 1));
 BEGIN
-    IF _band.level >= _rebase_at THEN
-        _distance := _band.level - _rebase_at / 4;
-        UPDATE weir.lane SET pass = greatest(0, pass - _distance)
+    IF _band.level >= weir.rebase_at() THEN
+        _distance := _band.level - weir.rebase_at() / 4;
+        UPDATE weir.lane SET pass = greatest(0, pass - _distance), charged = 0, lent = 0
         WHERE queue = _band.queue AND priority = _band.priority;
         _band.level := _band.level - _distance;
         _band.top := greatest(0, _band.top - _distance);
@@ -53,6 +52,10 @@ BEGIN
     END;
     RETURN _queue;
 END $$;
+
+-- Returns the most urgent priority, from _from on, at which a queue has runnable jobs. It is NULL if there is none.
+CREATE OR REPLACE FUNCTION weir.next_priority(_queue weir.queue, _from integer) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT lower(_queue.priorities * int4multirange(int4range(_from, NULL))) $$;
 
 -- Returns a band's first runnable lanes, in the order in which they go.
 CREATE OR REPLACE FUNCTION weir.first_lanes(_band weir.tier, _limit integer) RETURNS TABLE (tid tid, lane weir.lane)
@@ -112,7 +115,7 @@ BEGIN
     INSERT INTO weir.lane (version, head, since,
                            weight, ready, pass, ticket, until, charged, lent, priority, queue, key)
     SELECT nextval('weir.version'), first.seq, coalesce(first.run_at, _now),
-           weight, ready, pass, ticket, until, charged, lent, priority, queue, key
+           weight, ready, pass, ticket, until, 0 AS charged, 0 AS lent, priority, queue, key
     FROM unnest(_lanes) AS lane
     LEFT JOIN LATERAL (
         SELECT seq, run_at FROM weir.ready
@@ -179,7 +182,7 @@ BEGIN
                 _lane.ticket := _delta.ticket;
             END IF;
             -- Jobs that come back unfinished are refunded, as in Band.Return.
-            IF _delta.returned > 0 AND _lane.pass > _band.level AND _lane.lent = 0 THEN
+            IF _delta.returned > 0 AND _lane.pass > _band.level THEN
                 _lane.pass := greatest(_lane.pass - _delta.returned * weir.stride(_lane.weight), _band.level);
             END IF;
             _lane.head := least(_lane.head, _delta.head);

@@ -12,10 +12,6 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT 1000000::bigint $$;
 CREATE OR REPLACE FUNCTION weir.catch_up_micros() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 20000::bigint $$;
 
--- In a queue that shares worker time, sweeps charge a key for its running jobs this often.
-CREATE OR REPLACE FUNCTION weir.charge_every_micros() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT 500000::bigint $$;
-
 -- The largest integer, which stands for no limit on a count.
 CREATE OR REPLACE FUNCTION weir.unlimited() RETURNS integer
 LANGUAGE sql IMMUTABLE AS $$ SELECT 2147483647 $$;
@@ -42,7 +38,13 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT (_limits.concurrency > 0 OR _limits.spacing 
 
 -- Reports whether the jobs of a key that is under _key_limits take permits.
 CREATE OR REPLACE FUNCTION weir.needs_permits(_queue weir.queue, _key_limits weir.limits) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$ SELECT _queue.share_time OR weir.slows(_queue.limits) OR weir.slows(_key_limits) $$;
+LANGUAGE sql IMMUTABLE AS $$ SELECT weir.slows(_queue.limits) OR weir.slows(_key_limits) $$;
+
+-- Reports whether any of a queue's jobs may need permits. The column governed stores the answer.
+CREATE OR REPLACE FUNCTION weir.is_governed(_queue weir.queue) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT _queue.slowed_keys > 0 OR weir.needs_permits(_queue, weir.limits_of(_queue, NULL))
+$$;
 
 -- Returns the time from which a rate counts a start that happens now.
 CREATE OR REPLACE FUNCTION weir.next_start(_next_allowed_at bigint, _now bigint) RETURNS bigint
@@ -103,7 +105,6 @@ BEGIN
         ELSE greatest(_key.snoozed_until, weir.rate_opens_at(_limits, _key.turn, _now))
     END;
     _key.review_at := CASE
-        WHEN _queue.share_time AND _key.seats > 0 THEN _now + weir.charge_every_micros()
         WHEN _key.turn <> 0 THEN greatest(_key.snoozed_until, _key.turn + weir.idle_micros())
         ELSE _key.snoozed_until
     END;

@@ -48,7 +48,6 @@ CREATE OR REPLACE FUNCTION weir.mark_dirty(
     _key text,
     _permits bigint DEFAULT 0,
     _started bigint DEFAULT 0,
-    _ended_priority smallint DEFAULT NULL,
     _snoozed_until bigint DEFAULT NULL)
 RETURNS weir.stir
 LANGUAGE sql IMMUTABLE AS $$
@@ -57,7 +56,7 @@ LANGUAGE sql IMMUTABLE AS $$
         true, -- review
         _permits,
         _started,
-        _ended_priority,
+        NULL, -- ended
         0,    -- scheduled
         NULL, -- retry_id
         _snoozed_until
@@ -88,9 +87,7 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- Brings the lanes of recomputed keys up to date. Within each band it goes in the order of _keys, as every store does.
--- It reads _changes only to count the provisionally charged jobs that have ended.
-CREATE OR REPLACE FUNCTION weir.apply_limits(
-    _queue weir.queue, _keys weir.key[], _changes weir.stir[], _now timestamptz)
+CREATE OR REPLACE FUNCTION weir.apply_limits(_queue weir.queue, _keys weir.key[], _now timestamptz)
 RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -106,16 +103,9 @@ BEGIN
         SELECT (lane).priority,
                array_agg(tid) AS tids,
                array_agg(lane) AS lanes,
-               array_agg(key_number) AS key_numbers,
-               array_agg(coalesce(ends.jobs, 0)) AS ended
+               array_agg(key_number) AS key_numbers
         FROM generate_subscripts(_keys, 1) AS key_number
         CROSS JOIN LATERAL weir.lanes_of(_queue.name, _keys[key_number].key)
-        LEFT JOIN (
-            SELECT key, ended AS priority, count(*)::integer AS jobs
-            FROM unnest(_changes)
-            WHERE ended IS NOT NULL
-            GROUP BY key, ended
-        ) AS ends ON (ends.key, ends.priority) = ((lane).key, (lane).priority)
         GROUP BY (lane).priority
     LOOP
         _old_band := weir.get_band(_queue.name, _group.priority);
@@ -125,14 +115,14 @@ BEGIN
         FOR _found IN
             SELECT * FROM (
                 SELECT unnest(_group.tids) AS tid, unnest(_group.lanes) AS lane,
-                       unnest(_group.key_numbers) AS key_number, unnest(_group.ended) AS ended
+                       unnest(_group.key_numbers) AS key_number
             ) AS lanes
             ORDER BY key_number
         LOOP
-            _applied := weir.apply_limits_to_lane(
-                _band, _found.lane, _keys[_found.key_number], _found.ended, weir.micros(_now));
+            _applied := weir.apply_limits_to_lane(_band, _found.lane, _keys[_found.key_number]);
             _band := _applied.band;
-            CONTINUE WHEN _applied.lane *= _found.lane;
+            -- A lane that a program of format 1 has charged in advance cannot be swept until it is written again.
+            CONTINUE WHEN _applied.lane *= _found.lane AND (_found.lane).lent = 0;
             _lanes := _lanes || _applied.lane;
             _old_rows := _old_rows || _found.tid;
         END LOOP;
@@ -212,7 +202,7 @@ BEGIN
 
     PERFORM weir.put_keys(_old_rows, _changed);
     IF cardinality(_recomputed) > 0 THEN
-        _queue := weir.apply_limits(_queue, _recomputed, _changes, _now);
+        _queue := weir.apply_limits(_queue, _recomputed, _now);
     END IF;
     RETURN _queue;
 END $$;
@@ -228,28 +218,17 @@ LANGUAGE sql STABLE AS $$
     LIMIT _limit
 $$;
 
--- Prepares a queue that has limits for a claim. It recomputes the keys whose block has run out. In a queue that shares
--- worker time it then moves the virtual time up to the next lane, as Band.CatchUp does.
+-- Prepares a queue that has limits for a claim. It recomputes the keys whose block has run out.
 CREATE OR REPLACE FUNCTION weir.unblock_keys(_queue weir.queue, _now timestamptz) RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _now_micros bigint := weir.micros(_now);
     _changes weir.stir[];
-    _band weir.tier;
-    _next weir.lane;
 BEGIN
     IF _queue.ready > _queue.runnable THEN
         SELECT array_agg(weir.mark_dirty(key)) INTO _changes
         FROM weir.timed_lanes(_queue.name, _now_micros, _limit => 1000);
         _queue := weir.change_keys(_queue, _changes, _now);
-    END IF;
-    IF _queue.share_time AND _queue.runnable > 0 AND NOT _queue.paused THEN
-        _band := weir.get_band(_queue.name, lower(_queue.priorities));
-        _next := (SELECT lane FROM weir.first_lanes(_band, 1));
-        IF _next.lent > 0 AND _next.pass - weir.deposits(_next) > _band.level THEN
-            _band.level := _next.pass - weir.deposits(_next);
-            _queue := weir.put_band(_queue, _band, _band.ready);
-        END IF;
     END IF;
     RETURN _queue;
 END $$;

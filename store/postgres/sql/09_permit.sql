@@ -29,7 +29,7 @@ END $$;
 -- lane. spacing is the shortest among those lanes.
 CREATE OR REPLACE FUNCTION weir.take_permits(
     _lanes weir.lane[], _picks integer[], _ids bigint[], _capacities integer[], _spacings bigint[],
-    _provisional boolean, OUT key_changes weir.stir[], OUT spacing bigint)
+    OUT key_changes weir.stir[], OUT spacing bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH limited AS (
@@ -38,7 +38,7 @@ BEGIN
         WHERE _capacities[pick] IS NOT NULL
     ), added AS (
         INSERT INTO weir.seat (id, priority, lent, key)
-        SELECT id, (lane).priority, _provisional, (lane).key FROM limited
+        SELECT id, (lane).priority, false, (lane).key FROM limited
     )
     SELECT array_agg(weir.mark_dirty((lane).key, _permits => 1, _started => 1)), min(_spacings[pick])
     INTO key_changes, spacing
@@ -58,9 +58,7 @@ BEGIN
                  LATERAL (SELECT ctid FROM weir.seat WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS permit))
         RETURNING *
     )
-    SELECT array_agg(weir.mark_dirty(key, _permits => -1, _ended_priority => CASE WHEN lent THEN priority END))
-    INTO _changes
-    FROM freed;
+    SELECT array_agg(weir.mark_dirty(key, _permits => -1)) INTO _changes FROM freed;
     RETURN _changes;
 END $$;
 

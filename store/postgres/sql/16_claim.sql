@@ -122,16 +122,21 @@ END $$;
 
 -- Gives a lease jobs from one band, and subtracts them from the want. The caller must write the band, and then apply
 -- key_changes. If some lanes' keys are out of date it claims nothing, and key_changes marks those keys dirty.
+-- weights is as weir.weights_of gives it.
 CREATE OR REPLACE FUNCTION weir.claim_from_band(
     _queue weir.queue, INOUT band weir.tier, INOUT want weir.want, INOUT limit_status weir.note,
-    _run integer, _lease bigint, _token bigint, _now timestamptz,
-    OUT ids bigint[], OUT started bigint[], OUT key_changes weir.stir[])
+    _steering weir.steering, _run integer, _lease bigint, _token bigint, _now timestamptz,
+    OUT ids bigint[], OUT started bigint[], OUT weights json[], OUT key_changes weir.stir[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _count integer := least(want.count, band.ready);
     _whole integer := want.count;
     _lanes weir.lane[];
     _old_rows tid[];
+    _caps integer[];
+    _first_barred bigint[];
+    _skipped_jobs bigint := 0;
+    _steered record;
     _capacities integer[];
     _spacings bigint[];
     _selection record;
@@ -140,19 +145,36 @@ DECLARE
     _all int8multirange;
     _started int8multirange;
 BEGIN
-    SELECT array_agg(lane), array_agg(tid) INTO _lanes, _old_rows FROM weir.first_lanes(band, _count + 1);
+    IF _steering.barred IS NULL AND _steering.caps IS NULL THEN
+        SELECT array_agg(lane), array_agg(tid) INTO _lanes, _old_rows FROM weir.first_lanes(band, _count + 1);
+    ELSE
+        _steered := weir.steered_lanes(band, _steering, _count + 1);
+        _lanes := _steered.lanes;
+        _old_rows := _steered.tids;
+        _caps := _steered.caps;
+        _first_barred := _steered.first_barred;
+        _skipped_jobs := _steered.skipped_jobs;
+    END IF;
+    IF _lanes IS NULL THEN
+        IF band.ready > _skipped_jobs THEN -- A cap of 0 holds jobs back, and no job of a later band may overtake them.
+            want.count := 0;
+        END IF;
+        RETURN;
+    END IF;
+
     IF _queue.governed THEN
         SELECT * INTO _capacities, _spacings, key_changes FROM weir.lane_capacities(_queue, _lanes, weir.micros(_now));
         IF key_changes IS NOT NULL THEN
             RETURN;
         END IF;
     ELSIF _count = 1 AND _run <= 1 AND want.slots > 0 AND want.room > 0 THEN -- The claim is one job for a free slot.
-        _selection := weir.select_jobs(band, _lanes, _jobs => 1);
+        _selection := weir.select_jobs(band, _lanes, _jobs => 1, _first_barred => _first_barred);
         _jobs := weir.claim_first_of_lane(_old_rows[1], _selection.served[1], _lease, _token, _now);
         band := _selection.band;
         want := weir.new_want(want.count - 1, want.slots - 1, want.bytes, want.room - _jobs.size);
         ids := _jobs.ids;
         started := _jobs.started;
+        weights := weir.weights_of(_selection.served);
         RETURN;
     END IF;
 
@@ -162,9 +184,10 @@ BEGIN
             band, _lanes, _count,
             _capacity => _capacities,
             _slots => want.slots,
-            _provisional_at => CASE WHEN _queue.share_time THEN weir.micros(_now) END,
+            _caps => _caps,
             _run => _run,
-            _whole => _whole);
+            _whole => _whole,
+            _first_barred => _first_barred);
         _count := coalesce(cardinality(_selection.picks), 0);
         EXIT WHEN _count = 0;
         _jobs := weir.read_selection(_selection.served, _selection.taken, _selection.picks, want);
@@ -176,7 +199,8 @@ BEGIN
         _count := cardinality(ids);
         want.count := _count;
     END LOOP;
-    IF (_selection.band).ready > 0 THEN -- No job of a later band may go before those that are left in this one.
+    -- No job of a later band may go before those that are left in this one, unless their keys are skipped.
+    IF (_selection.band).ready > _skipped_jobs THEN
         want.count := 0;
     END IF;
     IF _selection.needs_slot THEN
@@ -187,10 +211,10 @@ BEGIN
     END IF;
     band := _selection.band;
     started := _jobs.started;
+    weights := weir.weights_of(_selection.served);
 
     IF _capacities IS NOT NULL THEN
-        _permits := weir.take_permits(
-            _selection.served, _selection.picks, ids, _capacities, _spacings, _provisional => _queue.share_time);
+        _permits := weir.take_permits(_selection.served, _selection.picks, ids, _capacities, _spacings);
         key_changes := _permits.key_changes;
         limit_status.seated := limit_status.seated OR key_changes IS NOT NULL;
         limit_status.spacing := least(limit_status.spacing, _permits.spacing);
@@ -207,24 +231,80 @@ BEGIN
     WHERE NOT isempty(part.jobs);
 END $$;
 
--- Answers one want. The results are:
+-- Charges a queue's lanes, and then gives a lease jobs from one band after another until the want is met. The queue
+-- must have runnable jobs. first_band is the most urgent band that still has some, or NULL.
+CREATE OR REPLACE FUNCTION weir.claim_from_bands(
+    INOUT queue weir.queue, INOUT want weir.want,
+    _steering weir.steering, _run integer, _lease bigint, _token bigint, _now timestamptz,
+    OUT ids bigint[], OUT started bigint[], OUT weights json[], OUT limit_status weir.note, OUT first_band weir.tier)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _priority integer := lower(queue.priorities);
+    _old_band weir.tier := weir.get_band(queue.name, _priority);
+    _band weir.tier := _old_band;
+    _key_changes weir.stir[];
+    _claimed record;
+BEGIN
+    IF _steering.charges IS NOT NULL THEN
+        _band := weir.charge_bands(queue, _band, _steering.charges, _now);
+    END IF;
+
+    LOOP
+        IF want.count > 0 THEN
+            _claimed := weir.claim_from_band(queue, _band, want, limit_status, _steering, _run, _lease, _token, _now);
+            _band := _claimed.band;
+            want := _claimed.want;
+            limit_status := _claimed.limit_status;
+            ids := ids || _claimed.ids;
+            started := started || _claimed.started;
+            weights := weights || _claimed.weights;
+            _key_changes := _claimed.key_changes;
+        END IF;
+        IF NOT _band *= _old_band THEN
+            queue := weir.put_band(queue, _band, _old_band.ready);
+        END IF;
+        IF _key_changes IS NULL THEN
+            _priority := _priority + 1;
+        ELSE -- The changes may block lanes, so the band must be read again.
+            queue := weir.change_keys(queue, _key_changes, _now);
+        END IF;
+
+        EXIT WHEN want.count = 0;
+        _priority := weir.next_priority(queue, _priority);
+        EXIT WHEN _priority IS NULL;
+        _old_band := weir.get_band(queue.name, _priority);
+        _band := _old_band;
+    END LOOP;
+
+    -- The last band will usually do, unless key changes or a rebase have altered its row.
+    IF _band.priority = lower(queue.priorities) AND _key_changes IS NULL AND _band.level < weir.rebase_at() THEN
+        first_band := _band;
+    ELSIF queue.runnable > 0 THEN
+        first_band := weir.get_band(queue.name, lower(queue.priorities));
+    END IF;
+END $$;
+
+-- Answers one want. _steering_json is as weir.parse_steering takes it. The results are:
 --
 --   ids              the jobs that it has claimed, in order
 --   started          those of them that count as started
+--   weights          the weights of their keys, as weir.weights_of gives them
 --   ready, priority  the jobs that could still be claimed from the best band, and that band's priority
+--   next_lanes       the answer of weir.peek, or NULL
 --   next_due         when the next scheduled job is due
 --   limit_status     what limits add to the answer; its fields are all NULL if no limit plays a part
 CREATE OR REPLACE FUNCTION weir.claim(
     INOUT queue weir.queue, INOUT want weir.want,
-    _run integer, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
-    OUT ids bigint[], OUT started bigint[], OUT ready bigint, OUT priority smallint, OUT next_due timestamptz,
-    OUT limit_status weir.note)
+    _steering_json text, _run integer, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
+    OUT ids bigint[], OUT started bigint[], OUT weights json[], OUT ready bigint, OUT priority smallint,
+    OUT next_lanes json, OUT next_due timestamptz, OUT limit_status weir.note)
 LANGUAGE plpgsql AS $$
 DECLARE
     _was_freed boolean := queue.freed;
     _limited boolean;
     _capacity integer;
-    _band weir.tier;
+    _steering weir.steering;
+    _first_band weir.tier;
     _promoted record;
     _claimed record;
 BEGIN
@@ -241,41 +321,36 @@ BEGIN
         _run := least(_run, _capacity);
     END IF;
 
-    -- Take from the best band until the want is met, and stop at a band that has jobs left.
     ids := '{}';
     ready := 0;
-    priority := 0;
-    WHILE ready = 0 AND NOT queue.paused AND NOT isempty(queue.priorities) LOOP
-        _band := weir.get_band(queue.name, lower(queue.priorities));
-        IF want.count > 0 THEN
-            _claimed := weir.claim_from_band(queue, _band, want, limit_status, _run, _lease, _token, _now);
-            queue := weir.put_band(queue, _claimed.band, _band.ready);
-            _band := _claimed.band;
-            want := _claimed.want;
-            ids := ids || _claimed.ids;
-            started := started || _claimed.started;
-            IF _limited THEN
-                limit_status := _claimed.limit_status;
-                queue := weir.change_keys(queue, _claimed.key_changes, _now);
-                CONTINUE; -- That may have blocked lanes, so the band must be read again.
-            END IF;
-        END IF;
-        ready := _band.ready;
-        IF ready > 0 THEN
-            priority := _band.priority;
-        END IF;
-    END LOOP;
-    queue.ready := queue.ready - cardinality(ids);
-    queue.running := queue.running + cardinality(ids);
+    IF queue.runnable > 0 AND _steering_json <> '' THEN
+        _steering := weir.parse_steering(_steering_json);
+    END IF;
+    IF queue.runnable > 0 AND NOT queue.paused THEN
+        _claimed := weir.claim_from_bands(queue, want, _steering, _run, _lease, _token, _now);
+        queue := _claimed.queue;
+        want := _claimed.want;
+        ids := ids || _claimed.ids;
+        started := _claimed.started;
+        weights := _claimed.weights;
+        limit_status := _claimed.limit_status;
+        _first_band := _claimed.first_band;
+        ready := coalesce(_first_band.ready, 0);
+        queue.ready := queue.ready - cardinality(ids);
+        queue.running := queue.running + cardinality(ids);
+    ELSIF _steering.charges IS NOT NULL THEN
+        PERFORM weir.charge_bands(queue, NULL, _steering.charges, _now);
+    END IF;
 
     IF _limited THEN
         limit_status.until := weir.throttled_until(queue, weir.micros(_now));
         ready := least(ready, weir.capacity(queue.limits, queue.seats, queue.turn, weir.micros(_now)));
-        IF ready = 0 THEN
-            priority := 0;
-        END IF;
         -- Other workers need to hear of released jobs only if this claim has left some.
         queue.freed := _was_freed AND (ready > 0 OR limit_status.until IS NOT NULL);
+    END IF;
+    priority := CASE WHEN ready > 0 THEN _first_band.priority ELSE 0 END;
+    IF ready > 0 AND _steering.peek > 0 THEN
+        next_lanes := weir.peek(queue, _first_band, _steering);
     END IF;
 END $$;
 

@@ -57,6 +57,7 @@ CREATE OR REPLACE PROCEDURE weir.exchange(
     _queue_names text[],
     -- The wants, as an array for each field of store.Want.
     _counts integer[], _slots integer[], _bytes bigint[], _aheads interval[], _slot_bytes bigint[], _runs integer[],
+    _steerings text[],
     -- The updates, as an array for each field of store.Step.
     _verbs text[], _step_queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _durations interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
@@ -77,6 +78,7 @@ DECLARE
     _has_updates boolean;
     _direct record;
     _direct_ids bigint[];
+    _weights json[];
     _want weir.want;
     _claim record;
     _limit_status weir.note;
@@ -91,6 +93,7 @@ DECLARE
     _next_dues timestamptz[];
     _limit_statuses weir.note[];
     _blocks json[];
+    _lane_reports json[];
 BEGIN
     CALL weir.start_afresh();
     notices := '{}';
@@ -126,11 +129,13 @@ BEGIN
         END IF;
         _has_updates := (_queue.name = ANY (_step_queues)) IS TRUE AND _queue.succeeded = _old.succeeded;
         _direct_ids := NULL;
+        _weights := NULL;
         IF _queue.ready = 0 AND _queue.seats = 0 AND NOT _queue.governed
            AND _slots[_i] > 0 AND _slot_bytes_left > 0 AND NOT _has_updates AND NOT _lost_reply THEN
-            _direct := weir.claim_lone_arrival(_queue, _lease, _number, _aheads[_i], _now);
+            _direct := weir.claim_lone_arrival(_queue, _steerings[_i], _lease, _number, _aheads[_i], _now);
             _queue := _direct.queue;
             _direct_ids := _direct.ids;
+            _weights := _direct.weights;
             _slot_bytes_left := _slot_bytes_left - _direct.size;
         END IF;
 
@@ -149,7 +154,7 @@ BEGIN
         IF _i <= cardinality(_counts) THEN -- The queue has a want.
             _want := weir.new_want(
                 _counts[_i], _slots[_i], _bytes[_i], least(_slot_bytes_left, nullif(_slot_bytes[_i], 0)));
-            _claim := weir.claim(_queue, _want, _runs[_i], _lease, _number, _aheads[_i], _now);
+            _claim := weir.claim(_queue, _want, _steerings[_i], _runs[_i], _lease, _number, _aheads[_i], _now);
             _queue := _claim.queue;
             _slot_bytes_left := _slot_bytes_left - (_want.room - (_claim.want).room);
 
@@ -168,11 +173,16 @@ BEGIN
             IF _runs[_i] > 0 AND _queue.governed THEN
                 _blocks := _blocks || weir.blocks(_queue, _i, _claim.ids, _now);
             END IF;
+            _weights := _weights || _claim.weights;
+            IF _weights IS NOT NULL OR _claim.next_lanes IS NOT NULL THEN
+                _lane_reports := _lane_reports
+                    || json_build_object('want', _i, 'weights', _weights, 'next', _claim.next_lanes);
+            END IF;
         END IF;
         notices := notices || weir.put_queue(_old, _queue);
     END LOOP;
     reply := ROW(_now, _ids, _started, _claimed_counts, _ready_counts, _priorities, _running_counts, _next_dues,
-                 to_json(_limit_statuses), to_json(_blocks));
+                 to_json(_limit_statuses), to_json(_blocks), to_json(_lane_reports));
 
     IF _close THEN
         IF _ids <> '{}' THEN -- The claimed jobs must be read before they are taken back.

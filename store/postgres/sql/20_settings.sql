@@ -18,7 +18,7 @@ BEGIN
     ELSE
         DELETE FROM weir.capped WHERE queue = _queue.name;
     END IF;
-    _queue.governed := _queue.slowed_keys > 0 OR weir.needs_permits(_queue, weir.limits_of(_queue, NULL));
+    _queue.governed := weir.is_governed(_queue);
     _queue.work := _queue.work + 1;
     RETURN _queue;
 END $$;
@@ -68,12 +68,16 @@ BEGIN
 
     _queue.paused := coalesce(_paused, _queue.paused);
     _queue.ordered := coalesce(_ordered, _queue.ordered);
-    _queue.share_time := coalesce(_share_time, _queue.share_time);
     _queue.limits := weir.patch_limits(_queue.limits, _limits);
     _queue.key_limits := weir.patch_limits(_queue.key_limits, _key_limits);
     _queue.keep := coalesce(nullif(_keep, 0), _queue.keep);
     _queue.keep_failed := coalesce(nullif(_keep_failed, 0), _queue.keep_failed);
     _queue.keep_count := coalesce(nullif(_keep_count, 0), _queue.keep_count);
+    IF _share_time THEN
+        DELETE FROM weir.job_sharing WHERE queue = _name;
+    ELSIF NOT _share_time THEN
+        INSERT INTO weir.job_sharing VALUES (_name) ON CONFLICT DO NOTHING;
+    END IF;
 
     _queue.turn := weir.adjust_rate(_queue.limits, _queue.turn, weir.micros(_now));
     _queue := weir.settings_changed(_queue);

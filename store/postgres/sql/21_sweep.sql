@@ -134,7 +134,8 @@ BEGIN
         SELECT queue, priority, array_agg(tid) AS tids, sum(count(*)) OVER () AS total
         FROM (
             SELECT queue, priority, ctid AS tid FROM weir.lane
-            WHERE ready = 0 AND lent = 0 AND since <= _cutoff AND pass <= (weir.get_band(queue, priority)).level
+            WHERE ready = 0 AND lent = 0 -- the condition of the index lane_empty
+              AND since <= _cutoff AND pass <= (weir.get_band(queue, priority)).level
             ORDER BY since
             LIMIT _limit
         ) AS unused
@@ -159,8 +160,9 @@ BEGIN
     RETURN _queue.scheduled = 0 AND _queue.ready = 0 AND _queue.running = 0 AND _queue.stopping = 0
        AND _queue.succeeded = 0 AND _queue.failed = 0 AND _queue.cancelled = 0 AND _queue.expired = 0
        AND _queue.keep = 0 AND _queue.keep_failed = 0 AND _queue.keep_count = 0
-       AND NOT _queue.paused AND NOT _queue.ordered AND NOT _queue.share_time
+       AND NOT _queue.paused AND NOT _queue.ordered
        AND _queue.limits IS NULL AND _queue.key_limits IS NULL
+       AND NOT EXISTS (SELECT FROM weir.job_sharing WHERE queue = _queue.name)
        AND NOT EXISTS (SELECT FROM weir.key WHERE queue = _queue.name);
 END $$;
 

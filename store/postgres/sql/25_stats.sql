@@ -3,14 +3,17 @@
 
 -- The name of every queue. A queue that has only arrivals has no row yet. Such queues are looked for in the gaps
 -- between the known names, which skips the dead arrivals of the known queues.
+--
+-- A sweep of format 1 deletes the row of a queue that has nothing but its entry in weir.job_sharing.
 CREATE OR REPLACE VIEW weir.queue_names AS
-SELECT name FROM weir.queue_name
+WITH known AS (SELECT name FROM weir.queue_name UNION SELECT queue FROM weir.job_sharing)
+SELECT name FROM known
 UNION ALL
 SELECT new.queue
 FROM (
     -- The last gap ends at a text that is greater than any name: 64 times the highest code point.
     SELECT name AS low, lead(name, 1, repeat(chr(1114111), 64)) OVER (ORDER BY name) AS high
-    FROM (SELECT name FROM weir.queue_name UNION ALL SELECT '') AS known
+    FROM (SELECT name FROM known UNION ALL SELECT '') AS bounds
 ) AS gap, LATERAL (SELECT DISTINCT queue FROM weir.arrival WHERE queue > low AND queue < high) AS new;
 
 -- Returns a row for each queue, with the fields of store.QueueStats.
@@ -19,7 +22,7 @@ RETURNS TABLE (
     name text, scheduled bigint, ready bigint, running bigint,
     succeeded bigint, failed bigint, cancelled bigint, expired bigint,
     blocked bigint, oldest_micros bigint, paused boolean, keep bigint, keep_failed bigint, keep_count bigint,
-    ordered boolean, share_time boolean, limits json, key_limits json, permits bigint, next_allowed_at bigint)
+    ordered boolean, share_jobs boolean, limits json, key_limits json, permits bigint, next_allowed_at bigint)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -38,7 +41,8 @@ BEGIN
            greatest(0, weir.micros(_now) - weir.micros(least(arrived.since, (
                SELECT since FROM weir.lane WHERE lane.queue = queue.name AND head IS NOT NULL ORDER BY since LIMIT 1
            )))) AS oldest_micros,
-           queue.paused, queue.keep, queue.keep_failed, queue.keep_count, queue.ordered, queue.share_time,
+           queue.paused, queue.keep, queue.keep_failed, queue.keep_count, queue.ordered,
+           EXISTS (SELECT FROM weir.job_sharing AS sharing WHERE sharing.queue = listed.name) AS share_jobs,
            to_json(queue.limits), to_json(queue.key_limits), queue.seats, queue.turn
     FROM weir.queue_names AS listed, weir.get_queue(listed.name) AS queue, LATERAL (
         SELECT coalesce(sum(jobs) FILTER (WHERE arrival.scheduled), 0) AS scheduled,

@@ -31,15 +31,16 @@ BEGIN
 END $$;
 
 -- Stands in for weir.absorb and weir.claim if exactly one job has arrived at a queue that has nothing else to run. It
--- gives the job to a free slot. The job's lane would end up with no debt, so no lane or band is written. In any other
--- case it does nothing, and ids is NULL.
+-- gives the job to a free slot. The job's lane would end up with no debt, so no lane or band is written, and the
+-- want's charges would be forgiven at once. In any other case it does nothing, and ids is NULL.
 CREATE OR REPLACE FUNCTION weir.claim_lone_arrival(
-    INOUT queue weir.queue, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
-    OUT ids bigint[], OUT size integer)
+    INOUT queue weir.queue, _steering_json text, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
+    OUT ids bigint[], OUT size integer, OUT weights json[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _snapshot pg_snapshot;
     _arrivals tid[];
+    _steering weir.steering;
     _taken record;
 BEGIN
     size := 0;
@@ -50,16 +51,25 @@ BEGIN
         RETURN;
     END IF;
 
+    IF _steering_json <> '' THEN
+        _steering := weir.parse_steering(_steering_json);
+    END IF;
     DELETE FROM weir.arrival
     WHERE ctid = _arrivals[1] AND cardinality(arrival.ids) = 1 AND NOT scheduled
+      AND (key = ANY (_steering.barred)) IS NOT TRUE
       AND (SELECT until > 0 FROM weir.key AS stored -- The job's key must not be blocked.
            WHERE stored.queue = arrival.queue AND stored.key = arrival.key
            ORDER BY version DESC
            LIMIT 1) IS NOT TRUE
-    RETURNING arrival.ids, sizes[1] AS size, ARRAY(SELECT pg_snapshot_xip(_snapshot)) AS unseen INTO _taken;
+    RETURNING arrival.ids, sizes[1] AS size, ARRAY(SELECT pg_snapshot_xip(_snapshot)) AS unseen, key,
+              (SELECT (key_row).weight FROM weir.find_key(arrival.queue, arrival.key)) AS weight
+    INTO _taken;
     IF FOUND THEN
         ids := _taken.ids;
         size := _taken.size;
+        IF _taken.weight <> weir.default_weight() THEN
+            weights := ARRAY[json_build_object('key', _taken.key, 'weight', _taken.weight)];
+        END IF;
         INSERT INTO weir.held (lease, token, claimed_at, started_at, queue, ids)
         VALUES (_lease, _token, _now, _now, queue.name, weir.ranges(ids));
         queue.arrived := queue.arrived + 1;
@@ -87,7 +97,8 @@ BEGIN
         INSERT INTO weir.ready (seq, run_at, priority, alone, queue, key, ids, sizes)
         VALUES (_run.ids[2], _run.run_at, _run.priority, false, _run.queue, _run.key, _run.ids[2:], _run.sizes[2:]);
         UPDATE weir.lane
-        SET version = nextval('weir.version'), ready = _lane.ready, pass = _lane.pass, head = _run.ids[2]
+        SET version = nextval('weir.version'), ready = _lane.ready, pass = _lane.pass, head = _run.ids[2],
+            charged = 0, lent = 0
         WHERE ctid = _old_row;
     END IF;
     ids := _run.ids[:1];
