@@ -25,6 +25,8 @@ func (p *partition) readStatus(r reply, want store.Want, now time.Time) (status 
 	status.TookPermits = r.bool()
 	status.NeedsSlot = r.bool()
 	status.Spacing = r.micros()
+	readWeights(&status, r.list())
+	readLanes(&status, r.list())
 	readBlocks(&status, r.list(), now.UnixMicro())
 	return status
 }

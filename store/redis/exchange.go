@@ -98,6 +98,7 @@ func (p *partition) exchange(
 		if p.ofQueue(want.Queue) == p {
 			wantIndexes = append(wantIndexes, i)
 			c.add(want.Queue, want.Count, want.Slots, want.Bytes, want.Ahead.Microseconds(), want.SlotBytes, want.Run)
+			c.add(packSteering(&want.Steering))
 		}
 	}
 	c.args[wantCountAt] = len(wantIndexes)

@@ -74,5 +74,5 @@ func TestANewEraKeepsTheOrder(t *testing.T) {
 	}
 	want, _ := order(0)
 	got, era := order(1<<52 - 3*stride)
-	live.Equal(t, "order and era", []any{got, era}, []any{want, byte(3)})
+	live.Equal(t, "order and era", []any{got, era}, []any{want, byte(4)})
 }

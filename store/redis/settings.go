@@ -83,7 +83,7 @@ func emptyIfZero[N ~int64](n N) any {
 // readRules reads a queue's rules as lua/lib/limit.lua stores them. An empty string gives the defaults.
 func readRules(stored packed, settings *store.QueueSettings) {
 	settings.Ordered = stored.bool()
-	settings.ShareTime = stored.bool()
+	stored.take(1)             // a flag that only programs of format 1 use
 	stored.take(2 * countSize) // the numbers of keys that have limits of their own
 	settings.Limits = readLimits(&stored)
 	settings.KeyLimits = readLimits(&stored)

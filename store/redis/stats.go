@@ -14,26 +14,39 @@ func (e *engine) Stats(ctx context.Context) ([]store.QueueStats, error) {
 	parts, err := inEach(e.partitions, func(p *partition) ([]store.QueueStats, error) { return p.stats(ctx) })
 	all := slices.Concat(parts...)
 	slices.SortFunc(all, func(a, b store.QueueStats) int { return cmp.Compare(a.Name, b.Name) })
-	// HSCAN can return a queue twice.
 	all = slices.CompactFunc(all, func(a, b store.QueueStats) bool { return a.Name == b.Name })
 	return all, err
 }
 
+// stats can return a queue twice.
 func (p *partition) stats(ctx context.Context) ([]store.QueueStats, error) {
-	var all []store.QueueStats
-	cursor := "0" // HSCAN begins and ends with this cursor.
+	all, anySharesJobs, err := p.scanQueues(ctx, "queues")
+	if err != nil || !anySharesJobs {
+		return all, err
+	}
+	// A queue that has nothing but this setting may be missing so far.
+	sharingJobs, _, err := p.scanQueues(ctx, "share_jobs")
+	return append(all, sharingJobs...), err
+}
+
+// scanQueues describes the queues that are named in one of the two sources that lua/stats.lua knows.
+func (p *partition) scanQueues(
+	ctx context.Context, source string,
+) (all []store.QueueStats, anySharesJobs bool, err error) {
+	cursor := "0" // A scan begins and ends with this cursor.
 	for {
-		r, err := p.run(ctx, p.call("stats", cursor))
+		r, err := p.run(ctx, p.call("stats", source, cursor))
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		now := r.time()
 		cursor = r.text()
+		anySharesJobs = r.bool()
 		for queues := r.list(); len(queues) > 0; {
 			all = append(all, readQueueStats(queues.list(), now))
 		}
 		if cursor == "0" {
-			return all, nil
+			return all, anySharesJobs, nil
 		}
 	}
 }
@@ -61,6 +74,7 @@ func readQueueStats(r reply, now time.Time) store.QueueStats {
 	overage := r.int()
 	finished := stats.Succeeded + stats.Failed + stats.Cancelled + stats.Expired
 	stats.StoreFull = overage > maxOverage && finished > 0
+	stats.ShareJobs = r.bool()
 	return stats
 }
 

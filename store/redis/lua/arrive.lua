@@ -11,7 +11,7 @@
 -- These fields of the meta hash serve it:
 --
 --   arrivals      how many of the latest jobs are arrivals
---   last_queue    the queue of the latest arrival
+--   last_queue    the address of the latest arrival: its queue, a NUL, and the name of its lane
 --   any_capped    whether any queue has a backlog cap
 
 --#include call
@@ -22,20 +22,26 @@ local BLOCK_SIZE = 64
 local FIRST_FIELD = 64
 
 local body = text_arg()
-local queue_name = unpack_from('s', body)
+local queue_name, priority, key_name = unpack_from('sc2s', body)
+local address = queue_name .. '\0' .. priority .. key_name
 if arrivals == MAX_ARRIVALS then return {{}} end
 if any_queue_capped and call('SISMEMBER', root .. 'capped', queue_name) == 1 then return {{}} end
 
 local id = next_number()
 local block = math.floor(id / BLOCK_SIZE)
 call('HSET', meta_key,
-  'format', oldest_format, 'number', digits(id), 'arrivals', digits(arrivals + 1), 'last_queue', queue_name)
+  'format', oldest_format, 'number', digits(id), 'arrivals', digits(arrivals + 1), 'last_queue', address)
 call('HSET', root .. 'job:' .. digits(block), string.char(FIRST_FIELD + id % BLOCK_SIZE), pack('>I7', now) .. body)
 if arrivals == 0 or id % BLOCK_SIZE == 0 then
   call('ZADD', root .. 'blocks', block, block)
 end
 
--- If the previous arrival was for the same queue, its workers have had a notice and have yet to come.
-if arrivals > 0 and queue_name == last_arrival_queue then return {{}, id} end
+-- If the previous arrival was for the same queue, its workers have had a notice and have yet to come. They still get
+-- one about a lane's first job, since they may be skipping the lanes that they know of. since:QUEUE is in lane.lua.
+if arrivals > 0 then
+  if address == last_arrival_address then return {{}, id} end
+  local is_same_queue = last_arrival_address:sub(1, #queue_name + 1) == queue_name .. '\0'
+  if is_same_queue and call('ZSCORE', root .. 'since:' .. queue_name, priority .. key_name) then return {{}, id} end
+end
 publish('work', queue_name)
 return {{'work ' .. queue_name}, id}

@@ -67,7 +67,10 @@ local steps = {}
 function steps.queue()
   queue.paused = flag_arg_or(queue.paused)
   rules.ordered = flag_arg_or(rules.ordered)
-  rules.share_time = flag_arg_or(rules.share_time)
+  local shares_time = flag_arg_or(nil)
+  if shares_time ~= nil then
+    call(shares_time and 'SREM' or 'SADD', root .. 'share_jobs', queue.name) -- see lib/steer.lua
+  end
   rules.queue_limits = limits_arg_or(rules.queue_limits)
   rules.key_defaults = limits_arg_or(rules.key_defaults)
   queue.keep = text_arg_or(queue.keep)

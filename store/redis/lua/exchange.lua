@@ -64,6 +64,7 @@ local function answer_wants(lease)
       ahead = number_arg(),
       slot_bytes = number_arg(),
       run = number_arg(),
+      packed_steering = text_arg(),
     }
     answers[i] = answer_want(lease, want, want_count)
   end

@@ -55,7 +55,7 @@ local stored_number = tonumber(meta[2]) or 0 -- the last value of the counter: s
 local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: see lease.lua
 -- arrive.lua explains these three.
 local arrivals = tonumber(meta[4]) or 0
-local last_arrival_queue = meta[5]
+local last_arrival_address = meta[5]
 local any_queue_capped = meta[6] == '1'
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.

@@ -4,6 +4,7 @@
 -- reply is to say about limits.
 
 --#include select
+--#include steer
 --#include held
 
 -- These bounds keep a script short, and the wants of one exchange share them. They never keep a job from a free slot.
@@ -74,20 +75,27 @@ local function throttled_until(queue, has_runnable)
   return tonumber(timed_lanes(queue, '+inf', 1)[2]) or 0
 end
 
--- Returns the packed priority of the most urgent band that has a runnable job, or nil.
-local function best_priority(queue)
+-- Returns the packed priority of the most urgent band that has a runnable job which the steering does not skip, or nil.
+-- If `from` is not empty, the bands that are more urgent than that packed priority are known to have none.
+local function best_priority(queue, steering, from)
   Lane.save_all(queue)
   if queue.paused or queue.ready <= 0 then return nil end
+  if steering.skipped then return Steer.first_unskipped_priority(queue, steering, from) end
   local member = call('ZRANGE', Queue.redis_key(queue, 'order'), 0, 0)[1]
   return member and member:sub(1, 2)
 end
 
--- Returns at most limit of a band's runnable lanes, in the order in which they are served.
-local function first_lanes(queue, priority, limit)
-  local order_key = Queue.redis_key(queue, 'order')
-  local names = call('ZRANGEBYLEX', order_key, '[' .. priority, '(' .. priority .. '\255', 'LIMIT', 0, limit)
+-- Returns at most limit of a band's runnable lanes that the steering lets give a job, in the order in which they are
+-- served. Its second result is that of Steer.admit.
+local function first_lanes(queue, priority, limit, steering)
+  local names = call('ZRANGEBYLEX', Queue.redis_key(queue, 'order'), '[' .. priority, '(' .. priority .. '\255',
+    'LIMIT', 0, limit + steering.key_count)
   for i, member in ipairs(names) do
     names[i] = Lane.name_of_member(member)
+  end
+  local any_held_back = false
+  if steering.caps then
+    names, any_held_back = Steer.admit(steering, names, limit)
   end
 
   local lanes = {}
@@ -97,7 +105,17 @@ local function first_lanes(queue, priority, limit)
       lanes[from + i - 1] = Lane.open(queue, names[from + i - 1], stored)
     end
   end
-  return lanes
+  if steering.caps then
+    Steer.set_caps(steering, lanes)
+  end
+  return lanes, any_held_back
+end
+
+local function any_runnable(lanes)
+  for _, lane in ipairs(lanes) do
+    if Fair.is_runnable(lane) then return true end
+  end
+  return false
 end
 
 -- Takes jobs from one band in fair order, and appends their ids to ids. It reports whether the caller is to look for
@@ -114,7 +132,7 @@ local function take_from_band(queue, priority, want, ids)
 
   -- One lane more is read than may be served, because a lane that was not read may come right after it.
   local lane_limit = math.min(count - taken, math.max(slots - taken, want.max_lanes)) + 1
-  local lanes = first_lanes(queue, priority, lane_limit)
+  local lanes, any_held_back = first_lanes(queue, priority, lane_limit, want.steering)
   local boundary_lane = lanes[lane_limit]
   if queue.rules.stored ~= '' and not Permit.set_capacities(queue, lanes) then return true end
 
@@ -160,6 +178,9 @@ local function take_from_band(queue, priority, want, ids)
     -- It restates fair.Terms.RunLength. A lane that needs a slot gets 1, so that take meets it and sets needs_slot.
     run_length = function(lane)
       local length = math.min(want.run, lane.ready)
+      if lane.ready_at_cap then
+        length = math.min(length, lane.ready - lane.ready_at_cap)
+      end
       if lane.capacity then
         length = math.max(1, math.min(length, lane.capacity, slots - taken))
       end
@@ -168,33 +189,38 @@ local function take_from_band(queue, priority, want, ids)
     end
   end
 
-  select_jobs(band, lanes, take, queue.rules.share_time, run_length)
+  select_jobs(band, lanes, take, want.steering.caps ~= nil, run_length)
   for _, lane in ipairs(served) do
     Lane.drop_front(queue, lane, lane.front, lane.front_at)
+    if lane.weight ~= DEFAULT_WEIGHT then
+      table.insert(want.weights, lane.key)
+      table.insert(want.weights, lane.weight)
+    end
   end
   want.slot_bytes = slot_bytes
   want.prefetch_bytes = prefetch_bytes
   want.prefetch_jobs = prefetch_jobs
   Key.recompute()
+  -- No less urgent job may overtake the jobs that are left, unless they are skipped.
+  if want.steering.skipped then return not any_held_back and not any_runnable(lanes) end
   return band.ready == 0
 end
 
 -- Takes the jobs that a want gets out of their lanes. It returns their ids in fair order, and the packed priority of
--- the best band that still has runnable jobs, or nil.
+-- the best band that still has runnable jobs, skipped or not, or nil.
 local function take_jobs(queue, want)
-  local priority = best_priority(queue)
-  if priority and queue.rules.share_time then
-    local first_lane = first_lanes(queue, priority, 1)[1]
-    Fair.catch_up(first_lane.band, first_lane)
-  end
-
+  local steering = want.steering
+  local priority = best_priority(queue, steering, '')
   local ids = {}
   while priority and #ids < want.count and take_from_band(queue, priority, want, ids) do
     if #ids < queue.ready then
-      priority = best_priority(queue)
+      priority = best_priority(queue, steering, priority)
     else
       priority = nil
     end
+  end
+  if steering.skipped then
+    priority = best_priority(queue, Steer.NONE, '')
   end
   queue.ready = queue.ready - #ids
   queue.running = queue.running + #ids
@@ -311,11 +337,18 @@ local function answer_want(lease, want, want_count)
   end
   unblock_due_keys(queue, promote_limit)
 
+  want.steering = Steer.NONE
+  if want.packed_steering ~= '' and queue.ready > 0 then
+    want.steering = Steer.unpack(want.packed_steering)
+    Steer.charge_lanes(queue, want.steering.charges)
+  end
+
   local capacity = Limit.capacity(queue_limits, queue)
   want.count = math.min(want.count, capacity)
   want.run = math.min(want.run, math.max(1, capacity))
   want.prefetch_jobs = math.max(UNUSUAL_COST, MAX_PREFETCH / want_count)
   want.max_lanes = math.ceil(MAX_LANES / want_count)
+  want.weights = {} -- the keys of the served lanes whose weight is not the default, each followed by its weight
   if want.slot_bytes == 0 then want.slot_bytes = math.huge end
   if want.run > 0 then want.keys_with_permits = {} end
 
@@ -341,6 +374,8 @@ local function answer_want(lease, want, want_count)
     want.took_permits and 1 or 0,
     want.needs_slot and 1 or 0,
     want.spacing or 0,
+    want.weights,
+    ready > 0 and want.steering.peek > 0 and Steer.list_lanes(queue, want.steering),
     want.keys_with_permits and describe_blocks(queue, want.keys_with_permits),
   }
 end

@@ -35,9 +35,6 @@ function Fair.change(band, lane, ready, blocked_until)
     band.ready = band.ready - lane.ready
   elseif ready > 0 then
     local start = band.virtual_time
-    if lane.provisional ~= 0 then
-      start = start + Fair.deposits(lane)
-    end
     local is_resumed = lane.blocked_until == Fair.PAUSED and blocked_until ~= Fair.PAUSED
     if lane.ready == 0 or is_resumed then
       if lane.pass < start then lane.pass = start end
@@ -55,7 +52,6 @@ function Fair.change(band, lane, ready, blocked_until)
   end
   if band.ready == 0 then -- nobody is waiting, so all debts are forgiven
     band.virtual_time = math.max(band.virtual_time, band.max_pass)
-    band.used = 0
   end
 end
 
@@ -69,11 +65,9 @@ end
 
 --#on_demand Fair
 
-local PER_MICRO = 5 -- the virtual time that a microsecond of work costs at the default weight
-local USED_JOBS = 64 -- band.used is the worker time of about this many jobs
-local MAX_USED = USED_JOBS * UNIT / PER_MICRO
-local MAX_DEBT = 2 ^ 50
-local DITHER_PRIME = 1000003
+local PER_START = 1000 -- the amount of a charge that costs as much as starting one job
+local MAX_CREDIT_STRIDES = 64
+local MAX_DISTANCE = 2 ^ 50
 
 -- Returns how far behind the virtual time a lane may stay when a limit lets it back in.
 function Fair.max_lag_credit(band, lane)
@@ -83,80 +77,50 @@ function Fair.max_lag_credit(band, lane)
   return stride
 end
 
--- Returns the part of a lane's pass that it gets back when its provisionally charged jobs end.
-function Fair.deposits(lane)
-  return lane.provisional * Fair.stride(lane.weight)
-end
-
--- Returns a fraction that looks random, and that every store works out alike.
-local function dither()
-  local x = math.fmod(now, DITHER_PRIME)
-  return math.fmod(x * x, DITHER_PRIME) / DITHER_PRIME
-end
-
--- Returns the virtual time that so many microseconds of worker time take.
-local function cost(weight, micros)
-  return math.floor(math.min(micros * (PER_MICRO * DEFAULT_WEIGHT) / weight + dither(), MAX_DEBT))
-end
-
 -- Counts a job that comes back unfinished, and refunds its step. It restates Band.Return.
 function Fair.put_back(band, lane, seq)
   Fair.add(band, lane, seq)
-  if lane.pass > band.virtual_time and lane.provisional == 0 then
+  if lane.pass > band.virtual_time then
     lane.pass = math.max(lane.pass - Fair.stride(lane.weight), band.virtual_time)
   end
 end
 
--- Does what Band.ChargeProvisionally does beyond Band.Serve. select.lua does the rest.
-function Fair.charge_provisionally(band, lane)
-  local usual_micros = math.floor(band.used / USED_JOBS)
-  local base = lane.pass - Fair.deposits(lane)
-  local advanced = math.min(band.virtual_time + cost(band.weight, usual_micros), base + cost(lane.weight, usual_micros))
-  band.used = band.used - usual_micros
-  band.virtual_time = math.max(band.virtual_time, base, advanced)
-  lane.provisional = lane.provisional + 1
-  lane.charged_until = lane.charged_until + math.modf((now - lane.charged_until) / lane.provisional)
+local function clamp(n, low, high)
+  return math.min(math.max(n, low), high)
 end
 
--- Moves the virtual time up to the band's first lane, if that lane has jobs running. It restates Band.CatchUp.
-function Fair.catch_up(band, first_lane)
-  if first_lane.provisional > 0 then
-    band.virtual_time = math.max(band.virtual_time, first_lane.pass - Fair.deposits(first_lane))
+-- Moves a lane in the order of a band that has a runnable lane. It restates Band.Charge.
+function Fair.charge(band, lane, amount)
+  local stride = Fair.stride(lane.weight)
+  local earliest = band.virtual_time
+  if lane.ready > 0 then
+    earliest = earliest - MAX_CREDIT_STRIDES * stride
   end
+  local cost = math.modf(clamp(stride * amount / PER_START, -MAX_DISTANCE, MAX_DISTANCE))
+  local pass = math.max(lane.pass, earliest) + cost
+  lane.pass = clamp(pass, band.virtual_time - MAX_DISTANCE, band.virtual_time + MAX_DISTANCE)
+  band.max_pass = math.max(band.max_pass, lane.pass)
 end
 
--- Sets a lane's pass, given what it is without deposits.
-local function set_base(band, lane, base)
-  lane.pass = base + Fair.deposits(lane)
+-- Restates Band.SetWeight.
+local function set_weight(band, lane, weight)
+  local is_runnable = Fair.is_runnable(lane)
+  if is_runnable then
+    band.weight = band.weight + weight - lane.weight
+  end
+  if lane.pass > band.virtual_time or (is_runnable and weight > lane.weight) then
+    local distance = (lane.pass - band.virtual_time) * lane.weight / weight
+    lane.pass = band.virtual_time + math.modf(math.min(distance, MAX_DISTANCE))
+  end
+  lane.weight = weight
   band.max_pass = math.max(band.max_pass, lane.pass)
   Fair.change(band, lane, lane.ready, lane.blocked_until)
 end
 
--- Brings a lane up to date with its key. It charges for the time that the lane's provisional jobs have run, of which
--- `ended` have now ended. Then it gives the lane the key's weight, and blocks or opens it.
-function Fair.apply_limits(band, lane, key, ended)
-  local base = lane.pass - Fair.deposits(lane)
-  if lane.provisional > 0 then
-    local used = lane.provisional * math.max(0, now - lane.charged_until)
-    base = math.min(base + cost(lane.weight, used), band.virtual_time + MAX_DEBT)
-    lane.provisional = lane.provisional - ended
-    lane.charged_until = now
-    band.used = math.min(band.used + used, MAX_USED)
-    set_base(band, lane, base)
-  end
-
+-- Gives a lane its key's weight, and blocks or opens it.
+function Fair.apply_limits(band, lane, key)
   if key.weight ~= lane.weight then
-    local is_runnable = Fair.is_runnable(lane)
-    if is_runnable then
-      band.weight = band.weight + key.weight - lane.weight
-    end
-    if base > band.virtual_time or (is_runnable and key.weight > lane.weight) then
-      local distance = (base - band.virtual_time) * lane.weight / key.weight
-      base = band.virtual_time + math.modf(math.min(distance, MAX_DEBT))
-    end
-    lane.weight = key.weight
-    set_base(band, lane, base)
+    set_weight(band, lane, key.weight)
   end
-
   Fair.change(band, lane, lane.ready, key.blocked_until)
 end

@@ -22,7 +22,6 @@ end
 
 local KEY_LAYOUT = '>I7I7BI7I7I7I7I7I7I7' -- Lane.open reads the first two fields too, and keys.go all of them
 local BLANK_KEY = pack(KEY_LAYOUT, DEFAULT_WEIGHT, 0, 0, 0, 0, 0, 0, 0, 0, 0) -- every other field is zero
-local CHARGE_EVERY = 500000 -- how soon a sweep charges again for running jobs, in a queue that shares time
 
 function Key.open(queue, name)
   local key = queue.keys[name]
@@ -51,11 +50,10 @@ function Key.limits(key)
   return key.cached_limits
 end
 
--- Marks a key for the next Key.recompute. Only a dirty key has the table `ended`, which counts by packed priority the
--- provisionally charged jobs that have given up their permits.
+-- Marks a key for the next Key.recompute.
 function Key.mark_dirty(key)
-  if not key.ended then
-    key.ended = {}
+  if not key.is_dirty then
+    key.is_dirty = true
     dirty_keys[#dirty_keys + 1] = key
   end
 end
@@ -98,18 +96,16 @@ local function recompute_key(key)
     key.blocked_until = math.max(key.snoozed_until, Limit.opens_at(limits, key))
   end
 
-  if queue.rules.share_time and key.permits > 0 then
-    key.recompute_at = now + CHARGE_EVERY
-  elseif key.next_allowed_at > 0 then
+  if key.next_allowed_at > 0 then
     key.recompute_at = math.max(key.snoozed_until, key.next_allowed_at + Limit.LULL)
   else
     key.recompute_at = key.snoozed_until
   end
 
   for _, lane in ipairs(Lane.all_of_key(queue, key.name)) do
-    Fair.apply_limits(lane.band, lane, key, key.ended[lane.priority] or 0)
+    Fair.apply_limits(lane.band, lane, key)
   end
-  key.ended = nil
+  key.is_dirty = false
   if key.blocked_until < was_blocked_until then
     queue.capacity_freed = true
   end

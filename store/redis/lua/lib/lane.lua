@@ -22,8 +22,11 @@ local Lane = {
 }
 local ENTRY_DUE_AT = 15 -- the position of the third field of an entry
 local LANE_LAYOUT = '>I4I7I7I7I7BI7I7'
-local EXTRA_LAYOUT = '>I7I4I7' -- follows if the lane is blocked or has provisionally charged jobs
+-- This follows if the lane is blocked. Its last two fields are for the deposits that programs of format 1 make, which
+-- also cause it to follow. They are always written as 0.
+local EXTRA_LAYOUT = '>I7I4I7'
 local SORT_KEY_SIZE = 18 -- a stored lane begins with its pass and its tie-breaker
+local SUMMARY_SIZE = 14 -- then come its weight and the number of its jobs
 
 -- unpack takes no more than 8,000 values, so longer commands are split at about this many.
 local MAX_COMMAND_ARGS = 4000
@@ -38,10 +41,15 @@ function Lane.name_of_member(member)
   return member:sub(1, 2) .. member:sub(3 + SORT_KEY_SIZE)
 end
 
--- Returns which of those two sets a lane belongs in, or nil for neither.
+-- Returns the packed weight and number of jobs of a lane, given its stored form.
+function Lane.summary(stored)
+  return stored:sub(SORT_KEY_SIZE + 1, SORT_KEY_SIZE + SUMMARY_SIZE)
+end
+
+-- Returns the set that a lane belongs in: 'order', 'empty', or nil for neither.
 local function order_set_of(lane)
   if Fair.is_runnable(lane) then return 'order' end
-  if lane.ready == 0 and lane.provisional == 0 then return 'empty' end
+  if lane.ready == 0 then return 'empty' end
   return nil
 end
 
@@ -64,13 +72,12 @@ function Lane.open(queue, name, stored)
     name = name, priority = priority, key = name:sub(3), band = band,
     -- The fields of fair.Lane.
     weight = DEFAULT_WEIGHT, blocked_until = 0, ready = 0, pass = 0, tie_breaker = 0,
-    provisional = 0, charged_until = 0,
     -- Its jobs. Once another job has become the first, head is that job's entry, or nil if it is not known.
     chunks = 0, tail = '', head_due_at = 0, head_changed = false, head = nil,
     -- What Redis has of it.
     stored = stored, stored_set = nil, stored_timer = nil,
     -- What a claim keeps while it selects jobs.
-    front = nil, front_at = nil, stride = nil, capacity = nil,
+    front = nil, front_at = nil, stride = nil, capacity = nil, ready_at_cap = nil,
   }
   queue.lanes[name] = lane
 
@@ -78,13 +85,17 @@ function Lane.open(queue, name, stored)
     local era, offset, has_extra, at
     era, offset, lane.tie_breaker, lane.weight, lane.ready, has_extra, lane.chunks, lane.head_due_at, at =
       unpack_from(LANE_LAYOUT, stored)
+    local deposits = 0
     if has_extra == 1 then
-      lane.blocked_until, lane.provisional, lane.charged_until, at = unpack_from(EXTRA_LAYOUT, stored, at)
+      local _
+      lane.blocked_until, deposits, _, at = unpack_from(EXTRA_LAYOUT, stored, at)
       lane.stored_timer = timer_of(lane)
     end
-    lane.pass = math.max(0, (era - band.era) * Queue.ERA + offset)
+    lane.pass = math.max(-Queue.ERA, (era - band.era) * Queue.ERA + offset)
     lane.tail = stored:sub(at)
-    lane.stored_set = order_set_of(lane)
+    if lane.ready > 0 or deposits == 0 then -- an empty lane with deposits is in no set
+      lane.stored_set = order_set_of(lane)
+    end
     return lane
   end
 
@@ -137,12 +148,11 @@ function Lane.drop_front(queue, lane, front, at)
   end
 end
 
--- Asks for a notice if workers need one about a job that is about to join a lane. A worker that knows of ready jobs,
--- or of a time at which a lane opens, comes back by itself. So only the first job needs a notice.
+-- Asks for a notice if workers need one about a job that is about to join a lane. A worker that knows of a lane's jobs
+-- comes back for them by itself, so only the first job needs a notice. Other lanes do not count, since a worker may be
+-- skipping them. A lane that is paused or full causes a notice when it opens.
 local function notify_if_first(queue, lane)
-  local is_first_runnable = lane.blocked_until == 0 and lane.band.ready == 0
-  local is_first_timed = lane.ready == 0 and lane.blocked_until > 0 and lane.blocked_until < Fair.FULL
-  if is_first_runnable or is_first_timed then
+  if lane.ready == 0 and lane.blocked_until < Fair.FULL then
     queue.notify_work = true
   end
 end
@@ -187,10 +197,10 @@ local function save_lane(queue, lane, write)
 
   local band = lane.band
   local packed, set, timer -- all nil for a lane that is deleted
-  if lane.ready > 0 or lane.provisional > 0 or lane.pass > band.virtual_time then
+  if lane.ready > 0 or lane.pass > band.virtual_time then
     local extra = ''
-    if lane.blocked_until > 0 or lane.provisional > 0 then
-      extra = pack(EXTRA_LAYOUT, lane.blocked_until, lane.provisional, lane.charged_until)
+    if lane.blocked_until > 0 then
+      extra = pack(EXTRA_LAYOUT, lane.blocked_until, 0, 0)
       timer = timer_of(lane)
     end
     local era = band.era + math.floor(lane.pass / Queue.ERA)

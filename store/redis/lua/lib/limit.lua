@@ -25,7 +25,10 @@ local RULES_LAYOUT = '>BBI4I4' -- followed by the queue's limits and by its defa
 local MAX_CATCH_UP = 20000 -- how much lateness a rate makes up for
 local UNLIMITED = 2 ^ 31
 
--- A queue's rules are its settings for limits, order and sharing. Most queues have none, which is stored as ''.
+-- A queue's rules are its settings for limits and order. Most queues have none, which is stored as ''.
+--
+-- The second stored flag makes programs of format 1 charge deposits. It is cleared here, so any script that saves a
+-- queue's lanes without their deposits also stops those programs from counting them.
 function Limit.unpack_rules(stored)
   local rules = {
     stored = stored,
@@ -36,12 +39,14 @@ function Limit.unpack_rules(stored)
   }
   if stored == '' then return rules end
 
-  local ordered, share_time, limits_at
-  ordered, share_time, rules.slowed_keys, rules.capped_keys, limits_at = unpack_from(RULES_LAYOUT, stored)
+  local ordered, takes_deposits, limits_at
+  ordered, takes_deposits, rules.slowed_keys, rules.capped_keys, limits_at = unpack_from(RULES_LAYOUT, stored)
   rules.ordered = ordered == 1
-  rules.share_time = share_time == 1
   rules.queue_limits = Limit.unpack(stored, limits_at)
   rules.key_defaults = Limit.unpack(stored, limits_at + Limit.PACKED_SIZE)
+  if takes_deposits == 1 then
+    rules.stored = Limit.pack_rules(rules)
+  end
   return rules
 end
 
@@ -85,8 +90,7 @@ end
 
 function Limit.pack_rules(rules)
   local ordered = rules.ordered and 1 or 0
-  local share_time = rules.share_time and 1 or 0
-  local header = pack(RULES_LAYOUT, ordered, share_time, rules.slowed_keys, rules.capped_keys)
+  local header = pack(RULES_LAYOUT, ordered, 0, rules.slowed_keys, rules.capped_keys)
   return Limit.omit_if_zero(header .. Limit.pack(rules.queue_limits) .. Limit.pack(rules.key_defaults))
 end
 
@@ -119,7 +123,7 @@ end
 
 -- Reports whether the jobs of a key need permits, given the limits that apply to the key.
 function Limit.needs_permits(rules, key_limits)
-  return rules.share_time or Limit.slows(rules.queue_limits) or Limit.slows(key_limits)
+  return Limit.slows(rules.queue_limits) or Limit.slows(key_limits)
 end
 
 -- Counts a job that starts now.

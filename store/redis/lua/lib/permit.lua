@@ -1,6 +1,8 @@
 -- Permits. A job that is under a limit takes a permit when it is claimed, and keeps it until the claim ends.
 --
---   seats:QUEUE    the permits, scored by job id: the packed id, 1 if the job is provisionally charged, and its lane
+--   seats:QUEUE    the permits, scored by job id: the packed id, a byte, and the job's lane
+--
+-- The byte is written as 0. Programs of format 1 set it to 1 if they have charged the lane a deposit.
 
 --#include key
 
@@ -8,13 +10,11 @@ local Permit = {}
 
 --#on_demand Permit
 
--- The positions of the fields of a stored permit. A lane's name is two bytes of priority and then the key.
-local PROVISIONAL_AT = 8
-local PRIORITY_AT = 9
+-- The position of the key in a stored permit. A lane's name is two bytes of priority and then the key.
 local KEY_AT = 11
 
-local function store_permit(queue, id, is_provisional, lane_name)
-  call('ZADD', Queue.redis_key(queue, 'seats'), id, pack('>I7B', id, is_provisional and 1 or 0) .. lane_name)
+local function store_permit(queue, id, lane_name)
+  call('ZADD', Queue.redis_key(queue, 'seats'), id, pack('>I7B', id, 0) .. lane_name)
 end
 
 -- Reports whether any job of a queue could need a permit.
@@ -51,7 +51,7 @@ end
 function Permit.take(queue, lane, id, want)
   local key = Key.open(queue, lane.key)
   Key.mark_dirty(key)
-  store_permit(queue, id, queue.rules.share_time, lane.name)
+  store_permit(queue, id, lane.name)
   lane.capacity = lane.capacity - 1
   want.took_permits = true
   if want.keys_with_permits then
@@ -73,7 +73,7 @@ function Permit.give_to_held(queue, id, lane_name)
   if not Limit.needs_permits(queue.rules, Key.limits(key)) then return end
   if call('ZCOUNT', Queue.redis_key(queue, 'seats'), id, id) > 0 then return end
 
-  store_permit(queue, id, false, lane_name)
+  store_permit(queue, id, lane_name)
   queue.permits = queue.permits + 1
   key.permits = key.permits + 1
   Key.mark_dirty(key)
@@ -90,10 +90,8 @@ function Permit.free(queue, first, last)
     queue.permits = queue.permits - 1
 
     local key = Key.open(queue, permit:sub(KEY_AT))
-    local priority = permit:sub(PRIORITY_AT, KEY_AT - 1)
     Key.mark_dirty(key)
     key.permits = key.permits - 1
-    key.ended[priority] = (key.ended[priority] or 0) + permit:byte(PROVISIONAL_AT)
   end
   if permits[1] then
     call('ZREMRANGEBYSCORE', permits_key, first, last)

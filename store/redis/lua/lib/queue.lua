@@ -21,11 +21,12 @@ local Queue = {
   BLANK = string.rep('\0', 10 * 7 + 1 + 3),
 
   -- A virtual time is stored as an era and an offset within the era. A script counts virtual times from the start of
-  -- the band's era, so moving all of them back takes one write.
+  -- the band's era, so moving all of them back takes one write. A band begins in era 1, which leaves an era for the
+  -- passes that a refund makes negative.
   ERA = 2 ^ 50,
 }
 local QUEUE_LAYOUT = '>I7I7I7I7I7I7I7I7I7I7Bsss' -- followed by the queue's rules: see limit.lua
-local BAND_LAYOUT = '>I4I7I7I7I7I7I7'
+local BAND_LAYOUT = '>I4I7I7I7I7I7I7' -- only programs of format 1 use the sixth field, which is written as 0
 
 function Queue.unpack_priority(packed)
   return unpack_from('>I2', packed) - 2 ^ 15
@@ -66,9 +67,10 @@ function Queue.band(queue, priority)
   if band then return band end
 
   local stored = call('HGET', Queue.redis_key(queue, 'tiers'), priority)
-  band = {stored = stored, era = 0, virtual_time = 0, max_pass = 0, weight = 0, ready = 0, used = 0, lane_count = 0}
+  band = {stored = stored, era = 1, virtual_time = 0, max_pass = 0, weight = 0, ready = 0, lane_count = 0}
   if stored then
-    band.era, band.virtual_time, band.max_pass, band.weight, band.ready, band.used, band.lane_count =
+    local _
+    band.era, band.virtual_time, band.max_pass, band.weight, band.ready, _, band.lane_count =
       unpack_from(BAND_LAYOUT, stored)
   end
   -- As in fair.Band.Rebase, one era is left for the lanes that are behind the virtual time.
@@ -97,7 +99,7 @@ function Queue.save(queue)
   for priority, band in pairs(queue.bands) do
     if band.lane_count > 0 then
       local packed = pack(BAND_LAYOUT,
-        band.era, band.virtual_time, band.max_pass, band.weight, band.ready, band.used, band.lane_count)
+        band.era, band.virtual_time, band.max_pass, band.weight, band.ready, 0, band.lane_count)
       if packed ~= band.stored then
         call('HSET', Queue.redis_key(queue, 'tiers'), priority, packed)
       end

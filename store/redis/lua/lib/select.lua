@@ -37,12 +37,9 @@ local function heap_pop(heap)
 end
 
 -- Serves all but the last job of a lane's run, and reports whether the selection is to go on.
-local function start_run(band, lane, take, length, shares_time)
+local function start_run(band, lane, take, length)
   for _ = 2, length do
     if not take(lane) then return false end
-    if shares_time then
-      Fair.charge_provisionally(band, lane)
-    end
     lane.pass = lane.pass + lane.stride
     lane.ready = lane.ready - 1
     band.ready = band.ready - 1
@@ -55,11 +52,11 @@ end
 --
 --   line                the band's first runnable lanes, in order
 --   take(lane)          takes the lane's next job, or returns false. A lane whose capacity it lowers to 0 is blocked
---   shares_time         whether jobs are charged provisionally
+--   has_caps            whether to look at each lane's ready_at_cap. A lane with that many jobs left gives no more
 --   run_length(lane)    how many jobs the lane gets in a row, or 0 to stop. Without this function it gets one
 --
 -- The loop runs for every job that is claimed, so its steps are not functions of their own.
-local function select_jobs(band, line, take, shares_time, run_length)
+local function select_jobs(band, line, take, has_caps, run_length)
   for _, lane in ipairs(line) do
     lane.stride = Fair.stride(lane.weight)
   end
@@ -70,7 +67,7 @@ local function select_jobs(band, line, take, shares_time, run_length)
 
   local lane = line[1]
   while lane do
-    if run_length and not start_run(band, lane, take, run_length(lane), shares_time) then return end
+    if run_length and not start_run(band, lane, take, run_length(lane)) then return end
     if not take(lane) then return end
     if lane == heap[1] then
       heap_pop(heap)
@@ -81,24 +78,20 @@ local function select_jobs(band, line, take, shares_time, run_length)
     -- Charge the lane for the job.
     local pass = lane.pass + lane.stride
     local max_pass = pass + lane.stride
-    if shares_time then
-      Fair.charge_provisionally(band, lane)
-      max_pass = pass
-    end
     lane.pass = pass
     if max_pass > band.max_pass then band.max_pass = max_pass end
     local virtual_time = band.virtual_time + band_stride
 
-    -- Put the lane back in the order, unless it is out of jobs or of capacity.
-    local full_lane = nil
+    -- Put the lane back in the order, unless it is out of jobs or of capacity, or has reached its cap.
+    local spent_lane = nil
     if lane.ready == 1 then
       Fair.change(band, lane, 0, 0)
       band_stride = Fair.stride(band.weight)
     else
       lane.ready = lane.ready - 1
       band.ready = band.ready - 1
-      if lane.capacity == 0 then
-        full_lane = lane
+      if lane.capacity == 0 or (has_caps and lane.ready == lane.ready_at_cap) then
+        spent_lane = lane
       elseif first > last or pass > line[last].pass or Fair.precedes(line[last], lane) then
         last = last + 1
         line[last] = lane
@@ -113,13 +106,13 @@ local function select_jobs(band, line, take, shares_time, run_length)
       lane = heap[1]
     end
 
-    -- Advance the virtual time, but keep it within one job of the least lane. A full lane still counts for that,
-    -- because fair.Band.Select blocks it only afterwards.
+    -- Advance the virtual time, but keep it within one job of the least lane. A spent lane still counts for that,
+    -- because fair.Band.Select takes it out only afterwards.
     local least = lane
-    if full_lane and (not lane or Fair.precedes(full_lane, lane)) then
-      least = full_lane
+    if spent_lane and (not lane or Fair.precedes(spent_lane, lane)) then
+      least = spent_lane
     end
-    if least and not shares_time then
+    if least then
       if virtual_time >= least.pass + least.stride then
         virtual_time = least.pass + least.stride - 1
       elseif virtual_time < least.pass then
@@ -128,8 +121,8 @@ local function select_jobs(band, line, take, shares_time, run_length)
       if virtual_time > band.virtual_time then band.virtual_time = virtual_time end
     end
 
-    if full_lane then
-      Fair.change(band, full_lane, full_lane.ready, Fair.FULL)
+    if spent_lane and spent_lane.capacity == 0 then
+      Fair.change(band, spent_lane, spent_lane.ready, Fair.FULL)
       band_stride = Fair.stride(band.weight)
     end
   end
