@@ -172,8 +172,7 @@ func (c *Client) Keys(ctx context.Context, queue string) ([]KeyStats, error) {
 		stats[i] = view.keyStats(&view.keys[i], usage)
 	}
 	slices.SortStableFunc(stats, func(a, b KeyStats) int {
-		byJobs := cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running)
-		return cmp.Or(byJobs, cmp.Compare(b.SlotTime, a.SlotTime))
+		return cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running)
 	})
 	return stats, nil
 }
@@ -243,11 +242,15 @@ func (c *Client) readUsage(ctx context.Context, queue string, view *queueView) (
 	return usage, err
 }
 
-// addRecentKeys adds the keys that have only recent runs. A key that keeps up with its jobs is mostly one of them.
+// addRecentKeys adds the keys that have only recent runs, the busiest first. A key that
+// keeps up with its jobs is mostly one of them.
 func (v *queueView) addRecentKeys(usage *activity.Usage) {
 	stored := v.keys
 	byName := func(k store.KeyStats, name string) int { return cmp.Compare(k.Name, name) }
-	for _, name := range slices.Sorted(maps.Keys(usage.Keys)) {
+	busiestFirst := func(a, b string) int {
+		return cmp.Or(cmp.Compare(usage.Keys[b].Seconds, usage.Keys[a].Seconds), cmp.Compare(a, b))
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(usage.Keys), busiestFirst) {
 		_, isStored := slices.BinarySearchFunc(stored, name, byName)
 		if !isStored && usage.Keys[name].IsRecent() {
 			v.keys = append(v.keys, store.KeyStats{Name: name, Key: store.BlankKey})
