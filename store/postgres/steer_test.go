@@ -2,13 +2,38 @@ package postgres_test
 
 import (
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/live"
 )
+
+// weir.steered_lanes scans again if it meets more than a few barred lanes. The random comparison bars too few for that.
+func TestAClaimGetsPastManySkippedLanes(t *testing.T) {
+	q, at, _ := fresh(t)
+	l := live.NewLease(t, open(t, at.url()))
+	must(q.Enqueue(t.Context(), live.Backlog(24, 12)...))
+	want := store.Want{Queue: "q", Count: 3, Slots: 3, Steering: store.Steering{Skip: strings.Split("abcdefghij", "")}}
+	reply := must(l.Store.Exchange(t.Context(), &store.Request{
+		Lease:  1,
+		Number: 1,
+		TTL:    time.Hour,
+		Worker: &store.Worker{Queues: []string{"q"}},
+		Wants:  []store.Want{want},
+	}))
+	var keys []string
+	for _, c := range reply.Queues[0].Claims {
+		keys = append(keys, c.Key)
+	}
+	live.Equal(t, "keys", keys, []string{"k", "l", "k"})
+	l.Start(10)
+	live.Equal(t, "keys once none is skipped", l.Keys, "abcdefghij")
+}
 
 // chargeAsFormat1 leaves the rows as format 1 does in a queue that shares time, when the key "a" has one running job.
 func chargeAsFormat1(conn *pgx.Conn) {
@@ -17,10 +42,9 @@ func chargeAsFormat1(conn *pgx.Conn) {
 		UPDATE lane SET lent = 1, charged = 1;
 		INSERT INTO seat SELECT id, priority, true, key FROM job;
 		INSERT INTO key
-		SELECT (jsonb_populate_record(blank, '{"version": 1, "seats": 1}')).*
-		FROM jsonb_populate_record(NULL::key, '{
-			"weight": 1000000, "turn": 0, "scheduled": 0, "retrying": 0, "retry_id": 0, "snoozed_until": 0,
-			"until": 0, "review_at": 0, "paused": false, "queue": "q", "key": "a"}') AS blank`)
+		SELECT * FROM jsonb_populate_record(NULL::key, '{
+			"version": 1, "weight": 1000000, "seats": 1, "turn": 0, "scheduled": 0, "retrying": 0, "retry_id": 0,
+			"snoozed_until": 0, "until": 0, "review_at": 0, "paused": false, "queue": "q", "key": "a"}')`)
 }
 
 func TestProvisionalChargesOfFormat1AreCleared(t *testing.T) {

@@ -104,18 +104,26 @@ CREATE OR REPLACE FUNCTION weir.steered_lanes(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     _barred text[] := coalesce(_steering.barred, '{}');
+    _extra integer := least(cardinality(_barred), 4); -- how many barred lanes the scan allows for
+    _barred_found integer;
     _lane weir.lane;
 BEGIN
-    SELECT (array_agg(lane) FILTER (WHERE NOT is_barred))[:_limit],
-           array_agg(tid) FILTER (WHERE NOT is_barred),
-           min(ARRAY[(lane).pass, (lane).ticket]) FILTER (WHERE is_barred),
-           coalesce(sum((lane).ready) FILTER (WHERE is_barred AND (lane).key = ANY (_steering.skipped)), 0)
-    INTO lanes, tids, first_barred, skipped_jobs
-    FROM (
-        SELECT tid, lane, (lane).key = ANY (_barred) AS is_barred
-        FROM weir.first_lanes(_band, _limit + cardinality(_barred))
-        OFFSET 0
-    ) AS found;
+    -- Most barred keys have been served lately, and are far back. So the first scan allows for only a few of them.
+    LOOP
+        SELECT (array_agg(lane) FILTER (WHERE NOT is_barred))[:_limit],
+               array_agg(tid) FILTER (WHERE NOT is_barred),
+               min(ARRAY[(lane).pass, (lane).ticket]) FILTER (WHERE is_barred),
+               coalesce(sum((lane).ready) FILTER (WHERE is_barred AND (lane).key = ANY (_steering.skipped)), 0),
+               count(*) FILTER (WHERE is_barred)
+        INTO lanes, tids, first_barred, skipped_jobs, _barred_found
+        FROM (
+            SELECT tid, lane, (lane).key = ANY (_barred) AS is_barred
+            FROM weir.first_lanes(_band, _limit + _extra)
+            OFFSET 0
+        ) AS found;
+        EXIT WHEN _barred_found <= _extra OR _extra = cardinality(_barred);
+        _extra := cardinality(_barred);
+    END LOOP;
 
     IF _steering.caps IS NOT NULL AND lanes IS NOT NULL THEN
         FOREACH _lane IN ARRAY lanes LOOP
