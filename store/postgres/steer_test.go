@@ -26,11 +26,11 @@ func TestAClaimGetsPastManySkippedLanes(t *testing.T) {
 		Worker: &store.Worker{Queues: []string{"q"}},
 		Wants:  []store.Want{want},
 	}))
-	var keys string
+	var keys []string
 	for _, c := range reply.Queues[0].Claims {
-		keys += c.Key
+		keys = append(keys, c.Key)
 	}
-	live.Equal(t, "keys", keys, "klk")
+	live.Equal(t, "keys", keys, []string{"k", "l", "k"})
 	l.Start(10)
 	live.Equal(t, "keys once none is skipped", l.Keys, "abcdefghij")
 }
