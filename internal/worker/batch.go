@@ -193,7 +193,7 @@ func (b *batcher) sendIfItCannotGrow(open *batch) {
 	}
 }
 
-// sendThoseThatCannotGrow is called after each exchange, since a reply says what is left in the store.
+// sendThoseThatCannotGrow is called whenever the dispatcher may have learned that no more jobs can start.
 func (b *batcher) sendThoseThatCannotGrow() {
 	for _, open := range b.open {
 		b.sendIfItCannotGrow(open)

@@ -86,9 +86,7 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 	}
 	w.startRunners(now)
 	w.passOnSeenKeys()
-	if last.request != nil {
-		w.batcher.sendThoseThatCannotGrow()
-	}
+	w.batcher.sendThoseThatCannotGrow()
 
 	next.request, next.wakeAt = w.dispatcher.Plan(now)
 	next.done = w.dispatcher.Done()

@@ -149,10 +149,11 @@ func (d *Dispatcher) mayGrowFromQueue(last *Job, batch []*Job, sameKey bool, dea
 	}
 }
 
-// isHeldBack reports whether the reserve keeps a queue's jobs from starting. Next has left a slot free for no other reason.
+// isHeldBack reports whether the reserve keeps a queue's jobs from starting.
+// Next leaves a slot free beside such jobs for no other reason.
 func (d *Dispatcher) isHeldBack(q *queue) bool {
 	hasJobs := q.buffered > 0 || q.share.Ready() > 0
-	return hasJobs && q.share.Planned() == 0 && d.plannableSlots() > 0 && len(d.startable) == 0
+	return d.knowsKeys && hasJobs && q.share.Planned() == 0 && d.plannableSlots() > 0 && len(d.startable) == 0
 }
 
 // onlyBatchesLeft reports whether the worker has no other work that might enqueue more jobs.

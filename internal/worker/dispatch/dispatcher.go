@@ -50,6 +50,7 @@ type Dispatcher struct {
 
 	phase     phase
 	suspended bool // see Suspend
+	knowsKeys bool // SetOnlyKey has been called; until then the reserve is only a precaution
 
 	// A slot that is not free is either planned for the next claim, or belongs to a job
 	// that is solo, announcing, startable or running.
@@ -114,7 +115,10 @@ func (d *Dispatcher) Suspend(suspended bool) { d.suspended = suspended }
 func (d *Dispatcher) TakeSeenKeys() []string { return d.planner.TakeSeenKeys() }
 
 // SetOnlyKey is [share.Planner.SetOnlyKey].
-func (d *Dispatcher) SetOnlyKey(key *string) { d.planner.SetOnlyKey(key) }
+func (d *Dispatcher) SetOnlyKey(key *string) {
+	d.planner.SetOnlyKey(key)
+	d.knowsKeys = true
+}
 
 // Stop releases every job that is not running, and starts no more. The dispatcher is
 // done once the running jobs have finished and the store has their outcomes.

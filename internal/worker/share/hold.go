@@ -130,7 +130,8 @@ func (a *Admission) Admit(q *Queue, claim *store.Claim, h *Hold, at time.Time) b
 		a.hasNewcomer = true
 	case a.hasNewcomer && p.headroomBesideLargest(l.key) > 0:
 	case !p.mayStart(l.key, p.seconds(at)):
-		q.setExhausted(true)
+		q.misses.refuse()
+		q.namesAllUntil = p.now + namesAllFor
 		return false
 	}
 	l.Start(h, at)

@@ -12,6 +12,7 @@ func (p *Planner) takeSlot(k *key, counter *int) {
 		k.holderIndex = len(p.holders)
 		p.holders = append(p.holders, k)
 		p.holdersWeight += k.exactWeight
+		p.waitingEmptyHanded -= min(k.listedLanes, 1)
 	} else {
 		firstEqual := sort.Search(k.holderIndex, func(i int) bool { return p.holders[i].slots() == slots })
 		p.swapHolders(k.holderIndex, firstEqual)
@@ -28,6 +29,7 @@ func (p *Planner) returnSlot(k *key, counter *int) {
 	if slots == 1 {
 		p.holders = p.holders[:lastEqual]
 		p.holdersWeight -= k.exactWeight
+		p.waitingEmptyHanded += min(k.listedLanes, 1)
 	}
 	*counter--
 	p.busy--

@@ -26,26 +26,60 @@ func (l *Lane) Offer(at time.Time) (o Offer, ok bool) {
 	return Offer{Queue: l.queue, Lane: l, Priority: l.priority}, p.mayStart(l.key, p.seconds(at))
 }
 
+func (l *Lane) storedOffer() Offer {
+	return Offer{Queue: l.queue, Lane: l, Priority: l.priority, InStore: true}
+}
+
 // AppendOffers appends the offers of the jobs that the queue has in the store.
 func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
-	if q.planned >= q.ready {
+	misses := q.misses.inARow(q.planner.freed)
+	if q.planned >= q.ready || misses == maxMisses {
 		return offers
 	}
-	if q.RunLength > 1 && q.planned > 0 && q.planner.isLastSlot() {
-		return offers // The last slot could not be part of a run, but would make the steering cut runs short.
-	}
 	now := q.planner.seconds(at)
-	offersUnlisted := q.hasUnlisted && !q.isExhausted() && q.unlistedMayStart()
+	offersUnlisted := q.hasUnlisted && misses == 0 && q.unlistedMayStart()
+	if q.RunLength > 1 {
+		return q.appendRunOffer(offers, offersUnlisted, now)
+	}
 	for _, l := range q.listed {
 		isCoveredByUnlisted := offersUnlisted && l.priority == q.unlistedPriority
 		if l.planned < l.ready && !isCoveredByUnlisted && q.planner.mayStart(l.key, now) {
-			offers = append(offers, Offer{Queue: q, Lane: l, Priority: l.priority, InStore: true})
+			offers = append(offers, l.storedOffer())
 		}
 	}
 	if offersUnlisted {
 		offers = append(offers, Offer{Queue: q, Priority: q.unlistedPriority, InStore: true})
 	}
 	return offers
+}
+
+// appendRunOffer is AppendOffers for a queue whose keys get runs. It offers the slots of a whole run to one
+// lane, since the reserve could allow them to several keys and still cut each key's run short.
+func (q *Queue) appendRunOffer(offers []Offer, offersUnlisted bool, now float64) []Offer {
+	var next *Lane
+	for _, l := range q.listed {
+		if l.planned >= l.ready {
+			continue
+		}
+		mayStart := q.headroom(l.key, now) > 0
+		isMidRun := l.planned%q.RunLength != 0
+		switch {
+		case isMidRun && mayStart:
+			return append(offers, l.storedOffer())
+		case isMidRun:
+			return offers
+		case mayStart && (next == nil || (l.priority == next.priority && l.planned < next.planned)):
+			next = l
+		}
+	}
+	switch {
+	case next != nil:
+		return append(offers, next.storedOffer())
+	case offersUnlisted:
+		return append(offers, Offer{Queue: q, Priority: q.unlistedPriority, InStore: true})
+	default:
+		return offers
+	}
 }
 
 // Best returns the index of the offer that gets the next slot. There must be at least one offer.

@@ -29,6 +29,8 @@ type Planner struct {
 	busy          int    // slots that jobs hold, or that are planned for a claim
 	holders       []*key // the keys that have such slots, those with the most first
 	holdersWeight fair.Weight
+	// waitingEmptyHanded counts the keys that have a listed lane and no slot.
+	waitingEmptyHanded int
 
 	// startTime is the [usage.time] from which a key starts that has been away, so that it has no credit.
 	startTime float64

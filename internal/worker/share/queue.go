@@ -45,7 +45,10 @@ type Queue struct {
 	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
 	hasUnlisted      bool
 	unlistedPriority int16
-	exhaustedAt      int // see isExhausted
+
+	misses misses
+	// Until namesAllUntil, wants name every key that the reserve bars, since it has had to refuse a job.
+	namesAllUntil float64
 
 	ledger
 }
@@ -73,23 +76,11 @@ func (q *Queue) Observe(want *store.Want, status *store.Status, at time.Time) {
 	q.shareJobs = status.ShareJobs
 	// Only a want that tries to claim can find out that the next job no longer needs a slot.
 	q.needsSlot = status.NeedsSlot || (q.needsSlot && want.Count == 0)
-	wasSteered := len(want.Skip) > 0 || len(want.Caps) > 0
-	q.setExhausted(wasSteered && want.Count > 0 && len(status.Claims) == 0)
+	q.misses.observe(want, status, p.freed)
 
 	q.relist(status.Lanes, now)
 	q.findCrowd(want, status, now)
 }
-
-func (q *Queue) setExhausted(exhausted bool) {
-	q.exhaustedAt = -1
-	if exhausted {
-		q.exhaustedAt = q.planner.freed
-	}
-}
-
-// isExhausted reports whether the latest claim found no job that could start, and no slot has been freed
-// since. The unlisted lanes then make no offer, or the worker would ask again and again.
-func (q *Queue) isExhausted() bool { return q.exhaustedAt == q.planner.freed }
 
 // Reset forgets the queue's latest status.
 func (q *Queue) Reset() {
@@ -116,14 +107,22 @@ func (q *Queue) relist(lanes []store.LaneStatus, now float64) {
 		if l.key.listedLanes == 0 {
 			l.key.dropCredit(p.startTime)
 		}
-		l.key.listedLanes++
+		p.countListed(l.key, +1)
 		p.see(lane.Key)
 		q.listed[i] = l
 	}
 
 	// This comes last, so that a key which has been waiting all along keeps its credit.
 	for _, l := range previous {
-		l.key.listedLanes--
+		p.countListed(l.key, -1)
+	}
+}
+
+func (p *Planner) countListed(k *key, delta int) {
+	wasListed := min(k.listedLanes, 1)
+	k.listedLanes += delta
+	if k.slots() == 0 {
+		p.waitingEmptyHanded += min(k.listedLanes, 1) - wasListed
 	}
 }
 

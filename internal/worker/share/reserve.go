@@ -47,7 +47,7 @@ func (q *Queue) unlistedMayStart() bool {
 	if q.planned > 0 {
 		return false
 	}
-	return !q.hasCrowd || q.bandWeight > p.holdersWeight
+	return !q.hasCrowd || q.crowdOutweighsHolders()
 }
 
 // headroom returns how many more slots the reserve lets a key have, if no other key gets any.
@@ -60,10 +60,20 @@ func (p *Planner) headroom(k *key, now float64) int {
 	if k.slots() == 0 {
 		return max(1, min(room, free-1))
 	}
-	if p.isOwedLastSlot(k, now) {
+	if p.mayTakeLastSlot(k, now) {
 		return room
 	}
 	return max(0, min(room, free-1))
+}
+
+// headroom is [Planner.headroom] for jobs of the queue. A run counts as one job there, so that a key
+// which runs nothing can have the last slot as part of one.
+func (q *Queue) headroom(k *key, now float64) int {
+	room := q.planner.headroom(k, now)
+	if q.RunLength > 1 && k.running == 0 {
+		room = max(room, q.planner.headroomBesideLargest(k))
+	}
+	return room
 }
 
 // headroomBesideLargest applies the first of the two rules.
@@ -85,10 +95,17 @@ func (p *Planner) headroomBesideLargest(k *key) int {
 	return max(0, room)
 }
 
-// isOwedLastSlot makes an exception to the second rule, for a key that stays within its share
-// and whose jobs are ending. Among more keys than slots, the slot that a job frees is always the last.
-// Without the exception, no key could then hold more than one, whatever its weight.
-func (p *Planner) isOwedLastSlot(k *key, now float64) bool {
-	share := float64(p.slots-1) * float64(k.exactWeight) / float64(p.holdersWeight)
-	return float64(k.slots()+p.FreeSlots()) <= share && now < k.endingUntil
+// mayTakeLastSlot makes an exception to the second rule. With more keys than slots, the last slot never stays
+// free, and the slot that a job frees is always the last. No key could then hold more than one, whatever its weight.
+// So while several keys that hold nothing are waiting, a key whose jobs are ending may compete with them.
+func (p *Planner) mayTakeLastSlot(k *key, now float64) bool {
+	if now >= k.endingUntil {
+		return false
+	}
+	return p.waitingEmptyHanded > 1 || k.latestLane.queue.crowdOutweighsHolders()
+}
+
+// crowdOutweighsHolders reports whether some key in the queue's crowd is sure to hold no slot.
+func (q *Queue) crowdOutweighsHolders() bool {
+	return q.hasUnlisted && q.bandWeight > q.planner.holdersWeight
 }

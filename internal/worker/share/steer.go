@@ -7,6 +7,9 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
+// namesAllFor is how long, in seconds, a refused job makes wants more thorough.
+const namesAllFor = 1
+
 // allowance is how many of a want's slots a key may fill.
 type allowance struct {
 	key     *key
@@ -57,13 +60,6 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 	defer q.resumePlans()
 	slots := max(1, want.Slots)
 	reserveMatters := p.reserve() > 0 && p.FreeSlots() > 0 && p.unreservedSlots() < slots
-	headroom := func(k *key) int {
-		if want.Run > 1 && slots > 1 && k.slots() == 0 {
-			// The run did not plan for the last slot, but another key may have taken that since.
-			return max(1, p.headroomBesideLargest(k))
-		}
-		return p.headroom(k, now)
-	}
 
 	for _, l := range q.listed {
 		if indexOfKey(all, l.key) >= 0 {
@@ -71,7 +67,7 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 		}
 		a := allowance{key: l.key, slots: unbounded, isQuick: l.isQuick(now)}
 		if reserveMatters {
-			a.limitTo(headroom(l.key), slots)
+			q.applyReserve(&a, slots, now)
 		}
 		if planned, isExact := q.plannedFor(l.key); isExact && want.Count > 0 {
 			a.slots = min(a.slots, planned)
@@ -85,9 +81,14 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 	}
 
 	listed := all
+	// In a large crowd, a key that has just had its turn is seldom next again.
+	namesAll := q.peek == fullPeek || now < q.namesAllUntil
 	for _, k := range p.holders[:min(len(p.holders), store.MaxSteered)] {
+		if k.slots() == 1 && !namesAll {
+			break
+		}
 		a := allowance{key: k, slots: unbounded, isQuick: k.latestLane != nil && k.latestLane.isQuick(now)}
-		a.limitTo(headroom(k), slots)
+		q.applyReserve(&a, slots, now)
 		if a.slots != unbounded && indexOfKey(listed, k) < 0 {
 			all = append(all, a)
 		}
@@ -95,9 +96,16 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 	return all
 }
 
-// limitTo applies a key's headroom, unless that is enough for all of a want's slots.
-func (a *allowance) limitTo(headroom, slots int) {
-	if headroom < slots {
+// applyReserve lowers an allowance to the key's headroom, unless that is enough for all of a want's slots.
+// A key keeps the slots that were planned for it, even if a later plan for another queue has taken the last slot.
+func (q *Queue) applyReserve(a *allowance, slots int, now float64) {
+	planned := 0
+	for _, l := range q.plannedLanes {
+		if l.key == a.key {
+			planned += l.planned
+		}
+	}
+	if headroom := max(planned, q.headroom(a.key, now)); headroom < slots {
 		a.slots = headroom
 		a.barred = headroom == 0
 	}

@@ -80,11 +80,15 @@ func (w *world) keepBacklog(t *tenants.Tenant, slots int) {
 			time.Sleep(500 * time.Millisecond)
 			for _, n := range t.Kinds {
 				keys, _ := w.link.Keys(w.ctx, tenants.Kind(n).Name(), &t.Key)
-				if len(keys.Keys) == 1 && keys.Keys[0].Ready < enough {
+				ready := 0
+				for _, k := range keys.Keys {
+					ready += k.Ready
+				}
+				if ready < enough {
 					ofKind := *t
 					ofKind.Kinds = []int{n}
 					ofKind.Weight = 0
-					_ = ofKind.Add(w.ctx, w.client, enough/2+enough-keys.Keys[0].Ready) // It fails only once the world ends.
+					_ = ofKind.Add(w.ctx, w.client, enough/2+enough-ready) // It fails only once the world ends.
 				}
 			}
 		}
