@@ -10,6 +10,6 @@
 // handler must be safe to repeat.
 //
 // Jobs start in order of [Priority]. Within a priority each [Key] gets its
-// share of the starts, however long the backlogs of the other keys are, and
-// the jobs of one key start in the order in which they became ready.
+// share of the workers' time, however long the backlogs and the jobs of the other
+// keys are. The jobs of one key start in the order in which they became ready.
 package weir

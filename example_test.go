@@ -47,6 +47,7 @@ func ExampleClient_SetKey() {
 	}
 	q.Enqueue(ctx, specs...)
 	q.SetKey(ctx, "tick", "A", weir.KeySettings{Weight: 3})
+	q.SetQueue(ctx, "tick", weir.QueueSettings{Share: weir.ShareJobs}) // By default, weights divide worker time.
 
 	w := weir.Worker{Client: q, Concurrency: 1, Handlers: []weir.Handler{
 		tick.Handle(func(_ context.Context, job *weir.Job[int]) error {

@@ -191,7 +191,7 @@ const quickShare metric = "quick key's share"
 // timeShare measures the share of the handlers' time that a key with quick jobs gets.
 func timeShare(weight float64) measure {
 	return func(ctx context.Context, tb *testbed) (figures, error) {
-		t, err := tb.observe(ctx, weir.QueueSettings{Share: weir.ShareTime},
+		t, err := tb.observe(ctx, weir.QueueSettings{},
 			tenant{key: "slow", job: 5 * time.Second, perSecond: tb.slots},
 			tenant{
 				key:       "quick",
@@ -230,6 +230,5 @@ func limitedRows(l lineup) (rows []row) {
 	}
 	return []row{
 		of("ordered", weir.QueueSettings{Ordered: new(true)}),
-		of("sharing time", weir.QueueSettings{Share: weir.ShareTime}),
 	}
 }

@@ -244,7 +244,7 @@ func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.Record
 		return g.inner.Records(ctx, f)
 	case f.Due:
 		return store.RecordPage{}, nil
-	case activity.IsRecord(f.Name) && g.token.has(Work):
+	case activity.IsRecord(f.Name) && (g.token.has(Work) || g.token.has(Read)):
 		page, err := g.inner.Records(ctx, f)
 		page.Records = slices.DeleteFunc(page.Records, func(r store.Record) bool { return !g.token.reaches(r.Queue) })
 		return page, err

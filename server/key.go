@@ -1,12 +1,10 @@
 package server
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/store/valid"
 )
 
 func keyRoutes() []route {
@@ -61,11 +59,7 @@ func listKeys(c *call, _ *none) (page keyPage, err error) {
 		return page, err
 	}
 	page.Queue = c.r.PathValue("queue")
-	client, err := c.keyReader(page.Queue)
-	if err != nil {
-		return page, err
-	}
-	keys, err := client.Keys(c.ctx, page.Queue)
+	keys, err := c.client.Keys(c.ctx, page.Queue)
 	if err != nil {
 		return page, err
 	}
@@ -76,15 +70,6 @@ func listKeys(c *call, _ *none) (page keyPage, err error) {
 	return page, nil
 }
 
-// keyReader returns the client with which to read a queue's keys, if the token may. Their figures come
-// partly from the queue's activity record, which the token's own client can read only if it may work.
-func (c *call) keyReader(queue string) (*weir.Client, error) {
-	if err := cmp.Or(valid.Name("queue", queue), c.token.may(Read, queue)); err != nil {
-		return nil, err
-	}
-	return c.server.owner.client, nil
-}
-
 // containsFold returns a test of whether a name contains part, in any letter case.
 func containsFold(part string) func(name string) bool {
 	part = strings.ToLower(part)
@@ -92,12 +77,7 @@ func containsFold(part string) func(name string) bool {
 }
 
 func getKey(c *call, _ *none) (weir.KeyStats, error) {
-	queue := c.r.PathValue("queue")
-	client, err := c.keyReader(queue)
-	if err != nil {
-		return weir.KeyStats{}, err
-	}
-	return client.Key(c.ctx, queue, c.r.PathValue("key"))
+	return c.client.Key(c.ctx, c.r.PathValue("queue"), c.r.PathValue("key"))
 }
 
 // keyChange is the body of a PATCH of a key. A limit that is null goes back to the queue's

@@ -70,7 +70,8 @@ type Status struct {
 	NeedsSlot   bool          // claiming stopped at a job that needs a permit, and so needs a slot
 	Spacing     time.Duration // the shortest [Rate.Spacing] that applies to the claims, or 0
 
-	// These three fields are set only if the want has a Peek, and Ready is not 0.
+	// These three fields are set only if the want has a Peek, and the queue has a runnable lane and is
+	// not paused. Its own limits make no difference.
 	//
 	// Lanes has the first runnable lanes of all priorities, in the order in which they would be served.
 	// It ends with the Peek-th lane of a key that is not skipped. A skipped key has only its first lane listed.

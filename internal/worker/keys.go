@@ -22,7 +22,10 @@ func (w *worker) trackKeys(ctx context.Context, duties upkeep) {
 			return
 		}
 		logFailure(w.checkKeys(ctx))
-		w.update(func(d *dispatch.Dispatcher) { d.SetOnlyKey(w.keys.OnlyKey()) })
+		w.update(func(d *dispatch.Dispatcher) {
+			d.SetOnlyKey(w.keys.OnlyKey())
+			w.startRunners(time.Now())
+		})
 		sleep(ctx, tenancy.CheckEvery, nil)
 	}
 }

@@ -30,7 +30,7 @@ func (e *engine) answerWant(l *lease, want store.Want) store.Status {
 
 	status := e.selectJobs(q, l, want)
 	e.describeQueue(q, want.Ahead, &status)
-	if want.Peek > 0 && status.Ready > 0 {
+	if want.Peek > 0 && q.nextBand() != nil {
 		q.listLanes(&want.Steering, &status)
 	}
 	if want.Run > 0 {

@@ -23,7 +23,7 @@ func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	next = t.selectJobs(q, next, &want, &status)
 	t.insertClaims(req, q, status.Claims)
 	t.describeQueue(q, next, want.Ahead, &status)
-	if want.Peek > 0 && status.Ready > 0 {
+	if want.Peek > 0 && next != nil {
 		t.listLanes(q, &want.Steering, &status)
 	}
 	if want.Run > 0 {

@@ -5,7 +5,7 @@ const PerStart = 1000
 
 const (
 	// maxCreditStrides is how far behind its band a lane can be once it is charged, in its own strides.
-	maxCreditStrides = 64
+	maxCreditStrides = 16
 	// maxDistance bounds how far a charge takes a lane from its band's virtual time. It keeps
 	// the pass exact in a float64.
 	maxDistance = 1 << 50

@@ -34,3 +34,22 @@ func contains(t *testing.T, path string, got, want any) {
 		}
 	}
 }
+
+// SharingTime changes a decoded JSON value so that every queue in it shares time, and returns it. That is the one
+// setting which an upgrade from format 1 changes on purpose: format 1 did not record whether "jobs" had been chosen.
+func SharingTime[T any](value T) T {
+	switch value := any(value).(type) {
+	case map[string]any:
+		for name, field := range value {
+			if name == "share" {
+				value[name] = "time"
+			}
+			SharingTime(field)
+		}
+	case []any:
+		for _, element := range value {
+			SharingTime(element)
+		}
+	}
+	return value
+}

@@ -75,7 +75,7 @@ func reopen(t *testing.T, path string, m medium) {
 	m.load(s.Data)
 	db := m.open()
 	defer func() { check(t, db.Close()) }()
-	Contains(t, show(t, db), s.Shown)
+	Contains(t, show(t, db), SharingTime(s.Shown))
 
 	ctx, q := t.Context(), client(db)
 	live.Equal(t, "a duplicate", must(live.Kind.Enqueue(ctx, q, "again", weir.Unique("name"))).Outcome, weir.Skipped)

@@ -107,8 +107,8 @@ func (s *session) setUp(ctx context.Context, plan *check.Plan) (err error) {
 			Ordered:        &rules.Ordered,
 			KeepCount:      rules.KeepCount,
 		}
-		if rules.ShareTime {
-			settings.Share = weir.ShareTime
+		if rules.ShareJobs {
+			settings.Share = weir.ShareJobs
 		}
 		if rules.KeepCount == 0 {
 			settings.KeepCount = weir.NoLimit

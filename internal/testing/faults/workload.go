@@ -23,7 +23,7 @@ var queues = map[string]check.Rules{
 	"batch":   {},
 	"brief":   {KeepCount: 50},
 	"ledger":  {},
-	"limited": {Concurrency: 5, KeyConcurrency: 2, ShareTime: true},
+	"limited": {Concurrency: 5, KeyConcurrency: 2, ShareJobs: true},
 	"ordered": {Ordered: true},
 	"paced":   {KeyRate: 5, KeyBacklog: 12},
 	"serial":  {Concurrency: 1, Weights: map[string]float64{"key-0": 3, "key-1": 1}},

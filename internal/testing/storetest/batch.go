@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -35,7 +37,8 @@ func batchesFillBySizeAndWait(h *harness) {
 	calls = recorder{}
 	h.addBacklog("a", 25)
 	w.drain()
-	h.equal("the same in a drain, which has no more to wait for", calls.String(), "10@3 10@3 5@3")
+	inAnyOrder := slices.Sorted(strings.FieldsSeq(calls.String())) // The calls run side by side.
+	h.equal("the same in a drain, which has no more to wait for", inAnyOrder, []string{"10@3", "10@3", "5@3"})
 	h.equal("succeeded", h.stats().Succeeded, 50)
 }
 

@@ -89,7 +89,9 @@ func queueConcurrency(h *harness) {
 
 	most, starts := g.read(allKeys)
 	_, ofA := g.read("a")
-	h.equal("most at once, starts, and those of the heavier key", []int{most, len(starts), len(ofA)}, []int{4, 40, 30})
+	h.equal("most at once, and starts", []int{most, len(starts)}, []int{4, 40})
+	// Each of the three workers divides its own starts, so each can round its share by under one.
+	h.between("starts of the heavier key", len(ofA), 28, 32)
 }
 
 func limitReachesRunningJobs(h *harness) {

@@ -74,7 +74,7 @@ func chargeTakesAwayCredit(h *harness) {
 	l := h.lease()
 	l.steer(200, store.Steering{Skip: []string{"a"}})
 	keys, _ := l.steer(100, store.Steering{Charges: []store.Charge{{Key: "a"}}})
-	h.between("jobs in a row for the key that was skipped", strings.Index(keys, "b"), 64, 65)
+	h.between("jobs in a row for the key that was skipped", strings.Index(keys, "b"), 16, 17)
 }
 
 func peekListsLanes(h *harness) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir/weir"
@@ -130,6 +131,14 @@ func (m *Meter) Reset() {
 	for _, t := range m.tallies {
 		*t = Tally{Running: t.Running, countedAt: m.since}
 	}
+}
+
+// Measure lets the workers settle for a time, and then waits out a new period.
+func (m *Meter) Measure(settle, period time.Duration) {
+	time.Sleep(settle)
+	m.Reset()
+	time.Sleep(period)
+	synctest.Wait()
 }
 
 // Of returns a key's tally.

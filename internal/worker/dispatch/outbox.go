@@ -9,8 +9,8 @@ import (
 
 const (
 	// The start of a prefetched job is reported only if the job is still running after
-	// startLag, and then within twice that time. Reporting every start would double the writes.
-	startLag = 40 * time.Millisecond
+	// its queue's start lag, and then within minStartLag. Reporting every start would double the writes.
+	minStartLag = 40 * time.Millisecond
 	// While the settled jobs take maxOutboxBytes of memory, no new job starts.
 	maxOutboxBytes = 16 << 20
 )
@@ -61,7 +61,10 @@ func (j *Job) wireSize() int {
 	return j.outcomeSize() + j.report.wireSize()
 }
 
-// lateStarts returns the jobs that have run for startLag without the store knowing. It also
+// startLag returns how long a prefetched job runs before its start is reported. The usual one ends sooner.
+func (q *queue) startLag() time.Duration { return max(minStartLag, 2*q.quickRunTime) }
+
+// lateStarts returns the jobs that have run for their start lag without the store knowing. It also
 // sets the time of the next check.
 func (d *Dispatcher) lateStarts(now time.Time) (late []*Job) {
 	if d.outbox.checkStartsAt.IsZero() || now.Before(d.outbox.checkStartsAt) {
@@ -72,8 +75,8 @@ func (d *Dispatcher) lateStarts(now time.Time) (late []*Job) {
 		if j.Started || j.Lost {
 			continue
 		}
-		d.outbox.checkStartsAt = now.Add(startLag)
-		if now.Sub(j.began) >= startLag {
+		d.outbox.checkStartsAt = now.Add(minStartLag)
+		if now.Sub(j.began) >= j.queue.startLag() {
 			late = append(late, j)
 		}
 	}

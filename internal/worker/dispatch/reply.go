@@ -138,6 +138,9 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 		d.recordBatching(q, want, status, now)
 	}
 	q.setStatus(want, status, now)
+	if q.permitFreedBy != nil { // That was while the exchange was on its way.
+		q.share.FreePermit()
+	}
 	if tooLateForRate(status.Spacing, lateBy) {
 		q.releasing = true
 	}

@@ -74,6 +74,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	j.hold.End(!j.hasPermit, now)
 	if j.hasPermit {
 		q.permitFreedBy = j
+		q.share.FreePermit()
 	} else if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
 	}
@@ -120,7 +121,7 @@ func (d *Dispatcher) becomeRunning(j *Job, now time.Time) {
 		d.batches.runningJobs++
 	}
 	if !j.Started && d.outbox.checkStartsAt.IsZero() {
-		d.outbox.checkStartsAt = now.Add(startLag)
+		d.outbox.checkStartsAt = now.Add(minStartLag)
 	}
 }
 

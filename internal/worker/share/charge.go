@@ -1,7 +1,10 @@
 package share
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/fair"
@@ -11,19 +14,26 @@ import (
 // settles the difference: it charges the lane for a costlier job, and refunds it for a cheaper one. So the
 // store's order follows time, over all workers. A queue whose jobs are all alike needs no charges.
 //
-// Amounts here are in starts, and times in seconds.
+// Amounts here are in starts, and costs in nanoseconds.
 
 const (
 	// usualJobs is about how many recent jobs the usual cost reflects.
 	usualJobs = 256
 	// A lane's charge waits until it has grown to minCharge, since each is a write for the store.
 	minCharge = 0.5
+	// In a large crowd nearly every job would be worth a write. There a charge below largeCharge
+	// waits for a batch, which has the largest batchCharges and goes once in batchStarts starts.
+	// At most maxWaitingCharges are kept for later batches.
+	largeCharge       = 4
+	batchCharges      = 8
+	batchStarts       = 128
+	maxWaitingCharges = 1024
 	// Jobs that are taking long are charged as they run, at most every chargeRunningEvery.
-	chargeRunningEvery = 0.1
+	chargeRunningEvery = 100 * time.Millisecond
 	// Lanes that are being skipped get a charge of 0 every dropCreditEvery. See [fair.Band.Charge].
-	dropCreditEvery = 1
+	dropCreditEvery = time.Second
 	// A key's spread is counted again after spreadLasts.
-	spreadLasts = 0.05
+	spreadLasts = 50 * time.Millisecond
 	// A lane in a crowd is taken to be waiting until it has missed its turn missedTurns times.
 	missedTurns = 4
 )
@@ -34,16 +44,19 @@ type ledger struct {
 	ended     int // how many jobs have ended, up to usualJobs
 	starts    int // how many jobs have started
 	due       []*Lane
+	waiting   []*Lane // those whose charges wait for a batch
+	batchAt   int     // the value of starts at which the next batch goes
 
-	chargeRunningAt float64
-	dropCreditAt    float64
+	chargeRunningAt time.Duration
+	dropCreditAt    time.Duration
 }
 
 // account has a lane's charges.
 type account struct {
-	owed     float64
-	isDue    bool    // the lane is in ledger.due
-	lastCost float64 // of its latest job
+	owed        float64
+	isDue       bool    // the lane is in ledger.due
+	awaitsBatch bool    // the lane is in ledger.waiting
+	lastCost    float64 // of its latest job
 	// expectedBy is the value of ledger.starts by which the lane will have started another job, if it has any.
 	expectedBy int
 }
@@ -53,11 +66,11 @@ type account struct {
 type spread struct {
 	queues   int
 	priority int16
-	until    float64
+	until    time.Duration
 }
 
 // spread returns the spread of the lane's key. It is 1 if the key has no rival in the lane's queue.
-func (l *Lane) spread(now float64) int {
+func (l *Lane) spread(now time.Duration) int {
 	k := l.key
 	if len(k.lanes) == 1 || !l.hasRival() {
 		return 1
@@ -75,7 +88,8 @@ func (l *Lane) spread(now float64) int {
 
 // isWaiting reports whether the lane is known or likely to have jobs in the store.
 func (l *Lane) isWaiting() bool {
-	return l.listed || (l.queue.hasUnlisted && l.queue.starts < l.expectedBy)
+	q := l.queue
+	return !q.wasBlocked && (l.listed || (q.hasUnlisted && q.starts < l.expectedBy))
 }
 
 // hasRival reports whether other lanes are waiting in the lane's queue.
@@ -87,8 +101,8 @@ func (l *Lane) hasRival() bool {
 // unit returns the cost that one start pays for. Near minCost it is exactly that, so that very quick jobs
 // are not all refunded a little because one of them was held up.
 func (g *ledger) unit() float64 {
-	if g.usualCost < 2*minCost {
-		return minCost
+	if g.usualCost < float64(2*minCost) {
+		return float64(minCost)
 	}
 	return g.usualCost
 }
@@ -103,8 +117,8 @@ func (q *Queue) countStart(h *Hold) {
 	}
 }
 
-func (q *Queue) countEnd(h *Hold, ran float64) {
-	cost := max(ran, minCost) * float64(h.spread)
+func (q *Queue) countEnd(h *Hold, ran time.Duration) {
+	cost := float64(max(ran, minCost)) * float64(h.spread)
 	h.lane.lastCost = cost
 	q.ended = min(q.ended+1, usualJobs)
 	q.usualCost += (cost - q.usualCost) / float64(q.ended)
@@ -117,9 +131,32 @@ func (l *Lane) owe(amount float64) {
 		return
 	}
 	l.owed += amount
-	if math.Abs(l.owed) >= minCharge {
+	switch size := math.Abs(l.owed); {
+	case size < minCharge:
+	case size >= largeCharge || !l.queue.hasLargeCrowd:
 		l.makeDue()
+	case !l.awaitsBatch:
+		l.awaitsBatch = true
+		l.queue.waiting = append(l.queue.waiting, l)
 	}
+}
+
+// makeBatchDue makes the largest of the waiting charges due.
+func (g *ledger) makeBatchDue() {
+	g.batchAt = g.starts + batchStarts
+	slices.SortFunc(g.waiting, func(a, b *Lane) int { return cmp.Compare(math.Abs(b.owed), math.Abs(a.owed)) })
+	kept := g.waiting[:0]
+	for i, l := range g.waiting {
+		isWorthwhile := math.Abs(l.owed) >= minCharge
+		l.awaitsBatch = isWorthwhile && batchCharges <= i && i < maxWaitingCharges
+		if l.awaitsBatch {
+			kept = append(kept, l)
+		} else if isWorthwhile && i < batchCharges {
+			l.makeDue()
+		}
+	}
+	clear(g.waiting[len(kept):])
+	g.waiting = kept
 }
 
 func (l *Lane) makeDue() {
@@ -130,10 +167,13 @@ func (l *Lane) makeDue() {
 }
 
 // takeCharges returns the charges to send now. If the exchange fails they are lost, which costs only accuracy.
-func (q *Queue) takeCharges(steering *store.Steering, now float64) (charges []store.Charge) {
+func (q *Queue) takeCharges(steering *store.Steering, now time.Duration) (charges []store.Charge) {
 	if now >= q.chargeRunningAt && q.ended > 0 {
 		q.chargeRunningAt = now + chargeRunningEvery
 		q.chargeRunningJobs(now)
+	}
+	if q.starts >= q.batchAt {
+		q.makeBatchDue()
 	}
 	if now >= q.dropCreditAt && len(q.listed) > 1 {
 		q.dropCreditAt = now + dropCreditEvery
@@ -157,10 +197,10 @@ func (q *Queue) takeCharges(steering *store.Steering, now float64) (charges []st
 
 // chargeRunningJobs charges for the jobs that have already cost twice the usual. Otherwise a key
 // with long jobs would go on being served until the first of them had ended.
-func (q *Queue) chargeRunningJobs(now float64) {
+func (q *Queue) chargeRunningJobs(now time.Duration) {
 	unit := q.unit()
 	for _, h := range q.holds {
-		cost := (now - h.since) * float64(h.spread)
+		cost := float64(now-h.since) * float64(h.spread)
 		if cost >= 2*unit && cost-h.charged >= unit {
 			h.lane.owe((cost - h.charged) / unit)
 			h.charged = cost

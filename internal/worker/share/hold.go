@@ -11,14 +11,14 @@ import (
 // MaxQuickRun is the longest that a job may run for its like to be worth prefetching.
 const MaxQuickRun = 125 * time.Millisecond
 
-// minEndingTime is the least time, in seconds, for which an ending shows that a key's jobs do not all hang.
-const minEndingTime = 1
+// minEndingTime is the least time for which an ending shows that a key's jobs do not all hang.
+const minEndingTime = time.Second
 
 // Hold is a job's hold on a slot. It must not be copied or moved until it has ended.
 type Hold struct {
 	lane    *Lane
 	index   int // in Queue.holds
-	since   float64
+	since   time.Duration
 	spread  int     // how many times its time counts for a crowd or a lane: see [spread]
 	inCrowd bool    // it counts in the usage of its queue's crowd
 	charged float64 // the part of its cost that its lane has been charged for
@@ -29,7 +29,7 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 	q := l.queue
 	p := q.planner
 	k := l.key
-	now := p.seconds(at)
+	now := p.clock(at)
 	p.see(k.name)
 
 	k.advance(now)
@@ -65,23 +65,23 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	q := l.queue
 	p := q.planner
 	k := l.key
-	now := p.seconds(at)
+	now := p.clock(at)
 	ran := now - h.since
 	h.Cancel()
 
-	shortfall := max(0, minCost-ran)
-	k.time += shortfall / k.weight
+	shortfall := float64(max(0, minCost-ran))
+	k.used += shortfall
 	if h.inCrowd {
-		q.crowd.time += shortfall * float64(h.spread) / q.crowd.weight
+		q.crowd.used += shortfall * float64(h.spread)
 	} else if k.listedLanes == 0 && p.contestWeight > 0 {
 		// The key may never be back to pay. If nobody did, a stream of new keys would starve an old one.
-		p.startTime += max(ran, minCost) / p.contestWeight
+		p.startTime += float64(max(ran, minCost)) / p.contestWeight
 	}
 	k.endingUntil = now + max(ran, minEndingTime)
 
 	l.progressAt = now
 	switch {
-	case !mayPrefetch || ran > MaxQuickRun.Seconds():
+	case !mayPrefetch || ran > MaxQuickRun:
 		l.speed = slow
 	case ran > minCost:
 		l.speed = quick
@@ -129,7 +129,7 @@ func (a *Admission) Admit(q *Queue, claim *store.Claim, h *Hold, at time.Time) b
 	case l.key.slots() == 0:
 		a.hasNewcomer = true
 	case a.hasNewcomer && p.headroomBesideLargest(l.key) > 0:
-	case !p.mayStart(l.key, p.seconds(at)):
+	case !p.mayStart(l.key, p.clock(at)):
 		q.misses.refuse()
 		q.namesAllUntil = p.now + namesAllFor
 		return false

@@ -2,6 +2,7 @@ package share
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/store/fair"
 )
@@ -10,13 +11,14 @@ import (
 type key struct {
 	usage
 	name        string
+	number      int // rises in the order in which the planner has met the keys
 	exactWeight fair.Weight
 	lanes       []*Lane
 	latestLane  *Lane // the lane of the job that started last, or nil
-	listedLanes int   // how many of its lanes are listed
+	listedLanes int   // how many of its lanes are listed, in queues that are not blocked
 	holderIndex int   // its index in Planner.holders, while it has slots
 	// endingUntil is the time until which its latest ending shows that its jobs do not all hang.
-	endingUntil float64
+	endingUntil time.Duration
 
 	spread spread
 }
@@ -24,16 +26,15 @@ type key struct {
 // isAway reports whether the key has no job here, and none that is known to wait.
 func (k *key) isAway() bool { return k.listedLanes == 0 && k.slots() == 0 }
 
-func (p *Planner) setWeight(k *key, weight fair.Weight, now float64) {
+func (p *Planner) setWeight(k *key, weight fair.Weight, now time.Duration) {
 	if weight == k.exactWeight {
 		return
 	}
 	if k.slots() > 0 {
 		p.holdersWeight += weight - k.exactWeight
 	}
-	k.advance(now)
 	k.exactWeight = weight
-	k.weight = float64(weight) / float64(fair.One)
+	k.setWeight(float64(weight)/float64(fair.One), now)
 }
 
 type laneName struct {
@@ -61,7 +62,7 @@ type Lane struct {
 	lastServed int // the value of Planner.grants when it last got a slot
 
 	speed      speed
-	progressAt float64 // when one of its jobs last ended, or when the first of its running jobs started
+	progressAt time.Duration // when one of its jobs last ended, or when the first of its running jobs started
 
 	account
 }
@@ -76,8 +77,8 @@ const (
 )
 
 // isQuick reports whether the lane's jobs are worth prefetching. That ends when they begin to hang.
-func (l *Lane) isQuick(now float64) bool {
-	hangs := l.running > 0 && now-l.progressAt > MaxQuickRun.Seconds()
+func (l *Lane) isQuick(now time.Duration) bool {
+	hangs := l.running > 0 && now-l.progressAt > MaxQuickRun
 	return l.speed != slow && !hangs
 }
 
@@ -94,7 +95,10 @@ func (l *Lane) usage() *usage {
 
 func (l *Lane) slots() int { return l.running + l.planned }
 
-func (l *Lane) isIdle() bool { return !l.Pinned && !l.listed && !l.isDue && l.slots() == 0 }
+func (l *Lane) isIdle() bool {
+	hasCharge := l.isDue || l.awaitsBatch
+	return !l.Pinned && !l.listed && !hasCharge && l.slots() == 0
+}
 
 // Lane returns the lane of a key and priority.
 func (q *Queue) Lane(keyName string, priority int16) *Lane {
@@ -105,7 +109,8 @@ func (q *Queue) Lane(keyName string, priority int16) *Lane {
 	p := q.planner
 	k := p.keys[keyName]
 	if k == nil {
-		k = &key{name: keyName, exactWeight: fair.One, usage: usage{weight: 1}}
+		p.keysMet++
+		k = &key{name: keyName, number: p.keysMet, exactWeight: fair.One, usage: usage{weight: 1}}
 		p.keys[keyName] = k
 	}
 	l := &Lane{queue: q, key: k, priority: priority}

@@ -23,7 +23,7 @@ func (o *Offer) usage() *usage {
 // Offer returns the offer of a job of the lane, and reports whether the reserve lets that job start.
 func (l *Lane) Offer(at time.Time) (o Offer, ok bool) {
 	p := l.queue.planner
-	return Offer{Queue: l.queue, Lane: l, Priority: l.priority}, p.mayStart(l.key, p.seconds(at))
+	return Offer{Queue: l.queue, Lane: l, Priority: l.priority}, p.mayStart(l.key, p.clock(at))
 }
 
 func (l *Lane) storedOffer() Offer {
@@ -33,10 +33,10 @@ func (l *Lane) storedOffer() Offer {
 // AppendOffers appends the offers of the jobs that the queue has in the store.
 func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
 	misses := q.misses.inARow(q.planner.freed)
-	if q.planned >= q.ready || misses == maxMisses {
+	if q.planned >= q.claimable() || misses == maxMisses {
 		return offers
 	}
-	now := q.planner.seconds(at)
+	now := q.planner.clock(at)
 	offersUnlisted := q.hasUnlisted && misses == 0 && q.unlistedMayStart()
 	if q.RunLength > 1 {
 		return q.appendRunOffer(offers, offersUnlisted, now)
@@ -55,7 +55,7 @@ func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
 
 // appendRunOffer is AppendOffers for a queue whose keys get runs. It offers the slots of a whole run to one
 // lane, since the reserve could allow them to several keys and still cut each key's run short.
-func (q *Queue) appendRunOffer(offers []Offer, offersUnlisted bool, now float64) []Offer {
+func (q *Queue) appendRunOffer(offers []Offer, offersUnlisted bool, now time.Duration) []Offer {
 	var next *Lane
 	for _, l := range q.listed {
 		if l.planned >= l.ready {
@@ -93,7 +93,7 @@ func (p *Planner) Best(offers []Offer, at time.Time) int {
 	for i := range offers {
 		priority = min(priority, offers[i].Priority)
 	}
-	maxLoad := p.beginContest(offers, priority, p.seconds(at))
+	maxLoad := p.beginContest(offers, priority, p.clock(at))
 
 	best := -1
 	for i := range offers {
@@ -110,7 +110,7 @@ func (p *Planner) Best(offers []Offer, at time.Time) int {
 
 // beginContest brings the offers' usages up to date. It returns the least load that any offer
 // of the priority would have if it got the slot.
-func (p *Planner) beginContest(offers []Offer, priority int16, now float64) (leastNextLoad float64) {
+func (p *Planner) beginContest(offers []Offer, priority int16, now time.Duration) (leastNextLoad float64) {
 	leastNextLoad = math.Inf(1)
 	leastTime := math.Inf(1)
 	p.contests++
@@ -127,7 +127,7 @@ func (p *Planner) beginContest(offers []Offer, priority int16, now float64) (lea
 		}
 		u.contest = p.contests
 		leastNextLoad = min(leastNextLoad, u.nextLoad())
-		leastTime = min(leastTime, u.time)
+		leastTime = min(leastTime, u.time())
 		weight += u.weight
 	}
 	p.startTime = max(p.startTime, leastTime)
@@ -140,12 +140,14 @@ func (o *Offer) beats(other *Offer) bool {
 	mine := o.usage()
 	theirs := other.usage()
 	switch {
-	case mine.time != theirs.time:
-		return mine.time < theirs.time
+	case mine.time() != theirs.time():
+		return mine.time() < theirs.time()
 	case mine.load() != theirs.load():
 		return mine.load() < theirs.load()
 	case o.Lane == nil || other.Lane == nil:
 		return false
+	case o.Lane.key != other.Lane.key:
+		return o.Lane.key.number < other.Lane.key.number
 	case o.Lane.slots() != other.Lane.slots():
 		// Within a key, taking turns would let the queue with the slowest jobs end up in every slot.
 		return o.Lane.slots() < other.Lane.slots()

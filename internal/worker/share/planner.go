@@ -23,6 +23,7 @@ type Planner struct {
 
 	queues      []*Queue
 	keys        map[string]*key
+	keysMet     int // how many keys have been added to keys
 	lanes       int // how many lanes the queues have together
 	forgetAbove int // the number of lanes at which the idle ones are forgotten
 
@@ -36,11 +37,11 @@ type Planner struct {
 	startTime float64
 	// contestWeight is the total weight of those that competed for the latest slot.
 	contestWeight float64
-	contests      int       // counts the calls of Best
-	grants        int       // counts the slots that have been given out
-	freed         int       // counts the slots that have been freed
-	epoch         time.Time // see seconds
-	now           float64   // the latest time that seconds has returned
+	contests      int           // counts the calls of Best
+	grants        int           // counts the slots that have been given out
+	freed         int           // counts the slots that have been freed
+	epoch         time.Time     // see clock
+	now           time.Duration // the latest time that clock has returned
 
 	seen    []string // see TakeSeenKeys
 	onlyKey *string  // see SetOnlyKey
@@ -58,7 +59,7 @@ func New(config Config) *Planner {
 
 // AddQueue adds one of the queues that the worker serves.
 func (p *Planner) AddQueue() *Queue {
-	q := &Queue{Index: len(p.queues), planner: p, lanes: map[laneName]*Lane{}, peek: fullPeek}
+	q := &Queue{Index: len(p.queues), planner: p, lanes: map[laneName]*Lane{}, crowd: usage{weight: 1}}
 	p.queues = append(p.queues, q)
 	return q
 }
@@ -95,11 +96,11 @@ func (p *Planner) see(name string) {
 	}
 }
 
-// seconds returns a time as the seconds since the first one that the planner was given.
-func (p *Planner) seconds(t time.Time) float64 {
+// clock returns a time as the planner keeps it: as the time since the first one that it was given.
+func (p *Planner) clock(t time.Time) time.Duration {
 	if p.epoch.IsZero() {
 		p.epoch = t
 	}
-	p.now = t.Sub(p.epoch).Seconds()
+	p.now = t.Sub(p.epoch)
 	return p.now
 }

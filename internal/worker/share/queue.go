@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// A want asks to see fullPeek lanes. Of a crowd that is far larger it asks for only shortPeek.
-	fullPeek  = 16
-	shortPeek = 2
+	// A want asks to see fullPeek lanes. Of a crowd with over largeCrowd lanes it asks for only shortPeek.
+	fullPeek   = 16
+	shortPeek  = 2
+	largeCrowd = 64
 )
 
 // Queue is what the planner knows about one of the worker's queues.
@@ -27,20 +28,22 @@ type Queue struct {
 	lanes   map[laneName]*Lane
 	holds   []*Hold
 
+	freedPermits int     // see FreePermit
 	planned      int     // slots that wait for the queue's next claim
 	plannedLanes []*Lane // the lanes for which some of them are meant; the rest are for anyone
 
 	// These fields come from the latest status.
-	ready     int
-	listed    []*Lane // in the order in which the store would serve them
-	weights   map[string]fair.Weight
-	shareJobs bool
-	needsSlot bool
-	peek      int // how many lanes to ask for next
+	ready      int
+	wasBlocked bool    // the queue's concurrency let none of the listed lanes go, so they do not count as waiting
+	listed     []*Lane // in the order in which the store would serve them
+	weights    map[string]fair.Weight
+	shareJobs  bool
+	needsSlot  bool
 
-	hasCrowd   bool
-	bandWeight fair.Weight // of the last band that was listed
-	crowd      usage
+	hasCrowd      bool
+	hasLargeCrowd bool
+	bandWeight    fair.Weight // of the last band that was listed
+	crowd         usage
 
 	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
 	hasUnlisted      bool
@@ -48,7 +51,7 @@ type Queue struct {
 
 	misses misses
 	// Until namesAllUntil, wants name every key that the reserve bars, since it has had to refuse a job.
-	namesAllUntil float64
+	namesAllUntil time.Duration
 
 	ledger
 }
@@ -68,29 +71,41 @@ func (q *Queue) HasCrowd() bool { return q.hasCrowd }
 // Observe records what the store answered to a want. No slot may be planned.
 func (q *Queue) Observe(want *store.Want, status *store.Status, at time.Time) {
 	p := q.planner
-	now := p.seconds(at)
+	now := p.clock(at)
 	p.forgetIdleLanes()
 
 	q.ready = status.Ready
+	q.freedPermits = 0
 	q.weights = status.Weights
 	q.shareJobs = status.ShareJobs
 	// Only a want that tries to claim can find out that the next job no longer needs a slot.
 	q.needsSlot = status.NeedsSlot || (q.needsSlot && want.Count == 0)
 	q.misses.observe(want, status, p.freed)
 
+	if status.Ready == 0 && status.Throttled {
+		// What is scarce is a rate, which counts starts. So the store's order is the right one.
+		status = &store.Status{}
+	}
 	q.relist(status.Lanes, now)
 	q.findCrowd(want, status, now)
 }
 
+// FreePermit says that a job has given up its permit since the latest status, so that one more may be claimed.
+func (q *Queue) FreePermit() { q.freedPermits++ }
+
+// claimable returns how many of the jobs that the queue is known to have could be claimed.
+func (q *Queue) claimable() int { return q.ready + q.freedPermits }
+
 // Reset forgets the queue's latest status.
 func (q *Queue) Reset() {
 	q.ready = 0
+	q.freedPermits = 0
 	q.hasUnlisted = false
 	q.relist(nil, q.planner.now)
 }
 
 // relist replaces the listed lanes.
-func (q *Queue) relist(lanes []store.LaneStatus, now float64) {
+func (q *Queue) relist(lanes []store.LaneStatus, now time.Duration) {
 	p := q.planner
 	previous := q.listed
 	for _, l := range previous {
@@ -107,15 +122,20 @@ func (q *Queue) relist(lanes []store.LaneStatus, now float64) {
 		if l.key.listedLanes == 0 {
 			l.key.dropCredit(p.startTime)
 		}
-		p.countListed(l.key, +1)
+		if q.ready > 0 {
+			p.countListed(l.key, +1)
+		}
 		p.see(lane.Key)
 		q.listed[i] = l
 	}
 
 	// This comes last, so that a key which has been waiting all along keeps its credit.
-	for _, l := range previous {
-		p.countListed(l.key, -1)
+	if !q.wasBlocked {
+		for _, l := range previous {
+			p.countListed(l.key, -1)
+		}
 	}
+	q.wasBlocked = q.ready == 0
 }
 
 func (p *Planner) countListed(k *key, delta int) {
@@ -127,7 +147,7 @@ func (p *Planner) countListed(k *key, delta int) {
 }
 
 // findCrowd works out what lies beyond the listed lanes, and which of those belong to the crowd.
-func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
+func (q *Queue) findCrowd(want *store.Want, status *store.Status, now time.Duration) {
 	lastPriority := status.Priority
 	var lastBand store.Share // the part of it that is listed; Ready counts lanes
 	for _, lane := range status.Lanes {
@@ -140,7 +160,10 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
 	}
 	// A server of the first release lists no lanes at all.
 	bandWeight := cmp.Or(status.BandWeight, fair.One)
-	mayHaveMore := status.Ready > 0 && (len(status.Lanes) == 0 || status.MayHaveMoreLanes(&want.Steering))
+	mayHaveMore := status.Ready > 0
+	if len(status.Lanes) > 0 {
+		mayHaveMore = status.MayHaveMoreLanes(&want.Steering)
+	}
 	bandHasMore := mayHaveMore && bandWeight > lastBand.Weight
 
 	q.hasUnlisted = mayHaveMore
@@ -149,20 +172,19 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now float64) {
 		q.unlistedPriority++
 	}
 
-	q.peek = fullPeek
-	if bandHasMore && bandWeight*fair.Weight(lastBand.Ready) > 2*fullPeek*lastBand.Weight {
-		q.peek = shortPeek
-	}
+	// The listed lanes' average weight gives an estimate of the band's lanes.
+	q.hasLargeCrowd = bandHasMore && bandWeight*fair.Weight(lastBand.Ready) > largeCrowd*lastBand.Weight
 
+	// Skipped lanes make the list longer. The band must not be a crowd only when none is skipped.
+	isCrowded := bandHasMore || lastBand.Ready > fullPeek
 	allInCrowd := len(q.listed) > 0 && (q.shareJobs || q.RunLength > 1)
 	for _, l := range q.listed {
-		l.inCrowd = allInCrowd || (bandHasMore && l.priority == lastPriority)
+		l.inCrowd = allInCrowd || (isCrowded && l.priority == lastPriority)
 	}
 	q.bandWeight = bandWeight
-	q.crowd.advance(now)
-	q.crowd.weight = float64(bandWeight) / float64(fair.One)
+	q.crowd.setWeight(float64(bandWeight)/float64(fair.One), now)
 	if !q.hasCrowd {
 		q.crowd.dropCredit(q.planner.startTime)
 	}
-	q.hasCrowd = allInCrowd || bandHasMore
+	q.hasCrowd = allInCrowd || isCrowded
 }

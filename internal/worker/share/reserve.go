@@ -1,6 +1,9 @@
 package share
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // No job is ever interrupted, so a key whose jobs hang keeps the slots that it has. The reserve bounds
 // that before it happens, and so takes no notice of how a key's jobs have behaved so far:
@@ -33,7 +36,7 @@ func (p *Planner) unreservedSlots() int { return max(0, p.slots-p.reserve()-p.bu
 func (p *Planner) isLastSlot() bool { return p.FreeSlots() <= 1 && p.reserve() > 0 }
 
 // mayStart reports whether the reserve lets a key have another slot.
-func (p *Planner) mayStart(k *key, now float64) bool {
+func (p *Planner) mayStart(k *key, now time.Duration) bool {
 	return p.unreservedSlots() > 0 || p.headroom(k, now) > 0
 }
 
@@ -45,13 +48,13 @@ func (q *Queue) unlistedMayStart() bool {
 		return true
 	}
 	if q.planned > 0 {
-		return false
+		return q.bandWeight > 2*p.holdersWeight && q.hasLargeCrowd // Some job of the claim will be of such a key.
 	}
 	return !q.hasCrowd || q.crowdOutweighsHolders()
 }
 
 // headroom returns how many more slots the reserve lets a key have, if no other key gets any.
-func (p *Planner) headroom(k *key, now float64) int {
+func (p *Planner) headroom(k *key, now time.Duration) int {
 	if p.reserve() == 0 {
 		return unbounded
 	}
@@ -68,7 +71,7 @@ func (p *Planner) headroom(k *key, now float64) int {
 
 // headroom is [Planner.headroom] for jobs of the queue. A run counts as one job there, so that a key
 // which runs nothing can have the last slot as part of one.
-func (q *Queue) headroom(k *key, now float64) int {
+func (q *Queue) headroom(k *key, now time.Duration) int {
 	room := q.planner.headroom(k, now)
 	if q.RunLength > 1 && k.running == 0 {
 		room = max(room, q.planner.headroomBesideLargest(k))
@@ -98,7 +101,7 @@ func (p *Planner) headroomBesideLargest(k *key) int {
 // mayTakeLastSlot makes an exception to the second rule. With more keys than slots, the last slot never stays
 // free, and the slot that a job frees is always the last. No key could then hold more than one, whatever its weight.
 // So while several keys that hold nothing are waiting, a key whose jobs are ending may compete with them.
-func (p *Planner) mayTakeLastSlot(k *key, now float64) bool {
+func (p *Planner) mayTakeLastSlot(k *key, now time.Duration) bool {
 	if now >= k.endingUntil {
 		return false
 	}

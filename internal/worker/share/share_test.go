@@ -14,7 +14,7 @@ import (
 var (
 	someWeight = rapid.SampledFrom([]float64{1, 1, 1, 2, 3, 0.5})
 	someLength = rapid.SampledFrom([]time.Duration{
-		20 * time.Millisecond, 60 * time.Millisecond, 200 * time.Millisecond, 700 * time.Millisecond, 2 * time.Second,
+		40 * time.Millisecond, 200 * time.Millisecond, 700 * time.Millisecond, 2 * time.Second,
 	})
 	someKinds = rapid.OneOf(
 		rapid.Just([]int{0}),
@@ -44,8 +44,9 @@ func (w *world) arrive(all []*tenants.Tenant, slots int) {
 	}
 }
 
-// expectShares checks that each tenant has had its share of the used time, to within a fraction of that share.
-func (w *world) expectShares(all []*tenants.Tenant, tolerance float64) {
+// expectShares checks that each tenant has had its share of the used time, to within a fraction of that share
+// and a number of slots.
+func (w *world) expectShares(all []*tenants.Tenant, tolerance, slack float64) {
 	totalWeight := 0.0
 	for _, tenant := range all {
 		totalWeight += tenant.Weight
@@ -53,7 +54,7 @@ func (w *world) expectShares(all []*tenants.Tenant, tolerance float64) {
 	for _, tenant := range all {
 		got := w.Slots(tenant.Key)
 		want := w.BusySlots() * tenant.Weight / totalWeight
-		if math.Abs(got-want) > tolerance*want {
+		if math.Abs(got-want) > tolerance*want+slack {
 			w.Errorf("%+v has held %.2f slots, want %.2f", *tenant, got, want)
 		}
 	}
@@ -68,14 +69,23 @@ func (w *world) expectBusy(slots int, fraction float64) {
 func TestAFewKeysShareTheTimeByWeight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := someTenants(t, 2, 6)
+		together := rapid.Bool().Draw(t, "they arrive together")
 		workers := rapid.SampledFrom([]int{1, 3}).Draw(t, "workers")
 		simulate(t, func(w *world) {
-			w.startWorkers(workers, 30)
-			w.arrive(all, workers*30)
-			time.Sleep(5 * time.Second)
-			w.Reset()
-			time.Sleep(15 * time.Second)
-			w.expectShares(all, 0.1)
+			slack := 0.3
+			if together {
+				for _, tenant := range all {
+					w.keepBacklog(tenant, workers*30)
+				}
+				w.startWorkers(workers, 30)
+			} else {
+				// A key that came first pays back the time that it had, with up to one slot of each worker.
+				slack = float64(workers)
+				w.startWorkers(workers, 30)
+				w.arrive(all, workers*30)
+			}
+			w.Measure(5*time.Second, 20*time.Second)
+			w.expectShares(all, 0.03, slack)
 			w.expectBusy(workers*30, 0.85)
 		})
 	})
@@ -87,9 +97,8 @@ func TestOneSlotIsSharedByTime(t *testing.T) {
 		simulate(t, func(w *world) {
 			w.startWorkers(1, 1)
 			w.arrive(all, 1)
-			w.Reset()
-			time.Sleep(6 * time.Minute)
-			w.expectShares(all, 0.1)
+			w.Measure(0, 4*time.Minute)
+			w.expectShares(all, 0, 0.03)
 			w.expectBusy(1, 0.9)
 		})
 	})
@@ -97,16 +106,18 @@ func TestOneSlotIsSharedByTime(t *testing.T) {
 
 func TestACrowdSharesTheTimeByWeight(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		all := someTenants(t, 25, 60)
+		all := someTenants(t, 25, 100)
 		all[0].Weight = rapid.SampledFrom([]float64{1, 20}).Draw(t, "weight of the first")
-		workers := rapid.SampledFrom([]int{1, 3}).Draw(t, "workers")
+		workers := rapid.IntRange(1, 2).Draw(t, "workers")
 		simulate(t, func(w *world) {
+			const late = 5
+			for _, tenant := range all[late:] {
+				w.keepBacklog(tenant, 2*workers)
+			}
 			w.startWorkers(workers, 20)
-			w.arrive(all, 5*workers)
-			time.Sleep(30 * time.Second)
-			w.Reset()
-			time.Sleep(2 * time.Minute)
-			w.expectShares(all, 0.2)
+			w.arrive(all[:late], 10*workers)
+			w.Measure(20*time.Second, time.Minute)
+			w.expectShares(all, 0.15, 0.1)
 			w.expectBusy(workers*20, 0.9)
 		})
 	})

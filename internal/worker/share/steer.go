@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// namesAllFor is how long, in seconds, a refused job makes wants more thorough.
-const namesAllFor = 1
+// namesAllFor is how long a refused job makes wants more thorough.
+const namesAllFor = time.Second
 
 // allowance is how many of a want's slots a key may fill.
 type allowance struct {
@@ -21,7 +21,7 @@ type allowance struct {
 // Steer fills in the steering of a want for the queue. It may also lower the want's Count or Slots,
 // because a cap cannot tell the jobs that get slots from those that are prefetched.
 func (q *Queue) Steer(want *store.Want, at time.Time) {
-	now := q.planner.seconds(at)
+	now := q.planner.clock(at)
 	allowances := q.allowances(want, now)
 
 	isCappedButQuick := func(a allowance) bool { return a.isQuick && a.slots < want.Slots }
@@ -44,17 +44,20 @@ func (q *Queue) Steer(want *store.Want, at time.Time) {
 			want.Caps = append(want.Caps, store.Cap{Key: a.key.name, Jobs: a.slots})
 		}
 	}
-	want.Peek = q.peek
+	want.Peek = fullPeek
+	if q.hasLargeCrowd {
+		want.Peek = shortPeek
+	}
 	want.Charges = q.takeCharges(&want.Steering, now)
 }
 
 // plansSlowJobs reports whether any planned slot is for a job that is not to be prefetched.
-func (q *Queue) plansSlowJobs(now float64) bool {
+func (q *Queue) plansSlowJobs(now time.Duration) bool {
 	return q.needsSlot || slices.ContainsFunc(q.plannedLanes, func(l *Lane) bool { return !l.isQuick(now) })
 }
 
 // allowances returns those of the keys that may not fill all of a want, the most important first.
-func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
+func (q *Queue) allowances(want *store.Want, now time.Duration) (all []allowance) {
 	p := q.planner
 	q.suspendPlans() // The headroom must include the slots that this want is for.
 	defer q.resumePlans()
@@ -82,7 +85,7 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 
 	listed := all
 	// In a large crowd, a key that has just had its turn is seldom next again.
-	namesAll := q.peek == fullPeek || now < q.namesAllUntil
+	namesAll := !q.hasLargeCrowd || now < q.namesAllUntil
 	for _, k := range p.holders[:min(len(p.holders), store.MaxSteered)] {
 		if k.slots() == 1 && !namesAll {
 			break
@@ -98,7 +101,7 @@ func (q *Queue) allowances(want *store.Want, now float64) (all []allowance) {
 
 // applyReserve lowers an allowance to the key's headroom, unless that is enough for all of a want's slots.
 // A key keeps the slots that were planned for it, even if a later plan for another queue has taken the last slot.
-func (q *Queue) applyReserve(a *allowance, slots int, now float64) {
+func (q *Queue) applyReserve(a *allowance, slots int, now time.Duration) {
 	planned := 0
 	for _, l := range q.plannedLanes {
 		if l.key == a.key {
@@ -129,5 +132,5 @@ func (q *Queue) plannedFor(k *key) (slots int, isExact bool) {
 		slots += l.planned
 		isExact = isExact || l.planned < l.ready
 	}
-	return slots, isExact && len(q.listed) > 1
+	return slots, isExact && len(q.listed) > 1 && q.claimable() > 0
 }

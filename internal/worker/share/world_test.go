@@ -32,16 +32,11 @@ type world struct {
 // slowLink makes each exchange take a millisecond, so that jobs start and end while one is on its way.
 type slowLink struct {
 	store.Store
-	exchanges, released atomic.Int64
+	exchanges atomic.Int64
 }
 
 func (l *slowLink) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	l.exchanges.Add(1)
-	for _, o := range req.Outcomes {
-		if o.Verdict == store.Release {
-			l.released.Add(1)
-		}
-	}
 	time.Sleep(time.Millisecond)
 	return l.Store.Exchange(ctx, req)
 }

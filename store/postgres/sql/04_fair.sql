@@ -17,7 +17,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT 1000::bigint $$;
 
 -- How far behind the virtual time a lane can be once it is charged, in its own strides.
 CREATE OR REPLACE FUNCTION weir.max_credit_strides() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT 64::bigint $$;
+LANGUAGE sql IMMUTABLE AS $$ SELECT 16::bigint $$;
 
 -- How far a charge or a new weight can take a lane from the virtual time. The bound keeps a pass exact in a float8.
 CREATE OR REPLACE FUNCTION weir.max_distance() RETURNS bigint

@@ -349,7 +349,7 @@ BEGIN
         queue.freed := _was_freed AND (ready > 0 OR limit_status.until IS NOT NULL);
     END IF;
     priority := CASE WHEN ready > 0 THEN _first_band.priority ELSE 0 END;
-    IF ready > 0 AND _steering.peek > 0 THEN
+    IF _first_band.ready > 0 AND _steering.peek > 0 THEN
         next_lanes := weir.peek(queue, _first_band, _steering);
     END IF;
 END $$;

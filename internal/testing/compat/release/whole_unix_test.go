@@ -39,7 +39,7 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 	old := released(t)
 	onEachStore(t, func(s *site) {
 		filler := s.fill(old)
-		before := s.show(old)
+		before := compat.SharingTime(s.show(old))
 		var states []string
 		for line := range strings.Lines(s.weir(old, "ls", "--json")) {
 			states = append(states, decode[job](line).State)
@@ -50,13 +50,13 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 
 		compat.Contains(s.T, s.show(today()), before)
 		live.Equal(s.T, "after", s.status(today()), status{"ready", store.CurrentFormat, releasedFormat, workers})
-		live.Equal(s.T, "what the release sees after the migration", s.show(old), before)
+		live.Equal(s.T, "what the release sees after the migration", compat.SharingTime(s.show(old)), before)
 		live.Equal(s.T, "its worker is running", filler.running(), true)
 
 		for name, key := range map[string]string{"kept": "", "waiting": "acme", "running": "initech"} {
 			s.weir(today(), "add", "sample", "--queue", "samples", "--key", key, "--unique", name)
 		}
-		live.Equal(s.T, "the store after duplicates were added", s.show(old), before)
+		live.Equal(s.T, "the store after duplicates were added", compat.SharingTime(s.show(old)), before)
 
 		filler.kill()
 		s.weir(today(), "resume", "samples", "--key", "acme")
@@ -100,12 +100,12 @@ func TestAMigrationThatIsKilledLeavesAWholeStore(t *testing.T) {
 	old := released(t)
 	onEachStore(t, func(s *site) {
 		filler := s.fill(old)
-		before := s.show(old)
+		before := compat.SharingTime(s.show(old))
 		for wait := 2 * time.Millisecond; s.status(today()).State != "ready"; wait += wait / 3 {
 			migration := s.startWeir(today(), "migrate")
 			time.Sleep(wait)
 			migration.kill()
-			live.Equal(s.T, "what the release sees", s.show(old), before)
+			live.Equal(s.T, "what the release sees", compat.SharingTime(s.show(old)), before)
 		}
 		compat.Contains(s.T, s.show(today()), before)
 		live.Equal(s.T, "the release's worker is running", filler.running(), true)

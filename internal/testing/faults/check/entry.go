@@ -57,7 +57,7 @@ type Rules struct {
 	Concurrency, KeyConcurrency int
 	KeyRate                     int // starts per second, with a burst of 1
 	KeyBacklog                  int
-	Ordered, ShareTime          bool
+	Ordered, ShareJobs          bool
 	Weights                     map[string]float64
 	KeepCount                   int
 }

@@ -375,7 +375,7 @@ local function answer_want(lease, want, want_count)
     want.needs_slot and 1 or 0,
     want.spacing or 0,
     want.weights,
-    ready > 0 and want.steering.peek > 0 and Steer.list_lanes(queue, want.steering),
+    priority ~= nil and want.steering.peek > 0 and Steer.list_lanes(queue, want.steering),
     want.keys_with_permits and describe_blocks(queue, want.keys_with_permits),
   }
 end

@@ -66,7 +66,7 @@ end
 --#on_demand Fair
 
 local PER_START = 1000 -- the amount of a charge that costs as much as starting one job
-local MAX_CREDIT_STRIDES = 64
+local MAX_CREDIT_STRIDES = 16
 local MAX_DISTANCE = 2 ^ 50
 
 -- Returns how far behind the virtual time a lane may stay when a limit lets it back in.
