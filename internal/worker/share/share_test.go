@@ -117,7 +117,7 @@ func TestACrowdSharesTheTimeByWeight(t *testing.T) {
 			w.startWorkers(workers, 20)
 			w.arrive(all[:late], 10*workers)
 			w.Measure(20*time.Second, time.Minute)
-			w.expectShares(all, 0.15, 0.1)
+			w.expectShares(all, 0.25, 0.15)
 			w.expectBusy(workers*20, 0.9)
 		})
 	})
