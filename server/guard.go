@@ -62,7 +62,12 @@ func (g *guard) Exchange(ctx context.Context, req *store.Request) (*store.Reply,
 			return nil, err
 		}
 	}
-	return g.inner.Exchange(ctx, req)
+	reply, err := g.inner.Exchange(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	reply.Occupied = slices.DeleteFunc(reply.Occupied, func(queue string) bool { return g.token.may(Work, queue) != nil })
+	return reply, nil
 }
 
 // mayExchange checks the queues that an exchange names.

@@ -40,6 +40,9 @@ type Request struct {
 	Outcomes []Outcome // at most one for each claim
 	Wants    []Want    // at most one for each queue
 
+	// Survey asks for [Reply.Occupied]. That costs much less than a want for each of many queues.
+	Survey bool `cbor:",omitempty"`
+
 	// Close ends the lease. Jobs that it still holds are treated as lost.
 	Close bool
 }
@@ -110,6 +113,11 @@ type Reply struct {
 	LeaseLost bool
 	// Queues has a status for each of the request's Wants, in the same order.
 	Queues []Status
+	// Surveyed says that the request had a Survey. A server of the first release ignores that.
+	Surveyed bool `cbor:",omitempty"`
+	// Occupied then lists the queues that have scheduled, ready or running jobs after the exchange, in order
+	// of name. It leaves out none of the worker's queues, but it may leave out any other.
+	Occupied []string `cbor:",omitempty"`
 	// Stops lists the ids of the lease's jobs that have been cancelled or deleted, in
 	// rising order. Every reply repeats an id until the job's outcome arrives.
 	Stops []int64

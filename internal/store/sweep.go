@@ -10,6 +10,9 @@ type SweepRequest struct {
 	// Prunes says that the caller acts on [Swept.Finished]. A server ignores sweeps
 	// without it, or they would use up the Interval and keep out the callers that prune.
 	Prunes bool
+	// Brief leaves out the steps that visit every queue: it describes no finished jobs,
+	// and forgets no lane or queue.
+	Brief bool `cbor:",omitempty"`
 }
 
 // Swept says what a sweep did. A sweep, in this order and in bounded batches:

@@ -3,6 +3,7 @@ package memory
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -41,6 +42,10 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 	if req.Close {
 		e.abandon(l, len(l.claims))
 	}
+	if req.Survey {
+		reply.Surveyed = true
+		reply.Occupied = e.occupiedQueues()
+	}
 
 	for _, c := range l.claimsWhere((*claim).mustStop) {
 		reply.Stops = append(reply.Stops, c.ID)
@@ -51,6 +56,17 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 		}
 	}
 	return reply, nil
+}
+
+// occupiedQueues returns the names of the queues that have unfinished jobs, in order.
+func (e *engine) occupiedQueues() (names []string) {
+	for name, q := range e.queues {
+		if q.counts.Scheduled+q.counts.Ready+q.counts.Running > 0 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // releaseUndelivered hands back the jobs that were claimed in replies which never reached the worker.

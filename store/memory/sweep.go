@@ -13,7 +13,7 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 	err = e.atomically(ctx, func() error {
 		sinceLast := e.now.Sub(e.sweptAt) // negative if the clock has gone back
 		if sinceLast < 0 || sinceLast >= req.Interval {
-			swept = e.sweep()
+			swept = e.sweep(req)
 		}
 		return nil
 	})
@@ -21,7 +21,7 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 }
 
 // sweep takes the steps that [store.Swept] lists, in that order.
-func (e *engine) sweep() store.Swept {
+func (e *engine) sweep(req store.SweepRequest) store.Swept {
 	e.recordContact()
 	swept := store.Swept{SetBack: store.SetBackBy(e.sweptAt, e.now)}
 
@@ -29,9 +29,11 @@ func (e *engine) sweep() store.Swept {
 	e.expireJobs(&swept)
 	e.recomputeDirtyKeys()
 	e.recomputeDueKeys(&swept)
-	swept.Finished = e.finishedStats()
 	e.freeKeptNames()
-	e.forgetUnused()
+	if !req.Brief {
+		swept.Finished = e.finishedStats()
+		e.forgetUnused()
+	}
 
 	if swept.More {
 		e.sweptAt = time.Time{} // so that the next call does not wait for the interval

@@ -198,6 +198,7 @@ var cases = []struct {
 	{"clock/due jobs are promoted in batches", promotionCatchesUp},
 
 	{"hints/changes are noticed", changesAreNoticed},
+	{"hints/a survey lists the queues that have jobs", surveyListsOccupiedQueues},
 	{"hints/everything works without them", worksWithoutHints},
 
 	{"bounded/a claim keeps to its bytes", claimKeepsToItsBytes},
@@ -212,6 +213,7 @@ var cases = []struct {
 	{"bounded/lanes in debt hold up no sweep", sweepGetsPastDebts},
 	{"bounded/a search scans a limited number of jobs for each page", searchesAreBounded},
 	{"bounded/a long history is truncated", historyIsCut},
+	{"bounded/a brief sweep visits no queue", briefSweepVisitsNoQueue},
 	{"bounded/only one sweep runs in an interval", oneSweepAnInterval},
 
 	{"retention/the count takes from the key that has the most", countTakesFromLargestKey},

@@ -66,6 +66,7 @@ func (w *randomWorker) request(t *rapid.T) *store.Request {
 		TTL:       3 * time.Second,
 		Number:    w.number,
 		LastReply: w.lastReply,
+		Survey:    rapid.Bool().Draw(t, "survey"),
 		Close:     rarely(t, "close"),
 	}
 	if w.lastReply == 0 {
