@@ -25,6 +25,7 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 		reply.LeaseLost = reply.LeaseLost || part.LeaseLost
 		reply.Gap = reply.Gap || part.Gap
 		reply.Stops = append(reply.Stops, part.Stops...)
+		reply.Occupied = append(reply.Occupied, part.Occupied...)
 	}
 	if req.Close || reply.LeaseLost {
 		e.leases.Delete(req.Lease)
@@ -34,6 +35,8 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 		return &store.Reply{LeaseLost: true}, nil
 	}
 	slices.Sort(reply.Stops)
+	slices.Sort(reply.Occupied)
+	reply.Surveyed = req.Survey
 
 	if reply.Gap {
 		held, err := inEach(partitions, func(p *partition) ([]store.ClaimRef, error) {
@@ -117,7 +120,11 @@ func (p *partition) exchange(
 	for _, i := range wantIndexes {
 		statuses[i] = p.readStatus(answers.list(), req.Wants[i], now)
 	}
-	return store.Reply{Gap: previousNumber != req.LastReply, Stops: stops}, nil
+	var occupied []string
+	for names := r.list(); len(names) > 0; {
+		occupied = append(occupied, names.text())
+	}
+	return store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, Occupied: occupied}, nil
 }
 
 // callWithUpdates returns a call of lua/exchange.lua that has p's updates, and lacks only its wants. Updates that
@@ -155,7 +162,7 @@ func (p *partition) exchangeCall(req *store.Request, updates []store.Step, onlyU
 	}
 	closesLease := req.Close && !onlyUpdates
 	c := p.call("exchange", req.Lease, req.Number, req.LastReply, onlyUpdates, req.TTL.Microseconds(), closesLease)
-	c.add(workerName, workerJSON, len(updates))
+	c.add(req.Survey && !onlyUpdates, workerName, workerJSON, len(updates))
 	for i := range updates {
 		update := &updates[i]
 		c.add(update.Verb, update.Queue, p.packUpdate(update), update.Data, update.Checkpoint)

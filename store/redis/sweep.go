@@ -36,6 +36,9 @@ func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (store.Sw
 	swept := store.Swept{SetBack: begun.setBack}
 	unfinished := false
 	for _, step := range sweepSteps {
+		if req.Brief && step == "queues" {
+			continue
+		}
 		more, err := p.repeatSweepStep(ctx, step, &swept)
 		if err != nil {
 			return swept, err

@@ -36,6 +36,11 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	if req.Close {
 		t.abandon(req.Lease, math.MaxInt32)
 	}
+	if req.Survey {
+		t.save()
+		reply.Surveyed = true
+		reply.Occupied = column[string](t.session, "occupied_queues", nil)
+	}
 	reply.Stops = column[int64](t.session, "stopped_claims", args{"lease": req.Lease})
 	if reply.Gap {
 		reply.Held = t.claimsBefore(req.Lease, req.Number)

@@ -30,9 +30,11 @@ func (t *txn) sweep(req store.SweepRequest) (swept store.Swept) {
 	t.expireJobs(&swept)
 	t.recomputeDirtyKeys()
 	t.recomputeDueKeys(&swept)
-	swept.Finished = t.finishedStats()
 	t.freeKeptNames(&swept)
-	t.forgetUnused(&swept)
+	if !req.Brief {
+		swept.Finished = t.finishedStats()
+		t.forgetUnused(&swept)
+	}
 
 	if swept.More {
 		t.meta.sweptAt = 0 // so that the next call does not wait for the interval

@@ -57,10 +57,7 @@ func runCall(s *session, now time.Time, do func(*txn)) *txn {
 
 	do(t)
 
-	t.recomputeDirtyKeys()
-	t.saveKeys()
-	t.saveLanes()
-	t.saveQueues()
+	t.save()
 	if *m != before {
 		t.exec("put_meta", args{
 			"last_id":     m.lastID,
@@ -72,6 +69,14 @@ func runCall(s *session, now time.Time, do func(*txn)) *txn {
 		})
 	}
 	return t
+}
+
+// save writes the cached keys, lanes, bands and queues that have changed.
+func (t *txn) save() {
+	t.recomputeDirtyKeys()
+	t.saveKeys()
+	t.saveLanes()
+	t.saveQueues()
 }
 
 // nowMicros returns the time of the call in Unix microseconds.

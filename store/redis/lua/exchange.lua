@@ -2,12 +2,13 @@
 -- The one call that a worker makes. store.Request gives its contract.
 --
 -- It returns nothing if the lease is lost. Otherwise it returns the time, the number of the lease's previous exchange,
--- the ids of the jobs that are to stop, and an answer to each want.
+-- the ids of the jobs that are to stop, an answer to each want, and the occupied queues if it is asked for a survey.
 --
 -- If a request has too many updates for one script, some are sent first, in calls that do nothing else.
 
 --#include claim
 --#include change
+--#include survey
 
 local MAX_TAKEN_BACK = 100 -- jobs that closing a lease takes back; a sweep takes back the rest
 
@@ -17,6 +18,7 @@ local last_reply = number_arg()
 local only_updates = flag_arg()
 local ttl = number_arg()
 local closes_lease = flag_arg()
+local wants_survey = flag_arg()
 local worker_name = text_arg()
 local worker_json = text_arg() -- empty unless the request may open the lease
 -- A list of updates and a list of wants follow, each after its length.
@@ -98,6 +100,7 @@ end
 
 apply_updates(lease)
 local answers = answer_wants(lease)
+local served_queues = wants_survey and Survey.queues_of(lease) -- closing the lease deletes this list
 if closes_lease then
   Held.abandon(lease, MAX_TAKEN_BACK, {})
 else
@@ -108,4 +111,8 @@ local stops = {}
 for id in pairs(Held.stops(lease)) do
   stops[#stops + 1] = id
 end
-return finish(now, previous_number, stops, answers)
+local reply = finish(now, previous_number, stops, answers)
+if wants_survey then
+  reply[#reply + 1] = Survey.occupied(served_queues)
+end
+return reply

@@ -14,6 +14,9 @@ VALUES (:name, :scheduled, :ready, :running, :succeeded, :failed, :cancelled, :e
 -- name: queue_names
 SELECT name FROM weir_queue ORDER BY name;
 
+-- name: occupied_queues
+SELECT name FROM weir_queue WHERE scheduled > 0 OR ready > 0 OR running > 0 ORDER BY name;
+
 -- name: shares_jobs
 SELECT 1 FROM weir_share_jobs WHERE queue = :queue;
 
