@@ -7,8 +7,31 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// readStatus reads what answer_want in lua/lib/claim.lua returns.
-func (p *partition) readStatus(r reply, want store.Want, now time.Time) (status store.Status) {
+// packWant packs a want, without its queue, into the argument that lua/lib/want.lua reads.
+func packWant(want *store.Want) []byte {
+	numbers := [...]int64{
+		int64(want.Run),
+		int64(want.Count),
+		int64(want.Slots),
+		int64(want.Bytes),
+		want.Ahead.Microseconds(),
+		int64(want.SlotBytes),
+	}
+	b := make([]byte, 0, len(numbers)*numberSize+1)
+	for _, n := range numbers {
+		b = appendPacked(b, min(max(0, n), maxNumber), numberSize)
+	}
+	b = appendPacked(b, int64(want.Peek), 1)
+	return appendSteering(b, &want.Steering)
+}
+
+// readStatus reads one of the answers that answer_wants in lua/lib/want.lua returns.
+func (p *partition) readStatus(answer any, slots int, now time.Time) (status store.Status) {
+	if running, isIdle := answer.(int64); isIdle {
+		return store.Status{Running: int(running)}
+	}
+	fields, _ := answer.([]any)
+	r := reply(fields)
 	status.Ready = r.int()
 	status.Priority = int16(r.int())
 	status.Running = r.int()
@@ -17,17 +40,19 @@ func (p *partition) readStatus(r reply, want store.Want, now time.Time) (status 
 		status.DueIn = max(0, dueAt.Sub(now))
 	}
 
-	order := r.list()
-	jobs := r.list()
-	status.Claims = p.readClaims(order, jobs, want.Slots, now)
-
 	status.Throttle(r.int64(), now.UnixMicro())
 	status.TookPermits = r.bool()
 	status.NeedsSlot = r.bool()
 	status.Spacing = r.micros()
-	readWeights(&status, r.list())
-	readLanes(&status, r.list())
-	readBlocks(&status, r.list(), now.UnixMicro())
+	weights := r.list()
+	lanes := r.list()
+	blocks := r.list()
+
+	claimCount := r.int()
+	status.Claims = p.readClaims(r[:claimCount], r[claimCount:], slots, now)
+	readWeights(&status, weights)
+	readLanes(&status, lanes)
+	readBlocks(&status, blocks, now.UnixMicro())
 	return status
 }
 

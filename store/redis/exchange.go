@@ -94,17 +94,15 @@ const (
 func (p *partition) exchange(
 	ctx context.Context, req *store.Request, updates []store.Step, statuses []store.Status,
 ) (store.Reply, error) {
-	c := p.callWithUpdates(req, updates)
-	wantCountAt := c.reserve()
 	var wantIndexes []int
-	for i, want := range req.Wants {
-		if p.ofQueue(want.Queue) == p {
+	for i := range req.Wants {
+		if p.ofQueue(req.Wants[i].Queue) == p {
 			wantIndexes = append(wantIndexes, i)
-			c.add(want.Queue, want.Count, want.Slots, want.Bytes, want.Ahead.Microseconds(), want.SlotBytes, want.Run)
-			c.add(packSteering(&want.Steering))
 		}
 	}
-	c.args[wantCountAt] = len(wantIndexes)
+	earlier, lastUpdates := p.splitUpdates(req, updates)
+	c := p.exchangeCall(req, lastUpdates, wantIndexes, false)
+	c.earlier = earlier
 
 	r, err := p.run(ctx, c)
 	if err != nil {
@@ -118,7 +116,7 @@ func (p *partition) exchange(
 	stops := p.appendIDs(nil, r.list())
 	answers := r.list()
 	for _, i := range wantIndexes {
-		statuses[i] = p.readStatus(answers.list(), req.Wants[i], now)
+		statuses[i] = p.readStatus(answers.next(), req.Wants[i].Slots, now)
 	}
 	var occupied []string
 	for names := r.list(); len(names) > 0; {
@@ -127,32 +125,27 @@ func (p *partition) exchange(
 	return store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, Occupied: occupied}, nil
 }
 
-// callWithUpdates returns a call of lua/exchange.lua that has p's updates, and lacks only its wants. Updates that
-// would make the script too long are put in earlier calls.
-func (p *partition) callWithUpdates(req *store.Request, updates []store.Step) *call {
-	var earlier []*call
-	var batch []store.Step
+// splitUpdates returns p's updates for the call that has the wants. Updates that would make that script too long are
+// put in earlier calls.
+func (p *partition) splitUpdates(req *store.Request, updates []store.Step) (earlier []*call, batch []store.Step) {
 	cost := 0
 	for _, update := range updates {
 		if p.ofQueue(update.Queue) != p {
 			continue
 		}
 		if cost >= maxUpdateCost {
-			const wantCount = 0
-			earlier = append(earlier, p.exchangeCall(req, batch, true).add(wantCount))
+			earlier = append(earlier, p.exchangeCall(req, batch, nil, true))
 			batch = batch[:0]
 			cost = 0
 		}
 		batch = append(batch, update)
 		cost += updateCost + int(p.number(update.LastID)-p.number(update.ID))
 	}
-	c := p.exchangeCall(req, batch, false)
-	c.earlier = earlier
-	return c
+	return earlier, batch
 }
 
-// exchangeCall returns a single call of lua/exchange.lua that lacks only its wants.
-func (p *partition) exchangeCall(req *store.Request, updates []store.Step, onlyUpdates bool) *call {
+// exchangeCall returns a single call of lua/exchange.lua with some updates, and the wants at some indexes.
+func (p *partition) exchangeCall(req *store.Request, updates []store.Step, wantIndexes []int, onlyUpdates bool) *call {
 	var workerName string
 	var workerJSON []byte
 	if w := req.Worker; w != nil {
@@ -162,15 +155,39 @@ func (p *partition) exchangeCall(req *store.Request, updates []store.Step, onlyU
 	}
 	closesLease := req.Close && !onlyUpdates
 	c := p.call("exchange", req.Lease, req.Number, req.LastReply, onlyUpdates, req.TTL.Microseconds(), closesLease)
-	c.add(req.Survey && !onlyUpdates, workerName, workerJSON, len(updates))
+	c.add(req.Survey && !onlyUpdates, workerName, workerJSON)
+
+	queues := queuesOfCall(req, updates, wantIndexes)
+	c.add(len(queues)).add(queues...)
+	c.add(len(updates))
 	for i := range updates {
 		update := &updates[i]
-		c.add(update.Verb, update.Queue, p.packUpdate(update), update.Data, update.Checkpoint)
+		c.add(p.packUpdate(update), update.Data, update.Checkpoint)
+	}
+	c.add(len(wantIndexes))
+	for _, i := range wantIndexes {
+		c.add(packWant(&req.Wants[i]))
 	}
 	return c
 }
 
-// packUpdate packs the numbers of an update into one argument.
+// queuesOfCall returns the queues of some wants, in order, and then the other queues that the updates name.
+func queuesOfCall(req *store.Request, updates []store.Step, wantIndexes []int) (queues []any) {
+	listed := make(map[string]bool, len(wantIndexes))
+	for _, i := range wantIndexes {
+		queues = append(queues, req.Wants[i].Queue)
+		listed[req.Wants[i].Queue] = true
+	}
+	for i := range updates {
+		if name := updates[i].Queue; !listed[name] {
+			queues = append(queues, name)
+			listed[name] = true
+		}
+	}
+	return queues
+}
+
+// packUpdate packs an update, without its data and checkpoint, into one argument.
 func (p *partition) packUpdate(update *store.Step) []byte {
 	numbers := [...]int64{
 		update.Token,
@@ -179,7 +196,9 @@ func (p *partition) packUpdate(update *store.Step) []byte {
 		update.Took.Microseconds(),
 		update.Delay.Microseconds(),
 	}
-	b := make([]byte, 0, len(numbers)*numberSize)
+	b := make([]byte, 0, len(update.Verb)+len(update.Queue)+2+len(numbers)*numberSize)
+	b = appendName(b, update.Verb)
+	b = appendName(b, update.Queue)
 	for _, n := range numbers {
 		b = appendPacked(b, max(0, n), numberSize)
 	}

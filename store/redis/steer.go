@@ -8,14 +8,13 @@ import (
 // skipCap is the packed cap of a key that is skipped.
 const skipCap = -1
 
-// packSteering makes the argument that Steer.unpack in lua/lib/steer.lua reads. It is empty for the zero
-// value. A script unpacks it only if the queue has ready jobs.
-func packSteering(s *store.Steering) []byte {
+// appendSteering appends what Steer.unpack in lua/lib/steer.lua reads, which is nothing if the steering only peeks.
+// A script unpacks it only if the queue has ready jobs.
+func appendSteering(b []byte, s *store.Steering) []byte {
 	keyCount := len(s.Skip) + len(s.Caps)
-	if s.Peek == 0 && keyCount == 0 && len(s.Charges) == 0 {
-		return nil
+	if keyCount == 0 && len(s.Charges) == 0 {
+		return b
 	}
-	b := appendPacked(nil, int64(s.Peek), 1)
 	b = appendPacked(b, int64(keyCount), 1)
 	for _, key := range s.Skip {
 		b = appendName(b, key)

@@ -3,7 +3,7 @@
 --
 -- It exists because it makes a single enqueue much faster. A script defines its functions anew each time it runs, and
 -- enqueue.lua spends far longer on that than on one job. So this script only stores the job's body. Such a job is an
--- arrival, and the next script that includes change.lua puts it in its lane.
+-- arrival, and the next script that changes queues puts it in its lane.
 --
 -- It adds no job and returns no id if MAX_ARRIVALS jobs are waiting for that, or if the queue has a backlog cap. The
 -- caller then uses enqueue.lua.
@@ -28,10 +28,10 @@ if arrivals == MAX_ARRIVALS then return {{}} end
 if any_queue_capped and call('SISMEMBER', root .. 'capped', queue_name) == 1 then return {{}} end
 
 local id = next_number()
-local block = math.floor(id / BLOCK_SIZE)
+local block = digits(math.floor(id / BLOCK_SIZE))
 call('HSET', meta_key,
   'format', oldest_format, 'number', digits(id), 'arrivals', digits(arrivals + 1), 'last_queue', address)
-call('HSET', root .. 'job:' .. digits(block), string.char(FIRST_FIELD + id % BLOCK_SIZE), pack('>I7', now) .. body)
+call('HSET', root .. 'job:' .. block, string.char(FIRST_FIELD + id % BLOCK_SIZE), pack('>I7', now) .. body)
 if arrivals == 0 or id % BLOCK_SIZE == 0 then
   call('ZADD', root .. 'blocks', block, block)
 end

@@ -9,7 +9,14 @@ local PAGE_SIZE = 100 -- keys to recompute
 
 local step = text_arg() -- the name of one of the functions in steps, which reads the further arguments
 local queue = Queue.open(text_arg())
-local rules = queue.rules
+
+-- The rules are copied, since queues that have none share one table.
+local rules = {}
+for name, value in pairs(queue.rules) do
+  rules[name] = value
+end
+queue.rules = rules
+
 
 local function text_arg_or(current)
   local given = text_arg()

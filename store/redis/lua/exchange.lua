@@ -6,8 +6,7 @@
 --
 -- If a request has too many updates for one script, some are sent first, in calls that do nothing else.
 
---#include claim
---#include change
+--#include want
 --#include survey
 
 local MAX_TAKEN_BACK = 100 -- jobs that closing a lease takes back; a sweep takes back the rest
@@ -21,14 +20,20 @@ local closes_lease = flag_arg()
 local wants_survey = flag_arg()
 local worker_name = text_arg()
 local worker_json = text_arg() -- empty unless the request may open the lease
--- A list of updates and a list of wants follow, each after its length.
+-- Three lists follow, each after its length: the queues that the call is about, its updates, and its wants. The
+-- first of the queues are those of the wants.
+local queue_count = number_arg()
+local queue_names_at = args_read + 1
+args_read = args_read + queue_count
 
+-- Reads what packUpdate in exchange.go has made, and the two arguments after it.
 local function read_update()
-  local update = {verb = text_arg(), queue_name = text_arg()}
-  update.token, update.first, update.last, update.took, update.delay = unpack_from('>I7I7I7I7I7', text_arg())
-  update.data = text_arg()
-  update.checkpoint = text_arg()
-  return update
+  local verb, queue_name, token, first, last, took, delay = unpack_from('>ssI7I7I7I7I7', text_arg())
+  return {
+    verb = verb, queue_name = queue_name, token = token, first = first, last = last, took = took, delay = delay,
+    data = text_arg(),
+    checkpoint = text_arg(),
+  }
 end
 
 -- The updates come in two steps: first the starts, reports and successes, and then the other outcomes.
@@ -54,25 +59,6 @@ local function apply_updates(lease)
   end_step()
 end
 
-local function answer_wants(lease)
-  local answers = {}
-  local want_count = number_arg()
-  for i = 1, want_count do
-    local want = {
-      queue_name = text_arg(),
-      count = number_arg(),
-      slots = number_arg(),
-      prefetch_bytes = number_arg(), -- store.Want.Bytes
-      ahead = number_arg(),
-      slot_bytes = number_arg(),
-      run = number_arg(),
-      packed_steering = text_arg(),
-    }
-    answers[i] = answer_want(lease, want, want_count)
-  end
-  return answers
-end
-
 local lease = Lease.load(lease_id)
 if lease and not lease.lost and exchange_number <= lease.number then
   return redis.error_reply('WEIRSTALE a later exchange has overtaken this one')
@@ -85,6 +71,12 @@ if not only_updates then
   end
 end
 if not lease or lease.lost then return finish() end
+
+-- The lanes of the arrivals stay open, since the wants are likely to empty them again.
+Queue.preload(queue_names_at, queue_names_at + queue_count - 1)
+if arrivals > 0 then
+  absorb_arrivals()
+end
 
 local previous_number = lease.number
 if not only_updates then
@@ -99,7 +91,7 @@ if not only_updates then
 end
 
 apply_updates(lease)
-local answers = answer_wants(lease)
+local answers = answer_wants(lease, queue_names_at)
 local served_queues = wants_survey and Survey.queues_of(lease) -- closing the lease deletes this list
 if closes_lease then
   Held.abandon(lease, MAX_TAKEN_BACK, {})

@@ -19,6 +19,9 @@ local unpack_from = struct.unpack
 local meta_key = KEYS[1]
 local root = meta_key:sub(1, -#'meta' - 1) -- the prefix of the partition's Redis keys
 
+-- unpack takes no more than 8,000 values, so longer commands are split at about this many.
+local MAX_COMMAND_ARGS = 4000
+
 local args_read = 0
 
 -- Returns the next argument.
@@ -60,7 +63,7 @@ local any_queue_capped = meta[6] == '1'
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.
 local oldest_format = stored_format or program_format
-if tonumber(oldest_format) > tonumber(program_format) then
+if oldest_format ~= program_format and tonumber(oldest_format) > tonumber(program_format) then
   return redis.error_reply('WEIRFORMAT it needs version ' .. oldest_format ..
     ' of the format, and this program knows up to ' .. program_format)
 end
@@ -77,6 +80,6 @@ end
 -- Sends a notice about a queue to other processes. A failure is ignored: the Redis user may have no right to the
 -- channel, and a notice is only a hint.
 local function publish(topic, queue_name)
-  local namespace = root:match('^[^{]*')
+  local namespace = root:sub(1, root:find('{', 1, true) - 1)
   redis.pcall('PUBLISH', namespace .. topic, origin .. queue_name)
 end

@@ -12,7 +12,8 @@ local Held = {}
 local CLAIM_PREFIX_LAYOUT = '>I7s'
 
 local function held_key(lease)
-  return root .. 'held:' .. digits(lease.id)
+  lease.held_key = lease.held_key or root .. 'held:' .. digits(lease.id)
+  return lease.held_key
 end
 
 -- Records a range of jobs as claimed by the lease's current exchange.

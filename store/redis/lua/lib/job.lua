@@ -27,6 +27,7 @@ end
 -- Gives a range of jobs the same attempt record. Jobs mostly move together, so a block's field "*" holds the record
 -- of all its jobs that have no field of their own. An empty record means that a job has none.
 function Job.set_attempt(first, last, record)
+  if first == last then return Column.put('place', first, record) end
   for block, from, to in Column.blocks(first, last) do
     if to - from + 1 == Column.BLOCK_SIZE then
       call('DEL', Column.redis_key('place', block))

@@ -28,9 +28,6 @@ local EXTRA_LAYOUT = '>I7I4I7'
 local SORT_KEY_SIZE = 18 -- a stored lane begins with its pass and its tie-breaker
 local SUMMARY_SIZE = 14 -- then come its weight and the number of its jobs
 
--- unpack takes no more than 8,000 values, so longer commands are split at about this many.
-local MAX_COMMAND_ARGS = 4000
-
 -- Returns a lane's member of order:QUEUE or empty:QUEUE, given its stored form.
 local function order_member(lane, packed)
   return lane.priority .. packed:sub(1, SORT_KEY_SIZE) .. lane.key
@@ -39,11 +36,6 @@ end
 -- Returns the name of the lane that a member of order:QUEUE or empty:QUEUE stands for.
 function Lane.name_of_member(member)
   return member:sub(1, 2) .. member:sub(3 + SORT_KEY_SIZE)
-end
-
--- Returns the packed weight and number of jobs of a lane, given its stored form.
-function Lane.summary(stored)
-  return stored:sub(SORT_KEY_SIZE + 1, SORT_KEY_SIZE + SUMMARY_SIZE)
 end
 
 -- Returns the set that a lane belongs in: 'order', 'empty', or nil for neither.
@@ -64,9 +56,11 @@ function Lane.open(queue, name, stored)
   local lane = queue.lanes[name]
   if lane then return lane end
 
-  stored = stored or call('HGET', Queue.redis_key(queue, 'lanes'), name)
   local priority = name:sub(1, 2)
   local band = Queue.band(queue, priority)
+  if not stored and band.lane_count > 0 then
+    stored = call('HGET', Queue.redis_key(queue, 'lanes'), name)
+  end
   -- Even the fields that are nil are listed, so that the table is allocated once.
   lane = {
     name = name, priority = priority, key = name:sub(3), band = band,
@@ -122,14 +116,15 @@ local function replace_chunk(queue, lane, old, new)
     lane.chunks = lane.chunks - call('ZREM', ready_key, prefix .. old)
   end
   if new ~= '' then
-    lane.chunks = lane.chunks + call('ZADD', ready_key, 0, prefix .. new)
+    lane.chunks = lane.chunks + call('ZADD', ready_key, '0', prefix .. new)
   end
 end
 
 -- Returns a lane's first entries: its first chunk, or its tail if it has no chunk.
 function Lane.front(queue, lane)
   if lane.chunks == 0 then return lane.tail end
-  local member = call('ZRANGEBYLEX', Queue.redis_key(queue, 'ready'), '[' .. lane.name .. '\0', '+', 'LIMIT', 0, 1)[1]
+  local low = '[' .. lane.name .. '\0'
+  local member = call('ZRANGEBYLEX', Queue.redis_key(queue, 'ready'), low, '+', 'LIMIT', '0', '1')[1]
   return member:sub(#lane.name + 2)
 end
 
@@ -237,34 +232,39 @@ function Lane.save_all(queue)
   if not next(queue.lanes) then return end
 
   -- write gathers its one or two arguments into one long command for each verb and Redis key.
-  local commands = {ZADD = {}, ZREM = {}, HSET = {}, HDEL = {}}
+  local commands = {}
   local function write(verb, what, first_arg, second_arg)
-    local command = commands[verb][what]
+    local name = verb .. what
+    local command = commands[name]
     if not command then
-      command = {verb, Queue.redis_key(queue, what)}
-      commands[verb][what] = command
+      commands[name] = {verb, Queue.redis_key(queue, what), first_arg, second_arg}
+      return
     end
     local length = #command
     command[length + 1] = first_arg
     command[length + 2] = second_arg
     if length > MAX_COMMAND_ARGS then
       call(unpack(command))
-      commands[verb][what] = nil
+      commands[name] = nil
     end
   end
 
   for _, lane in pairs(queue.lanes) do
     save_lane(queue, lane, write)
   end
-  for _, commands_of_verb in pairs(commands) do
-    for _, command in pairs(commands_of_verb) do
-      call(unpack(command))
-    end
+  for _, command in pairs(commands) do
+    call(unpack(command))
   end
   queue.lanes = {}
+  queue.order_is_empty = false
 end
 
 --#on_demand Lane
+
+-- Returns the packed weight and number of jobs of a lane, given its stored form.
+function Lane.summary(stored)
+  return stored:sub(SORT_KEY_SIZE + 1, SORT_KEY_SIZE + SUMMARY_SIZE)
+end
 
 -- Opens and returns all the lanes that a key has.
 function Lane.all_of_key(queue, key_name)

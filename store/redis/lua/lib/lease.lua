@@ -14,19 +14,17 @@ local LEASE_LAYOUT = '>I7I7I7I7I7I7BB'
 -- A lease's number is that of its latest exchange, and held counts its jobs. It is extended if a silence has
 -- lengthened it since that exchange. It is lost if it has ended, and stays only until its jobs have been taken back.
 local function unpack_lease(id, stored)
-  local lease = {id = id}
-  local extended, lost, worker_at
-  lease.number, lease.ttl, lease.started_at, lease.seen_at, lease.expires_at, lease.held, extended, lost, worker_at =
+  local number, ttl, started_at, seen_at, expires_at, held, extended, lost, worker_at =
     unpack_from(LEASE_LAYOUT, stored)
-  lease.extended = extended == 1
-  lease.lost = lost == 1
-  lease.worker = stored:sub(worker_at)
-  return lease
+  return {
+    id = id, number = number, ttl = ttl, started_at = started_at, seen_at = seen_at, expires_at = expires_at,
+    held = held, extended = extended == 1, lost = lost == 1, worker = stored:sub(worker_at),
+  }
 end
 
 -- Returns nil if there is no such lease.
 function Lease.load(id)
-  local stored = call('HGET', root .. 'leases', id)
+  local stored = call('HGET', root .. 'leases', digits(id))
   if not stored then return nil end
   return unpack_lease(id, stored)
 end
@@ -34,7 +32,7 @@ end
 function Lease.save(lease)
   local packed = pack(LEASE_LAYOUT, lease.number, lease.ttl, lease.started_at, lease.seen_at, lease.expires_at,
     lease.held, lease.extended and 1 or 0, lease.lost and 1 or 0)
-  call('HSET', root .. 'leases', lease.id, packed .. lease.worker)
+  call('HSET', root .. 'leases', digits(lease.id), packed .. lease.worker)
 end
 
 -- Returns every lease, in order of id.
@@ -51,7 +49,7 @@ end
 -- Records that a worker has called. It extends each lease for which the silence lasted more than a third of its TTL.
 function Lease.end_silence()
   local silence = now - last_contact_at
-  call('HSET', meta_key, 'format', oldest_format, 'heard_at', now)
+  call('HSET', meta_key, 'format', oldest_format, 'heard_at', digits(now))
   if silence < -Lease.CLOCK_TOLERANCE then
     -- A swept_at in the future tells the next sweep that the clock has gone back.
     local swept_at = tonumber(call('HGET', meta_key, 'swept_at')) or 0

@@ -20,30 +20,38 @@ local Limit = {
     per = 0,
   },
 }
+
+-- A queue's rules are its settings for limits and order. Most queues have none, which is stored as ''. They all share
+-- this table, so it must not be changed.
+Limit.NO_RULES = {
+  stored = '',
+  queue_limits = Limit.NONE,
+  key_defaults = Limit.NONE,
+  slowed_keys = 0, -- how many keys have a concurrency or a rate of their own
+  capped_keys = 0, -- how many keys have a backlog cap of their own
+}
+
+--#on_demand Limit
+
 local LIMITS_LAYOUT = '>i4i4i7i4i4I7'
 local RULES_LAYOUT = '>BBI4I4' -- followed by the queue's limits and by its default for keys
 local MAX_CATCH_UP = 20000 -- how much lateness a rate makes up for
 local UNLIMITED = 2 ^ 31
 
--- A queue's rules are its settings for limits and order. Most queues have none, which is stored as ''.
+-- Reads the rules that begin at a position of a stored queue.
 --
 -- The second stored flag makes programs of format 1 charge deposits. It is cleared here, so any script that saves a
 -- queue's lanes without their deposits also stops those programs from counting them.
-function Limit.unpack_rules(stored)
+function Limit.unpack_rules(stored, at)
+  local ordered, takes_deposits, slowed_keys, capped_keys, limits_at = unpack_from(RULES_LAYOUT, stored, at)
   local rules = {
-    stored = stored,
-    queue_limits = Limit.NONE,
-    key_defaults = Limit.NONE,
-    slowed_keys = 0, -- how many keys have a concurrency or a rate of their own
-    capped_keys = 0, -- how many keys have a backlog cap of their own
+    stored = stored:sub(at),
+    ordered = ordered == 1,
+    queue_limits = Limit.unpack(stored, limits_at),
+    key_defaults = Limit.unpack(stored, limits_at + Limit.PACKED_SIZE),
+    slowed_keys = slowed_keys,
+    capped_keys = capped_keys,
   }
-  if stored == '' then return rules end
-
-  local ordered, takes_deposits, limits_at
-  ordered, takes_deposits, rules.slowed_keys, rules.capped_keys, limits_at = unpack_from(RULES_LAYOUT, stored)
-  rules.ordered = ordered == 1
-  rules.queue_limits = Limit.unpack(stored, limits_at)
-  rules.key_defaults = Limit.unpack(stored, limits_at + Limit.PACKED_SIZE)
   if takes_deposits == 1 then
     rules.stored = Limit.pack_rules(rules)
   end
@@ -68,8 +76,6 @@ function Limit.capacity(limits, meter)
   end
   return math.max(0, capacity)
 end
-
---#on_demand Limit
 
 function Limit.unpack(stored, at)
   local limits = {}

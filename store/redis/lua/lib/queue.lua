@@ -16,6 +16,7 @@
 
 local Queue = {
   opened = {}, -- by name
+  preloaded = {}, -- by name, the stored forms that Queue.preload has read
 
   -- The stored form of a queue that has neither jobs nor settings: ten numbers, a flag and three empty strings.
   BLANK = string.rep('\0', 10 * 7 + 1 + 3),
@@ -25,6 +26,7 @@ local Queue = {
   -- passes that a refund makes negative.
   ERA = 2 ^ 50,
 }
+local queues_key = root .. 'queues'
 local QUEUE_LAYOUT = '>I7I7I7I7I7I7I7I7I7I7Bsss' -- followed by the queue's rules: see limit.lua
 local BAND_LAYOUT = '>I4I7I7I7I7I7I7' -- only programs of format 1 use the sixth field, which is written as 0
 
@@ -33,25 +35,43 @@ function Queue.unpack_priority(packed)
 end
 
 -- keep and keep_failed are nanoseconds, and keep_count is a count. All three are text, and empty for the default.
-local function pack_queue(queue)
+function Queue.pack(queue)
   return pack(QUEUE_LAYOUT,
     queue.scheduled, queue.ready, queue.running, queue.succeeded, queue.failed, queue.cancelled, queue.expired,
     queue.runnable, queue.permits, queue.next_allowed_at, queue.paused and 1 or 0,
     queue.keep, queue.keep_failed, queue.keep_count) .. queue.rules.stored
 end
 
+-- Reads the queues that are named by a range of the script's arguments, so that opening them takes no command.
+function Queue.preload(first_arg, last_arg)
+  for from = first_arg, last_arg, MAX_COMMAND_ARGS do
+    local page = call('HMGET', queues_key, unpack(ARGV, from, math.min(last_arg, from + MAX_COMMAND_ARGS - 1)))
+    for i = 1, #page do
+      Queue.preloaded[ARGV[from + i - 1]] = page[i] or Queue.BLANK
+    end
+  end
+end
+
 function Queue.open(name)
   local queue = Queue.opened[name]
   if queue then return queue end
 
-  local stored = call('HGET', root .. 'queues', name) or Queue.BLANK
-  queue = {name = name, stored = stored, bands = {}, lanes = {}, keys = {}} -- the last three hold what has been opened
-  local paused, rules_at
-  queue.scheduled, queue.ready, queue.running, queue.succeeded, queue.failed, queue.cancelled, queue.expired,
-    queue.runnable, queue.permits, queue.next_allowed_at, paused,
-    queue.keep, queue.keep_failed, queue.keep_count, rules_at = unpack_from(QUEUE_LAYOUT, stored)
-  queue.paused = paused == 1
-  queue.rules = Limit.unpack_rules(stored:sub(rules_at))
+  local stored = Queue.preloaded[name] or call('HGET', queues_key, name) or Queue.BLANK
+  local scheduled, ready, running, succeeded, failed, cancelled, expired, runnable, permits, next_allowed_at, paused,
+    keep, keep_failed, keep_count, rules_at = unpack_from(QUEUE_LAYOUT, stored)
+  queue = {
+    name = name, stored = stored,
+    scheduled = scheduled, ready = ready, running = running,
+    succeeded = succeeded, failed = failed, cancelled = cancelled, expired = expired,
+    runnable = runnable, permits = permits, next_allowed_at = next_allowed_at, paused = paused == 1,
+    keep = keep, keep_failed = keep_failed, keep_count = keep_count,
+    rules = Limit.NO_RULES,
+    bands = {}, lanes = {}, keys = {}, -- what has been opened
+    order_is_empty = runnable == 0, -- no runnable lane is stored, so any that the queue has are open
+  }
+  if rules_at <= #stored then
+    queue.rules = Limit.unpack_rules(stored, rules_at)
+  end
   Queue.opened[name] = queue
   return queue
 end
@@ -67,7 +87,10 @@ function Queue.band(queue, priority)
   if band then return band end
 
   local stored = call('HGET', Queue.redis_key(queue, 'tiers'), priority)
-  band = {stored = stored, era = 1, virtual_time = 0, max_pass = 0, weight = 0, ready = 0, lane_count = 0}
+  band = {
+    stored = stored, stored_ready = 0,
+    era = 1, virtual_time = 0, max_pass = 0, weight = 0, ready = 0, lane_count = 0,
+  }
   if stored then
     local _
     band.era, band.virtual_time, band.max_pass, band.weight, band.ready, _, band.lane_count =
@@ -93,8 +116,8 @@ function Queue.count_runnable(queue)
   return count
 end
 
--- Writes a queue and its bands, and deletes the bands that have no lane left.
-function Queue.save(queue)
+-- Writes a queue's open bands, and deletes those that have no lane left.
+function Queue.save_bands(queue)
   queue.runnable = Queue.count_runnable(queue)
   for priority, band in pairs(queue.bands) do
     if band.lane_count > 0 then
@@ -107,10 +130,4 @@ function Queue.save(queue)
       call('HDEL', Queue.redis_key(queue, 'tiers'), priority)
     end
   end
-
-  local packed = pack_queue(queue)
-  if packed ~= queue.stored then
-    call('HSET', root .. 'queues', queue.name, packed)
-  end
-  queue.stored = packed
 end

@@ -5,48 +5,7 @@
 
 --#include fair
 
-local function heap_push(heap, lane)
-  local at = #heap + 1
-  while at > 1 do
-    local parent = (at - at % 2) / 2
-    if Fair.precedes(heap[parent], lane) then break end
-    heap[at] = heap[parent]
-    at = parent
-  end
-  heap[at] = lane
-end
-
--- Removes heap[1].
-local function heap_pop(heap)
-  local lane = table.remove(heap)
-  local size = #heap
-  if size == 0 then return end
-
-  local at = 1
-  local child = 2
-  while child <= size do
-    if child < size and Fair.precedes(heap[child + 1], heap[child]) then
-      child = child + 1
-    end
-    if Fair.precedes(lane, heap[child]) then break end
-    heap[at] = heap[child]
-    at = child
-    child = 2 * child
-  end
-  heap[at] = lane
-end
-
--- Serves all but the last job of a lane's run, and reports whether the selection is to go on.
-local function start_run(band, lane, take, length)
-  for _ = 2, length do
-    if not take(lane) then return false end
-    lane.pass = lane.pass + lane.stride
-    lane.ready = lane.ready - 1
-    band.ready = band.ready - 1
-    band.max_pass = math.max(band.max_pass, lane.pass)
-  end
-  return length > 0
-end
+local Select = {}
 
 -- Serves lanes until take refuses, or no lane is runnable.
 --
@@ -67,10 +26,10 @@ local function select_jobs(band, line, take, has_caps, run_length)
 
   local lane = line[1]
   while lane do
-    if run_length and not start_run(band, lane, take, run_length(lane)) then return end
+    if run_length and not Select.start_run(band, lane, take, run_length(lane)) then return end
     if not take(lane) then return end
     if lane == heap[1] then
-      heap_pop(heap)
+      Select.heap_pop(heap)
     else
       first = first + 1
     end
@@ -96,7 +55,7 @@ local function select_jobs(band, line, take, has_caps, run_length)
         last = last + 1
         line[last] = lane
       else
-        heap_push(heap, lane)
+        Select.heap_push(heap, lane)
       end
     end
 
@@ -126,4 +85,49 @@ local function select_jobs(band, line, take, has_caps, run_length)
       band_stride = Fair.stride(band.weight)
     end
   end
+end
+
+--#on_demand Select
+
+function Select.heap_push(heap, lane)
+  local at = #heap + 1
+  while at > 1 do
+    local parent = (at - at % 2) / 2
+    if Fair.precedes(heap[parent], lane) then break end
+    heap[at] = heap[parent]
+    at = parent
+  end
+  heap[at] = lane
+end
+
+-- Removes heap[1].
+function Select.heap_pop(heap)
+  local lane = table.remove(heap)
+  local size = #heap
+  if size == 0 then return end
+
+  local at = 1
+  local child = 2
+  while child <= size do
+    if child < size and Fair.precedes(heap[child + 1], heap[child]) then
+      child = child + 1
+    end
+    if Fair.precedes(lane, heap[child]) then break end
+    heap[at] = heap[child]
+    at = child
+    child = 2 * child
+  end
+  heap[at] = lane
+end
+
+-- Serves all but the last job of a lane's run, and reports whether the selection is to go on.
+function Select.start_run(band, lane, take, length)
+  for _ = 2, length do
+    if not take(lane) then return false end
+    lane.pass = lane.pass + lane.stride
+    lane.ready = lane.ready - 1
+    band.ready = band.ready - 1
+    band.max_pass = math.max(band.max_pass, lane.pass)
+  end
+  return length > 0
 end

@@ -6,7 +6,7 @@
 local Span = {BOUNDS_SIZE = 14}
 
 function Span.add(redis_key, prefix, first, last)
-  call('ZADD', redis_key, 0, prefix .. pack('>I7I7', last, first))
+  call('ZADD', redis_key, '0', prefix .. pack('>I7I7', last, first))
 end
 
 -- Returns a member's first id and its last.
@@ -18,11 +18,17 @@ end
 -- Removes a range of ids from a set. If on_removed is given, it calls on_removed(first, last) for each part of the
 -- range that was in the set.
 function Span.remove(redis_key, prefix, first, last, on_removed)
+  -- The range is often a whole span, and then there is no need to search.
+  if call('ZREM', redis_key, prefix .. pack('>I7I7', last, first)) == 1 then
+    if on_removed then on_removed(first, last) end
+    return
+  end
+
   while first <= last do
     -- Members sort by their last id, so this finds the first span that ends at first or later.
     local low = '[' .. prefix .. pack('>I7', first)
     local high = '(' .. prefix .. '\255'
-    local member = call('ZRANGEBYLEX', redis_key, low, high, 'LIMIT', 0, 1)[1]
+    local member = call('ZRANGEBYLEX', redis_key, low, high, 'LIMIT', '0', '1')[1]
     if not member then return end
     local from, to = Span.bounds(member)
     if from > last then return end

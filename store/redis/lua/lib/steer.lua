@@ -14,7 +14,6 @@ local Steer = {
   --   skipped    a set of keys, if any key is skipped
   --   caps       by key, the most jobs to take from a lane, if any key is capped or skipped; 0 for a skipped key
   NONE = {
-    peek = 0,
     key_count = 0, -- how many keys are skipped or capped
   },
 }
@@ -24,10 +23,10 @@ local Steer = {
 local SKIP = -1 -- the packed cap of a key that is skipped
 local MAX_PAGE_SIZE = 1000 -- members of order:QUEUE that one command reads
 
--- Reads what packSteering in steer.go has made.
+-- Reads what appendSteering in steer.go has made.
 function Steer.unpack(packed)
-  local peek, key_count, at = unpack_from('BB', packed)
-  local steering = {peek = peek, key_count = key_count, caps = key_count > 0 and {} or nil}
+  local key_count, at = unpack_from('B', packed)
+  local steering = {key_count = key_count, caps = key_count > 0 and {} or nil}
   for _ = 1, key_count do
     local key, cap
     key, cap, at = unpack_from('>si4', packed, at)
@@ -110,12 +109,12 @@ function Steer.set_caps(steering, lanes)
 end
 
 -- Returns the names of the lanes that store.Status.ListLane would list.
-local function names_to_list(queue, steering)
+local function names_to_list(queue, steering, peek)
   local skipped = steering.skipped or {}
   local is_listed = {} -- by skipped key
   local names = {}
-  local left = steering.peek
-  visit_runnable(queue, '', steering.peek + steering.key_count, function(name)
+  local left = peek
+  visit_runnable(queue, '', peek + steering.key_count, function(name)
     local key = name:sub(3)
     if is_listed[key] then return false end
     names[#names + 1] = name
@@ -130,9 +129,9 @@ local function names_to_list(queue, steering)
 end
 
 -- Answers a peek at a queue that has a runnable lane, in the form that steer.go reads.
-function Steer.list_lanes(queue, steering)
+function Steer.list_lanes(queue, steering, peek)
   Lane.save_all(queue)
-  local names = names_to_list(queue, steering)
+  local names = names_to_list(queue, steering, peek)
   local last_band = Queue.band(queue, names[#names]:sub(1, 2))
   local answer = {call('SISMEMBER', root .. 'share_jobs', queue.name), last_band.weight}
   for i, stored in ipairs(call('HMGET', Queue.redis_key(queue, 'lanes'), unpack(names))) do

@@ -19,13 +19,13 @@ end
 -- Returns those of the named queues that are occupied. The open queues must have been saved.
 function Survey.occupied(names)
   -- A partition can have far fewer queues than the worker serves.
-  if call('HLEN', root .. 'queues') < #names / 2 then
-    names = call('HKEYS', root .. 'queues')
+  if call('HLEN', queues_key) < #names / 2 then
+    names = call('HKEYS', queues_key)
   end
 
   local occupied = {}
   for from = 1, #names, PAGE_SIZE do
-    local page = call('HMGET', root .. 'queues', unpack(names, from, math.min(#names, from + PAGE_SIZE - 1)))
+    local page = call('HMGET', queues_key, unpack(names, from, math.min(#names, from + PAGE_SIZE - 1)))
     for i = 1, #page do
       if page[i] and page[i]:sub(1, #NO_JOBS) ~= NO_JOBS then
         occupied[#occupied + 1] = names[from + i - 1]
