@@ -71,6 +71,13 @@ func (w *Watchers) Wanted() (notices []Notice) {
 	return notices
 }
 
+// Any reports whether anyone is watching.
+func (w *Watchers) Any() bool {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return len(w.all) > 0
+}
+
 // Notify calls the callbacks that watch for the notices, and reports whether there were any.
 func (w *Watchers) Notify(notices ...Notice) (delivered bool) {
 	w.mu.RLock()

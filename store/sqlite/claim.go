@@ -7,6 +7,52 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
+// minWantsToScreen is the fewest wants for which one query that finds the idle queues is likely to save time.
+const minWantsToScreen = 3
+
+// answerWants returns a status for each of the request's wants.
+func (t *txn) answerWants(req *store.Request) (statuses []store.Status) {
+	idle := t.idleQueues(req.Wants)
+	for _, want := range req.Wants {
+		if running, isIdle := idle[want.Queue]; isIdle {
+			statuses = append(statuses, store.Status{Running: running})
+			t.drained[want.Queue] = true
+			continue
+		}
+		statuses = append(statuses, t.answerWant(req, want))
+		t.closeLanes()
+	}
+	return statuses
+}
+
+// idleQueues finds wanted queues that have no waiting job, and so need not be read whole. It returns how many
+// jobs each has running. It leaves out the queues that are cached, and those whose wants ask about limits.
+func (t *txn) idleQueues(wants []store.Want) map[string]int {
+	var names []string
+	for i := range wants {
+		if want := &wants[i]; want.Run == 0 && t.queues[want.Queue] == nil {
+			names = append(names, want.Queue)
+		}
+	}
+	if len(names) < minWantsToScreen {
+		return nil
+	}
+
+	idle := make(map[string]int, len(names))
+	for _, name := range names {
+		idle[name] = 0
+	}
+	var index, waiting, running int
+	for range t.rows("queue_loads", args{"names": jsonText(names)}, &index, &waiting, &running) {
+		if waiting > 0 {
+			delete(idle, names[index])
+		} else {
+			idle[names[index]] = running
+		}
+	}
+	return idle
+}
+
 // answerWant claims jobs of one queue for the request's lease, and describes what is left in the queue.
 func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	q := t.queue(want.Queue)
@@ -65,6 +111,9 @@ func (t *txn) promoteDueJobs(q *queue, ahead time.Duration) {
 
 // insertClaims gives the request's lease the jobs that have just left their lanes.
 func (t *txn) insertClaims(req *store.Request, q *queue, claims []store.Claim) {
+	if len(claims) == 0 {
+		return
+	}
 	var started, prefetched []int64
 	for i := range claims {
 		c := &claims[i]
@@ -81,8 +130,6 @@ func (t *txn) insertClaims(req *store.Request, q *queue, claims []store.Claim) {
 	t.execForIDs("insert_claims", prefetched, named)
 	named["started_at"] = micros(t.now)
 	t.execForIDs("insert_claims", started, named)
-	q.counts.Ready -= len(claims)
-	q.counts.Running += len(claims)
 }
 
 // describeQueue tells a worker what the queue has left, and when it will have more. next is the queue's next band.

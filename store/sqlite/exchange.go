@@ -29,10 +29,7 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	t.recordSuccesses(req.Lease, req.Outcomes)
 	t.recordOtherOutcomes(req.Lease, req.Outcomes)
 
-	reply := &store.Reply{Gap: previous != req.LastReply}
-	for _, want := range req.Wants {
-		reply.Queues = append(reply.Queues, t.answerWant(req, want))
-	}
+	reply := &store.Reply{Gap: previous != req.LastReply, Queues: t.answerWants(req)}
 	if req.Close {
 		t.abandon(req.Lease, math.MaxInt32)
 	}

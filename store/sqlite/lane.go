@@ -80,11 +80,22 @@ func (t *txn) nextBandFrom(q *queue, priority int) *band {
 	if q.settings.Paused || q.counts.Ready == 0 {
 		return nil
 	}
-	name := bandName{queue: q.name}
-	if !t.row("next_band", args{"queue": q.name, "priority": priority}, &name.priority) {
+	for _, b := range t.bands {
+		if hasEveryJob := b.queue == q.name && b.Ready == q.counts.Ready; hasEveryJob && int(b.priority) >= priority {
+			return b
+		}
+	}
+
+	b := &band{bandName: bandName{queue: q.name}}
+	named := args{"queue": q.name, "priority": priority}
+	if !t.row("next_band", named, &b.priority, &b.VirtualTime, &b.MaxPass, &b.Weight, &b.Ready) {
 		return nil
 	}
-	return t.band(name)
+	if t.bands[b.bandName] == nil {
+		b.saved = b.Band
+		t.bands[b.bandName] = b
+	}
+	return t.bands[b.bandName]
 }
 
 // lane returns the named lane, and creates it if it is missing.
@@ -160,6 +171,13 @@ func (t *txn) saveLanes() {
 			t.putBand(b)
 		}
 	}
+}
+
+// closeLanes saves the lanes and bands, and empties their caches, which saveLanes would go through again and again.
+func (t *txn) closeLanes() {
+	t.saveLanes()
+	clear(t.lanes)
+	clear(t.bands)
 }
 
 // needsFullWrite reports whether more has changed than the number of jobs behind the

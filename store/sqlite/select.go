@@ -103,6 +103,8 @@ func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.
 		}
 	}
 	s.deliver(want, status)
+	q.counts.Ready -= s.read
+	q.counts.Running += s.read
 	if b.Ready > found.skippedJobs {
 		// The want is full, or a cap or an early stop has left jobs. No job of a later band may overtake those.
 		want.Count = 0

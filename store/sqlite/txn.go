@@ -51,8 +51,7 @@ func newTxn(s *session, now time.Time) *txn {
 func runCall(s *session, now time.Time, do func(*txn)) *txn {
 	t := newTxn(s, now)
 	m := &t.meta
-	t.checkVersion()
-	t.row("get_meta", nil, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastContactAt, &m.sweptAt)
+	t.loadMeta()
 	before := *m
 
 	do(t)
@@ -69,6 +68,18 @@ func runCall(s *session, now time.Time, do func(*txn)) *txn {
 		})
 	}
 	return t
+}
+
+// loadMeta reads the counters, and fails the session if a later version of weir has locked this program out.
+func (t *txn) loadMeta() {
+	var f store.Format
+	m := &t.meta
+	t.row("get_meta", nil, &f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastContactAt, &m.sweptAt)
+	if err := t.takeErr(); err != nil {
+		t.checkVersion() // a later format may have other columns, and that is the better error
+		t.fail(err)
+	}
+	t.fail(f.Check())
 }
 
 // save writes the cached keys, lanes, bands and queues that have changed.

@@ -14,6 +14,12 @@ const (
 	// So after a write the polls start at fastestPoll, and slow down to slowestPoll while all is quiet.
 	fastestPoll = 250 * time.Microsecond
 	slowestPoll = 250 * time.Millisecond
+
+	// Following each commit takes several wake-ups, which are wasted on a worker that is busy or is gathering
+	// its notices. So the poll after a notice comes only after relaxedPoll, and inotify is left off. That ends
+	// when a poll has no notice to give, or when the process answers a notice with a call within promptCall.
+	relaxedPoll = 8 * time.Millisecond
+	promptCall  = time.Millisecond
 )
 
 // commitWatcher notifies this process's watchers of the commits of other connections. The
@@ -29,6 +35,7 @@ type commitWatcher struct {
 	timer       *time.Timer // until the next poll; nil while nobody watches
 	interval    time.Duration
 	wal         *fileWatcher // nil if the system has no inotify to give
+	notifiedAt  time.Time    // when the last poll notified a watcher; zero if it did not
 	dataVersion int64        // at the last poll
 	lastSignal  int64        // the highest signal number seen so far
 }
@@ -63,27 +70,54 @@ func (w *commitWatcher) pollEvents() (pollDue <-chan time.Time, walWritten <-cha
 
 // pollSoon goes back to the fastest polling, because a commit is on its way.
 func (w *commitWatcher) pollSoon() {
+	w.notifiedAt = time.Time{}
 	w.interval = fastestPoll
 	w.timer.Reset(w.interval)
 }
 
+// followWrite is called when inotify has reported a write.
+func (w *commitWatcher) followWrite() {
+	if w.notifiedAt.IsZero() {
+		w.pollSoon()
+	}
+}
+
+// followCall is called when a call of this process arrives. If it answers a notice, the next one is awaited too.
+func (w *commitWatcher) followCall() {
+	if time.Since(w.notifiedAt) < promptCall {
+		w.pollSoon()
+	}
+}
+
 // poll looks for commits and schedules the next poll. If nobody watches any more, it ends the polling.
 func (w *commitWatcher) poll(s *session) {
-	if len(w.Wanted()) == 0 {
+	wasRelaxed := !w.notifiedAt.IsZero()
+	w.notifiedAt = time.Time{}
+	if !w.Any() {
 		w.timer = nil
 		return
 	}
-	if w.wal != nil && w.wal.arm() {
-		w.interval = min(2*w.interval, slowestPoll)
-	} else {
+
+	notified := w.notifyOfCommits(s)
+	switch {
+	case w.wal == nil:
 		w.interval = fixedPoll
+	case notified:
+		w.notifiedAt = time.Now()
+		w.interval = relaxedPoll
+	case !w.wal.arm():
+		w.interval = fixedPoll
+	case wasRelaxed:
+		w.interval = relaxedPoll / 4 // inotify cannot report a commit that is being synced already
+	default:
+		w.interval = min(2*w.interval, slowestPoll)
 	}
 	w.timer.Reset(w.interval)
-	w.notifyOfCommits(s)
 }
 
 // notifyOfCommits sends the notices of what other connections have committed since the last poll.
-func (w *commitWatcher) notifyOfCommits(s *session) {
+// It reports whether anyone was watching for them.
+func (w *commitWatcher) notifyOfCommits(s *session) (notified bool) {
 	dataVersion := w.dataVersion
 	lastSignal := w.lastSignal
 	var notices []store.Notice
@@ -102,11 +136,11 @@ func (w *commitWatcher) notifyOfCommits(s *session) {
 		}
 	}
 	if s.takeErr() != nil {
-		return // the next poll tries again
+		return false // the next poll tries again
 	}
 	w.dataVersion = dataVersion
 	w.lastSignal = lastSignal
-	w.Notify(notices...)
+	return w.Notify(notices...)
 }
 
 func (w *commitWatcher) stopPolling() {

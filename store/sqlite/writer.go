@@ -148,6 +148,7 @@ func (w *writer) serve() {
 		pollDue, walWritten := w.pollEvents()
 		select {
 		case c := <-w.calls:
+			w.followCall()
 			w.yieldToOtherProcesses()
 			w.commitBatch(c, w.calls)
 			w.limitWAL()
@@ -155,7 +156,7 @@ func (w *writer) serve() {
 		case <-w.watcherAdded:
 			w.startPolling(*w.walPath.Load())
 		case <-walWritten:
-			w.pollSoon()
+			w.followWrite()
 		case <-pollDue:
 			w.poll(w.session)
 		case <-w.files.lost:

@@ -1,5 +1,13 @@
 -- The statements that answer a worker's want, apart from the selection of its jobs.
 
+-- name: queue_loads
+-- The waiting and the running jobs of those of the queues in :names that have any. json_each gives an element's
+-- index as key.
+SELECT n.key, q.scheduled + q.ready, max(q.running, q.seats)
+FROM json_each(:names) AS n
+CROSS JOIN weir_queue AS q ON q.name = n.value
+WHERE q.scheduled + q.ready + q.running + q.seats > 0;
+
 -- name: due_jobs
 -- The scheduled jobs that are due, earliest first. A fresh job counts as due sooner by :ahead.
 -- A job that waits behind a predecessor is never due.

@@ -9,8 +9,12 @@ SELECT level, top, weight, ready FROM weir_tier WHERE queue = :queue AND priorit
 INSERT OR REPLACE INTO weir_tier VALUES (:queue, :priority, :level, :top, :weight, :ready, 0);
 
 -- name: next_band
--- The best priority from :priority on that has a runnable lane.
-SELECT priority FROM weir_tier WHERE queue = :queue AND priority >= :priority AND ready > 0 ORDER BY priority LIMIT 1;
+-- The best band from :priority on that has a runnable lane.
+SELECT priority, level, top, weight, ready
+FROM weir_tier
+WHERE queue = :queue AND priority >= :priority AND ready > 0
+ORDER BY priority
+LIMIT 1;
 
 -- name: get_lane
 SELECT id, key, priority, weight, until, ready, pass, ticket, lent <> 0

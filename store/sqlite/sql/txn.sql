@@ -23,7 +23,7 @@ RELEASE weir;
 UPDATE weir_meta SET version = version;
 
 -- name: get_meta
-SELECT last_id, last_seq, last_lane, last_signal, heard_at, swept_at FROM weir_meta;
+SELECT version, last_id, last_seq, last_lane, last_signal, heard_at, swept_at FROM weir_meta;
 
 -- name: put_meta
 UPDATE weir_meta
