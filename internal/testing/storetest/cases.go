@@ -81,6 +81,8 @@ var cases = []struct {
 
 	{"reserve/keys that hang in turn leave a slot, at any priority", hangingKeysLeaveASlot},
 	{"reserve/many keys that hang together leave a slot", manyHangingKeysLeaveASlot},
+	{"reserve/nearly as many keys as slots leave one too", nearlyAsManyHangingKeysAsSlots},
+	{"reserve/a large crowd that hangs leaves one too", largeHangingCrowdLeavesASlot},
 	{"reserve/it outlives a worker", reserveOutlivesAWorker},
 	{"reserve/a key that no worker has met counts", unmetKeyCounts},
 	{"reserve/one key and a drain keep none", whoKeepsNoReserve},

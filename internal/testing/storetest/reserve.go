@@ -48,6 +48,27 @@ func manyHangingKeysLeaveASlot(h *harness) {
 	h.expectPromptStart(&m)
 }
 
+func nearlyAsManyHangingKeysAsSlots(h *harness) {
+	h.expectCrowdToLeaveASlot(18, 20)
+}
+
+func largeHangingCrowdLeavesASlot(h *harness) {
+	h.expectCrowdToLeaveASlot(70, 80)
+}
+
+// expectCrowdToLeaveASlot starts a worker of two queues on the backlogs of keys whose jobs hang.
+func (h *harness) expectCrowdToLeaveASlot(keys, slots int) {
+	h.Helper()
+	var m tenants.Meter
+	for i := range keys {
+		h.send(tenant(fmt.Sprint(i), tenants.Forever), 3)
+	}
+	h.meteredWorker(&m, slots, 2).start()
+	m.Measure(time.Second, time.Second)
+	h.equal("busy slots", int(m.BusySlots()), slots-1)
+	h.expectPromptStart(&m)
+}
+
 func reserveOutlivesAWorker(h *harness) {
 	var m tenants.Meter
 	h.send(tenant("other", time.Millisecond), 1)

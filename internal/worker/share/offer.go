@@ -41,6 +41,9 @@ func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
 	if q.RunLength > 1 {
 		return q.appendRunOffer(offers, offersUnlisted, now)
 	}
+	if q.planCoversEmptyHanded() {
+		return offers
+	}
 	for _, l := range q.listed {
 		isCoveredByUnlisted := offersUnlisted && l.priority == q.unlistedPriority
 		if l.planned < l.ready && !isCoveredByUnlisted && q.planner.mayStart(l.key, now) {

@@ -43,6 +43,7 @@ type Queue struct {
 	hasCrowd      bool
 	hasLargeCrowd bool
 	bandWeight    fair.Weight // of the last band that was listed
+	bandLanes     int         // about how many lanes that band has; 0 if they were all listed
 	crowd         usage
 
 	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
@@ -173,7 +174,11 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now time.Durat
 	}
 
 	// The listed lanes' average weight gives an estimate of the band's lanes.
-	q.hasLargeCrowd = bandHasMore && bandWeight*fair.Weight(lastBand.Ready) > largeCrowd*lastBand.Weight
+	q.bandLanes = 0
+	if bandHasMore && lastBand.Weight > 0 {
+		q.bandLanes = int(bandWeight * fair.Weight(lastBand.Ready) / lastBand.Weight)
+	}
+	q.hasLargeCrowd = q.bandLanes > largeCrowd
 
 	// Skipped lanes make the list longer. The band must not be a crowd only when none is skipped.
 	isCrowded := bandHasMore || lastBand.Ready > fullPeek

@@ -53,6 +53,15 @@ func (q *Queue) unlistedMayStart() bool {
 	return !q.hasCrowd || q.crowdOutweighsHolders()
 }
 
+// planCoversEmptyHanded reports whether only the last slot is left, and the slots that are planned for any of the
+// queue's keys may be enough for all those that hold none. The last slot must then wait for the claim's reply.
+// Otherwise the claim would have one job too many, and that job would be of a key that holds a slot.
+func (q *Queue) planCoversEmptyHanded() bool {
+	p := q.planner
+	emptyHanded := max(p.waitingEmptyHanded, q.bandLanes-len(p.holders))
+	return p.isLastSlot() && q.plannedForAnyone() >= max(1, emptyHanded)
+}
+
 // headroom returns how many more slots the reserve lets a key have, if no other key gets any.
 func (p *Planner) headroom(k *key, now time.Duration) int {
 	if p.reserve() == 0 {
