@@ -83,6 +83,7 @@ var cases = []struct {
 	{"reserve/many keys that hang together leave a slot", manyHangingKeysLeaveASlot},
 	{"reserve/nearly as many keys as slots leave one too", nearlyAsManyHangingKeysAsSlots},
 	{"reserve/a large crowd that hangs leaves one too", largeHangingCrowdLeavesASlot},
+	{"reserve/it costs few calls with more keys than a want can name", moreHangingKeysThanAWantCanName},
 	{"reserve/it outlives a worker", reserveOutlivesAWorker},
 	{"reserve/a key that no worker has met counts", unmetKeyCounts},
 	{"reserve/one key and a drain keep none", whoKeepsNoReserve},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/tenants"
 )
 
@@ -66,6 +67,20 @@ func (h *harness) expectCrowdToLeaveASlot(keys, slots int) {
 	h.meteredWorker(&m, slots, 2).start()
 	m.Measure(time.Second, time.Second)
 	h.equal("busy slots", int(m.BusySlots()), slots-1)
+	h.expectPromptStart(&m)
+}
+
+func moreHangingKeysThanAWantCanName(h *harness) {
+	var m tenants.Meter
+	for i := range store.MaxSteered + 6 {
+		h.send(tenant(fmt.Sprint(i), tenants.Forever), 3)
+	}
+	w := h.meteredWorker(&m, 100, 1).start()
+	sleep(time.Second)
+	before := w.link.exchanges.Load()
+	m.Measure(0, 5*time.Second)
+	h.equal("busy slots", int(m.BusySlots()), 99)
+	h.between("exchanges in 5 s", int(w.link.exchanges.Load()-before), 4, 30)
 	h.expectPromptStart(&m)
 }
 

@@ -25,7 +25,7 @@ func (p *Planner) Plan(o *Offer) {
 func (q *Queue) PlanUnseen(most int, isLikely bool) int {
 	p := q.planner
 	slots := p.unreservedSlots()
-	if slots == 0 && q.planned == 0 && isLikely {
+	if slots == 0 && q.planned == 0 && isLikely && !q.expectsRefusal() {
 		slots = 1
 	}
 	slots = min(slots, most)

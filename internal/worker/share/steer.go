@@ -51,6 +51,14 @@ func (q *Queue) Steer(want *store.Want, at time.Time) {
 	want.Charges = q.takeCharges(&want.Steering, now)
 }
 
+// expectsRefusal reports whether the reserve has lately refused a job of the queue, and a want cannot name
+// all the keys that it may bar. Releasing such a job looks like news of the queue, so a worker that claimed
+// on all news would never rest.
+func (q *Queue) expectsRefusal() bool {
+	p := q.planner
+	return p.now < q.namesAllUntil && len(p.holders) > store.MaxSteered
+}
+
 // plansSlowJobs reports whether any planned slot is for a job that is not to be prefetched.
 func (q *Queue) plansSlowJobs(now time.Duration) bool {
 	return q.needsSlot || slices.ContainsFunc(q.plannedLanes, func(l *Lane) bool { return !l.isQuick(now) })
