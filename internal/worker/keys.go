@@ -12,9 +12,13 @@ import (
 // only one, until ctx ends. If the store does not answer, the worker keeps its reserve.
 func (w *worker) trackKeys(ctx context.Context, duties upkeep) {
 	logFailure := duties.failureLogger(ctx, "cannot find out whether the store serves several keys")
+	var expired <-chan time.Time // fires if the worker goes on meeting no key, and so does not check
 	for {
 		select {
 		case <-w.metKeys:
+		case <-expired:
+			w.update((*dispatch.Dispatcher).ForgetOnlyKey)
+			continue
 		case <-ctx.Done():
 			ctx, cancel := context.WithTimeout(w.baseCtx, finalWait/2)
 			defer cancel()
@@ -22,10 +26,16 @@ func (w *worker) trackKeys(ctx context.Context, duties upkeep) {
 			return
 		}
 		logFailure(w.checkKeys(ctx))
+		var onlyKey *string
 		w.update(func(d *dispatch.Dispatcher) {
-			d.SetOnlyKey(w.keys.OnlyKey())
+			onlyKey = w.keys.OnlyKey()
+			d.SetOnlyKey(onlyKey)
 			w.startRunners(time.Now())
 		})
+		expired = nil
+		if onlyKey != nil {
+			expired = time.After(tenancy.TrustFor)
+		}
 		sleep(ctx, tenancy.CheckEvery, nil)
 	}
 }

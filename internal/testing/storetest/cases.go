@@ -85,6 +85,8 @@ var cases = []struct {
 	{"reserve/a large crowd that hangs leaves one too", largeHangingCrowdLeavesASlot},
 	{"reserve/it costs few calls with more keys than a want can name", moreHangingKeysThanAWantCanName},
 	{"reserve/it outlives a worker", reserveOutlivesAWorker},
+	{"reserve/an idle worker keeps it for a key that another has met", idleWorkerLearnsOfAnotherKey},
+	{"reserve/an idle server keeps it for a key that a worker has met", idleServerLearnsOfAnotherKey},
 	{"reserve/a key that no worker has met counts", unmetKeyCounts},
 	{"reserve/one key and a drain keep none", whoKeepsNoReserve},
 	{"reserve/it can be changed or removed", reserveCanBeSet},

@@ -103,6 +103,38 @@ func reserveOutlivesAWorker(h *harness) {
 	h.equal("its slots once the other key has been gone for over a week", m.Of("hanging").Running, 20)
 }
 
+func idleWorkerLearnsOfAnotherKey(h *harness) {
+	var m tenants.Meter
+	h.send(tenant("hanging", time.Millisecond), 1)
+	h.meteredWorker(&m, 20, 1).start()
+	sleep(time.Second)
+
+	h.add("elsewhere", weir.Key("other"))
+	h.worker(1, func(context.Context, *job) error { return nil }).drain()
+	sleep(time.Minute)
+
+	h.send(tenant("hanging", tenants.Forever), 50)
+	sleep(time.Second)
+	h.equal("slots of the key that hangs", m.Of("hanging").Running, 16)
+}
+
+func idleServerLearnsOfAnotherKey(h *harness) {
+	api, _ := h.serve()
+	h.add("a", weir.Key("hanging"))
+	w := h.remoteWorker(api, `{"queues":["q"],"concurrency":20}`)
+	claims, _, _ := w.exchange("0s")
+	w.exchange("0s", withStatus(claims, "succeeded")...)
+
+	var m tenants.Meter
+	h.send(tenant("other", time.Millisecond), 1)
+	h.meteredWorker(&m, 1, 1).drain()
+	sleep(5 * time.Second)
+
+	h.addBacklog("hanging", 50)
+	claims, _, _ = w.exchange("0s")
+	h.equal("slots of the key that hangs", len(claims), 16)
+}
+
 func unmetKeyCounts(h *harness) {
 	var m tenants.Meter
 	h.add("later", weir.Key("other"), weir.Delay(time.Hour))

@@ -120,6 +120,12 @@ func (d *Dispatcher) SetOnlyKey(key *string) {
 	d.knowsKeys = true
 }
 
+// ForgetOnlyKey brings the reserve back as a precaution, until SetOnlyKey is called again.
+func (d *Dispatcher) ForgetOnlyKey() {
+	d.planner.SetOnlyKey(nil)
+	d.knowsKeys = false
+}
+
 // Stop releases every job that is not running, and starts no more. The dispatcher is
 // done once the running jobs have finished and the store has their outcomes.
 func (d *Dispatcher) Stop() {

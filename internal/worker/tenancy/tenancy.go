@@ -17,6 +17,10 @@ import (
 // CheckEvery is how often a busy worker of a store with one key looks whether others have met a second.
 const CheckEvery = 2 * time.Second
 
+// TrustFor is how long the answer that a store has one key holds. Only a worker that meets keys
+// checks, so an idle one would otherwise never learn that others have met a second.
+const TrustFor = 2 * CheckEvery
+
 // Tracker keeps the answer for one worker or server. It is safe for concurrent use.
 type Tracker struct {
 	store store.Store
@@ -25,6 +29,7 @@ type Tracker struct {
 	seen      []string // up to two different keys, met since the latest check
 	onlyKey   *string
 	several   bool
+	checkedAt time.Time // when the latest successful check ended
 	nextCheck time.Time
 	searched  bool // findOtherKey has had its one try
 }
@@ -36,6 +41,9 @@ func NewTracker(s store.Store) *Tracker { return &Tracker{store: s} }
 func (t *Tracker) OnlyKey() *string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if time.Since(t.checkedAt) >= TrustFor {
+		return nil
+	}
 	return t.onlyKey
 }
 
@@ -55,7 +63,7 @@ func (t *Tracker) See(keys []string) {
 }
 
 // Check records the keys that have been met, and updates the answer. It does nothing if no key has
-// been met, or if the previous check is recent enough. After an error the answer stays as it was.
+// been met, or if the previous check is recent enough. An error leaves the answer as it was.
 func (t *Tracker) Check(ctx context.Context) error {
 	keys, search := t.beginCheck()
 	if len(keys) == 0 {
@@ -112,6 +120,7 @@ func (t *Tracker) endCheck(key string, several bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.searched = true
+	t.checkedAt = time.Now()
 	t.several = several
 	t.onlyKey = nil
 	metAnother := slices.ContainsFunc(t.seen, func(seen string) bool { return seen != key })
