@@ -28,6 +28,13 @@ func (q *queue) lineOf(lane *share.Lane) *line {
 	return q.lines[at]
 }
 
+// hasPrefetched reports whether the buffer has a job of a lane.
+func (q *queue) hasPrefetched(key string, priority int16) bool {
+	isOfLane := func(c claim) bool { return c.Key == key && c.Priority == priority }
+	isLineOfLane := func(l *line) bool { return isOfLane(l.jobs[0]) }
+	return slices.ContainsFunc(q.lines, isLineOfLane) || slices.ContainsFunc(q.unsorted, isOfLane)
+}
+
 // appendPrefetchedOffers appends an offer for each line, and one for the first job that is in no line.
 func (q *queue) appendPrefetchedOffers(offers []share.Offer, now time.Time) []share.Offer {
 	head, headMayStart := q.sortIntoLines(now)

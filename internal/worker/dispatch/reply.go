@@ -157,6 +157,9 @@ func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *sh
 		switch {
 		case q.releasing || tooEarly:
 			d.outbox.release(c.job(q))
+		case c.Started && q.hasPrefetched(c.Key, c.Priority):
+			// The slot was meant for another lane. This job must not overtake the older ones of its own.
+			d.pushPrefetched(q, c)
 		case c.Started:
 			j := c.job(q)
 			if !admission.Admit(q.share, &j.Claim, &j.hold, now) {
