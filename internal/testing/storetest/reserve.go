@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/tenants"
 )
 
@@ -48,6 +49,41 @@ func manyHangingKeysLeaveASlot(h *harness) {
 	h.expectPromptStart(&m)
 }
 
+func nearlyAsManyHangingKeysAsSlots(h *harness) {
+	h.expectCrowdToLeaveASlot(18, 20)
+}
+
+func largeHangingCrowdLeavesASlot(h *harness) {
+	h.expectCrowdToLeaveASlot(70, 80)
+}
+
+// expectCrowdToLeaveASlot starts a worker of two queues on the backlogs of keys whose jobs hang.
+func (h *harness) expectCrowdToLeaveASlot(keys, slots int) {
+	h.Helper()
+	var m tenants.Meter
+	for i := range keys {
+		h.send(tenant(fmt.Sprint(i), tenants.Forever), 3)
+	}
+	h.meteredWorker(&m, slots, 2).start()
+	m.Measure(time.Second, time.Second)
+	h.equal("busy slots", int(m.BusySlots()), slots-1)
+	h.expectPromptStart(&m)
+}
+
+func moreHangingKeysThanAWantCanName(h *harness) {
+	var m tenants.Meter
+	for i := range store.MaxSteered + 6 {
+		h.send(tenant(fmt.Sprint(i), tenants.Forever), 3)
+	}
+	w := h.meteredWorker(&m, 100, 1).start()
+	sleep(time.Second)
+	before := w.link.exchanges.Load()
+	m.Measure(0, 5*time.Second)
+	h.equal("busy slots", int(m.BusySlots()), 99)
+	h.between("exchanges in 5 s", int(w.link.exchanges.Load()-before), 4, 30)
+	h.expectPromptStart(&m)
+}
+
 func reserveOutlivesAWorker(h *harness) {
 	var m tenants.Meter
 	h.send(tenant("other", time.Millisecond), 1)
@@ -65,6 +101,38 @@ func reserveOutlivesAWorker(h *harness) {
 	h.meteredWorker(&m, 20, 1).start()
 	sleep(time.Second)
 	h.equal("its slots once the other key has been gone for over a week", m.Of("hanging").Running, 20)
+}
+
+func idleWorkerLearnsOfAnotherKey(h *harness) {
+	var m tenants.Meter
+	h.send(tenant("hanging", time.Millisecond), 1)
+	h.meteredWorker(&m, 20, 1).start()
+	sleep(time.Second)
+
+	h.add("elsewhere", weir.Key("other"))
+	h.worker(1, func(context.Context, *job) error { return nil }).drain()
+	sleep(time.Minute)
+
+	h.send(tenant("hanging", tenants.Forever), 50)
+	sleep(time.Second)
+	h.equal("slots of the key that hangs", m.Of("hanging").Running, 16)
+}
+
+func idleServerLearnsOfAnotherKey(h *harness) {
+	api, _ := h.serve()
+	h.add("a", weir.Key("hanging"))
+	w := h.remoteWorker(api, `{"queues":["q"],"concurrency":20}`)
+	claims, _, _ := w.exchange("0s")
+	w.exchange("0s", withStatus(claims, "succeeded")...)
+
+	var m tenants.Meter
+	h.send(tenant("other", time.Millisecond), 1)
+	h.meteredWorker(&m, 1, 1).drain()
+	sleep(5 * time.Second)
+
+	h.addBacklog("hanging", 50)
+	claims, _, _ = w.exchange("0s")
+	h.equal("slots of the key that hangs", len(claims), 16)
 }
 
 func unmetKeyCounts(h *harness) {
