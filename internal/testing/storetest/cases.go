@@ -70,6 +70,7 @@ var cases = []struct {
 
 	{"time/slow jobs and quick jobs share it by weight", slowAndQuickJobsShareTime},
 	{"time/a key with nine kinds gets no more", nineKindsGetNoMore},
+	{"time/a key's weights in several queues are averaged", weightsOfSeveralQueuesAreAveraged},
 	{"time/it is divided in one slot, within a queue and between queues", timeIsDividedInOneSlot},
 	{"time/it is divided in a crowd", timeIsDividedInACrowd},
 	{"time/it is divided among keys that are under limits", timeIsDividedUnderLimits},

@@ -58,6 +58,16 @@ func nineKindsGetNoMore(h *harness) {
 	h.equal("the percentage of the key with one kind", m.Percent("one"), 50)
 }
 
+func weightsOfSeveralQueuesAreAveraged(h *harness) {
+	var m tenants.Meter
+	h.ok(h.client.SetKey(h.ctx, tenants.Kind(0).Name(), "uneven", weir.KeySettings{Weight: 3}))
+	h.send(tenant("uneven", time.Second, 0, 1), 100)
+	h.send(tenant("even", time.Second), 100)
+	h.meteredWorker(&m, 20, 2).start()
+	m.Measure(0, 10*time.Second)
+	h.equal("the percentage of a key with weights of 3 and 1", m.Percent("uneven"), 67)
+}
+
 func timeIsDividedInOneSlot(h *harness) {
 	var m tenants.Meter
 	quick := tenant("quick", time.Second)

@@ -149,13 +149,14 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 
 // receiveClaims takes in the jobs that one want has claimed.
 func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *share.Admission, now time.Time) {
+	var refused []string // the keys of jobs that the reserve has refused; their later jobs must not overtake those
 	q.unsorted = slices.Grow(q.unsorted, len(status.Claims))
 	for i := range status.Claims {
 		c := claim{Claim: &status.Claims[i], token: d.lease.lastRequest, arrived: now}
 		// A job can be too early for this worker if another worker has made it ready ahead of time.
 		tooEarly := c.DueIn > d.config.Ahead
 		switch {
-		case q.releasing || tooEarly:
+		case q.releasing || tooEarly || slices.Contains(refused, c.Key):
 			d.outbox.release(c.job(q))
 		case c.Started && q.hasPrefetched(c.Key, c.Priority):
 			// The slot was meant for another lane. This job must not overtake the older ones of its own.
@@ -163,6 +164,7 @@ func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *sh
 		case c.Started:
 			j := c.job(q)
 			if !admission.Admit(q.share, &j.Claim, &j.hold, now) {
+				refused = append(refused, j.Key)
 				d.outbox.release(j)
 				continue
 			}

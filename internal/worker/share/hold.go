@@ -36,7 +36,7 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 	if k.isAway() {
 		k.dropCredit(p.startTime)
 	}
-	if !l.listed {
+	if k.listedLanes == 0 && !l.listed {
 		p.setWeight(k, cmp.Or(q.weights[k.name], fair.One), now)
 	}
 	p.takeSlot(k, &k.running)

@@ -10,13 +10,14 @@ import (
 // key is what the planner knows about a key, over all queues.
 type key struct {
 	usage
-	name        string
-	number      int // rises in the order in which the planner has met the keys
-	exactWeight fair.Weight
-	lanes       []*Lane
-	latestLane  *Lane // the lane of the job that started last, or nil
-	listedLanes int   // how many of its lanes are listed, in queues that are not blocked
-	holderIndex int   // its index in Planner.holders, while it has slots
+	name             string
+	number           int // rises in the order in which the planner has met the keys
+	exactWeight      fair.Weight
+	hasUnevenWeights bool // its listed lanes have different weights
+	lanes            []*Lane
+	latestLane       *Lane // the lane of the job that started last, or nil
+	listedLanes      int   // how many of its lanes are listed, in queues that are not blocked
+	holderIndex      int   // its index in Planner.holders, while it has slots
 	// endingUntil is the time until which its latest ending shows that its jobs do not all hang.
 	endingUntil time.Duration
 
@@ -55,6 +56,7 @@ type Lane struct {
 	// These fields come from the queue's latest status.
 	listed  bool
 	ready   int
+	weight  fair.Weight
 	inCrowd bool
 
 	running    int
@@ -91,6 +93,24 @@ func (l *Lane) usage() *usage {
 		return &l.queue.crowd
 	}
 	return &l.key.usage
+}
+
+// averageWeight returns the weight of the lane's key over all the queues in which it is listed. The
+// lane must be listed.
+func (l *Lane) averageWeight() fair.Weight {
+	if !l.key.hasUnevenWeights && l.weight == l.key.exactWeight {
+		return l.weight // This saves looking at every kind that the key uses.
+	}
+	var sum, count fair.Weight
+	l.key.hasUnevenWeights = false
+	for _, other := range l.key.lanes {
+		if other.listed {
+			sum += other.weight
+			count++
+			l.key.hasUnevenWeights = l.key.hasUnevenWeights || other.weight != l.weight
+		}
+	}
+	return sum / count
 }
 
 func (l *Lane) slots() int { return l.running + l.planned }

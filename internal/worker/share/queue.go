@@ -119,7 +119,8 @@ func (q *Queue) relist(lanes []store.LaneStatus, now time.Duration) {
 		l := q.Lane(lane.Key, lane.Priority)
 		l.listed = true
 		l.ready = lane.Ready
-		p.setWeight(l.key, lane.Weight, now)
+		l.weight = lane.Weight
+		p.setWeight(l.key, l.averageWeight(), now)
 		if l.key.listedLanes == 0 {
 			l.key.dropCredit(p.startTime)
 		}
