@@ -14,10 +14,12 @@ type Job struct {
 	Sleep time.Duration `json:"sleep,omitempty"` // how long it is to run
 	Since time.Time     `json:"since,omitzero"`  // if set, its wait is timed from then
 	Trace bool          `json:"trace,omitempty"` // its start and end are recorded
+	Pad   string        `json:"pad,omitempty"`   // makes the payload bigger
 
-	ID  int64     `json:"-"` // set for a handler
-	Key string    `json:"-"`
-	Due time.Time `json:"-"` // the zero value means now
+	ID   int64     `json:"-"` // set for a handler
+	Key  string    `json:"-"`
+	Kind int       `json:"-"` // the index of its kind, for adding it: see [Work.Kinds]
+	Due  time.Time `json:"-"` // the zero value means now
 }
 
 // Plain returns the job whose payload is {"n":123}.

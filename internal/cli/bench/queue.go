@@ -3,11 +3,14 @@ package bench
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/weir/weir"
 )
 
-// Queue is a weir queue with default settings.
+// Queue is a weir queue with default settings. Each kind of job after the first has a further queue,
+// which is named after this one.
 type Queue struct {
 	store  weir.Store
 	client *weir.Client
@@ -18,6 +21,7 @@ type Queue struct {
 type Work struct {
 	Slots      int
 	NoPrefetch bool // claim a job only for a free slot
+	Kinds      int  // how many kinds it handles, from index 0; 0 means 1
 
 	// Run is the handler. Every run succeeds.
 	Run func(Job)
@@ -36,11 +40,19 @@ func NewQueue(s weir.Store, name string) *Queue {
 	return &Queue{store: s, client: weir.New(s, nil), kind: weir.Define[Job](name)}
 }
 
+// kindAt returns the kind with the given index.
+func (q *Queue) kindAt(index int) weir.Kind[Job] {
+	if index == 0 {
+		return q.kind
+	}
+	return weir.Define[Job](q.kind.Name() + "-" + strconv.Itoa(index))
+}
+
 // Add enqueues the jobs in one call.
 func (q *Queue) Add(ctx context.Context, jobs ...Job) error {
 	specs := make([]weir.Spec, len(jobs))
 	for i, job := range jobs {
-		specs[i] = q.kind.Spec(job, weir.Key(job.Key))
+		specs[i] = q.kindAt(job.Kind).Spec(job, weir.Key(job.Key))
 		if !job.Due.IsZero() {
 			specs[i] = specs[i].With(weir.At(job.Due))
 		}
@@ -52,6 +64,16 @@ func (q *Queue) Add(ctx context.Context, jobs ...Job) error {
 // Set changes the queue's settings.
 func (q *Queue) Set(ctx context.Context, s weir.QueueSettings) error {
 	return q.client.SetQueue(ctx, q.kind.Name(), s)
+}
+
+// SetKinds changes the settings of the queues of the first n kinds.
+func (q *Queue) SetKinds(ctx context.Context, n int, s weir.QueueSettings) error {
+	for i := range n {
+		if err := q.client.SetQueue(ctx, q.kindAt(i).Name(), s); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SetKey changes a key's settings.
@@ -75,18 +97,17 @@ func (q *Queue) SetPaused(ctx context.Context, paused bool) error {
 // Work runs a worker until ctx ends.
 func (q *Queue) Work(ctx context.Context, w Work) error { return q.worker(w).Run(ctx) }
 
-// Count asks the store about the queue's jobs.
+// Count asks the store about the jobs of every kind.
 func (q *Queue) Count(ctx context.Context) (Counts, error) {
 	queues, err := q.client.Stats(ctx)
+	var counts Counts
 	for _, s := range queues {
-		if s.Name == q.kind.Name() {
-			return Counts{
-				Unfinished: s.Scheduled + s.Ready + s.Running,
-				Failed:     s.Failed + s.Cancelled + s.Expired,
-			}, nil
+		if s.Name == q.kind.Name() || strings.HasPrefix(s.Name, q.kind.Name()+"-") {
+			counts.Unfinished += s.Scheduled + s.Ready + s.Running
+			counts.Failed += s.Failed + s.Cancelled + s.Expired
 		}
 	}
-	return Counts{}, err
+	return counts, err
 }
 
 func (q *Queue) worker(w Work) *weir.Worker {
@@ -95,16 +116,18 @@ func (q *Queue) worker(w Work) *weir.Worker {
 			w.Succeeded(e.ID)
 		}
 	}
-	handler := q.kind.Handle(func(_ context.Context, job *weir.Job[Job]) error {
+	handle := func(_ context.Context, job *weir.Job[Job]) error {
 		job.Args.ID = job.ID
 		job.Args.Key = job.Key
 		w.Run(job.Args)
 		return nil
-	})
+	}
 	worker := &weir.Worker{
 		Client:      weir.New(q.store, &weir.Config{OnEvent: onEvent}),
-		Handlers:    []weir.Handler{handler},
 		Concurrency: w.Slots,
+	}
+	for i := range max(1, w.Kinds) {
+		worker.Handlers = append(worker.Handlers, q.kindAt(i).Handle(handle))
 	}
 	if w.NoPrefetch {
 		worker.Window = -1
