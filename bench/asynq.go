@@ -27,9 +27,17 @@ var asynqRedis = &system{
 	open:     openAsynq,
 }
 
+var untunedAsynq = &system{
+	name:     "Asynq at its defaults",
+	settings: "go-redis's default pool, and all kinds in one queue",
+	newStore: newRedisServer,
+	open:     openUntunedAsynq,
+}
+
 type asynqQueue struct {
 	*redis.Client
-	producer *asynq.Client
+	producer      *asynq.Client
+	checkInterval time.Duration // 0 leaves Asynq's defaults
 }
 
 func openAsynq(_ context.Context, url string) (queue, error) {
@@ -39,7 +47,16 @@ func openAsynq(_ context.Context, url string) (queue, error) {
 	}
 	options.PoolSize = asynqCallers
 	client := redis.NewClient(options)
-	return asynqQueue{client, asynq.NewClientFromRedisClient(client)}, nil
+	return asynqQueue{client, asynq.NewClientFromRedisClient(client), 10 * time.Millisecond}, nil
+}
+
+func openUntunedAsynq(_ context.Context, url string) (queue, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	client := redis.NewClient(options)
+	return asynqQueue{Client: client, producer: asynq.NewClientFromRedisClient(client)}, nil
 }
 
 func (q asynqQueue) Add(ctx context.Context, jobs ...bench.Job) error {
@@ -67,16 +84,15 @@ func (q asynqQueue) add(ctx context.Context, job bench.Job) error {
 	if !job.Due.IsZero() {
 		options = append(options, asynq.ProcessAt(job.Due))
 	}
-	_, err = q.producer.EnqueueContext(ctx, asynq.NewTask("bench", payload), options...)
+	_, err = q.producer.EnqueueContext(ctx, asynq.NewTask(kindName(job.Kind), payload), options...)
 	return err
 }
 
 func (q asynqQueue) Work(ctx context.Context, w bench.Work) error {
-	const check = 10 * time.Millisecond
 	server := asynq.NewServerFromRedisClient(q.Client, asynq.Config{
 		Concurrency:              w.Slots,
-		TaskCheckInterval:        check,
-		DelayedTaskCheckInterval: check,
+		TaskCheckInterval:        q.checkInterval,
+		DelayedTaskCheckInterval: q.checkInterval,
 		LogLevel:                 asynq.ErrorLevel,
 	})
 	err := server.Start(asynq.HandlerFunc(func(_ context.Context, task *asynq.Task) error {

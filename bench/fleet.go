@@ -50,7 +50,7 @@ func (tb *testbed) withFleet(ctx context.Context, slots []int, up []worker, f fu
 	if len(slots) == 0 {
 		return f(up)
 	}
-	return ownProcess(ctx, tb, workerConfig{Slots: slots[0]}, func(w worker) error {
+	return ownProcess(ctx, tb, workerConfig{Slots: slots[0], Kinds: tb.kinds}, func(w worker) error {
 		return tb.withFleet(ctx, slots[1:], append(up, w), f)
 	})
 }

@@ -100,14 +100,20 @@ func slowMix(noPrefetch bool) measure {
 }
 
 // stream adds n jobs one by one, the given gap apart on average. The gaps vary,
-// or they could fall in step with a system's polling; and a slow call does not
-// hold back the next, or it would hide the waits of the jobs behind it.
+// or they could fall in step with a system's polling.
 func (tb *testbed) stream(ctx context.Context, n int, gap time.Duration, job func(i int) bench.Job) error {
+	random := seeded()
+	nextGap := func() time.Duration { return gap/2 + time.Duration(random.Int64N(int64(gap))) }
+	return tb.streamWithGaps(ctx, n, nextGap, job)
+}
+
+// streamWithGaps adds n jobs one by one. A slow call does not hold back
+// the next, or it would hide the waits of the jobs behind it.
+func (tb *testbed) streamWithGaps(ctx context.Context, n int, gap func() time.Duration, job func(int) bench.Job) error {
 	g, adding := errgroup.WithContext(ctx)
 	at := time.Now()
-	random := seeded()
 	for i := 0; i < n && adding.Err() == nil; i++ {
-		at = at.Add(gap/2 + time.Duration(random.Int64N(int64(gap))))
+		at = at.Add(gap())
 		time.Sleep(time.Until(at))
 		j := job(i)
 		g.Go(func() error { return tb.Add(adding, j) })

@@ -217,6 +217,40 @@ func timeShareRows(l lineup) []row {
 	return []row{of(1, between(45, 55)), of(3, between(70, 80))}
 }
 
+// looseRows compare drains under limits that hold no job back with the same drain under no limit.
+func looseRows(l lineup) (rows []row) {
+	const (
+		keys        = 10
+		slots       = 100
+		concurrency = 10 * slots
+	)
+	of := func(name string, queue weir.QueueSettings, firstKey weir.KeySettings) *trial {
+		drainUnder := func(ctx context.Context, tb *testbed) (figures, error) {
+			q := tb.queue.(weirQueue)
+			if err := errors.Join(q.Set(ctx, queue), q.SetKey(ctx, bench.Key(0), firstKey)); err != nil {
+				return nil, err
+			}
+			return drain(keys, false)(ctx, tb)
+		}
+		return l.ours(trial{name: "Drain, 10 keys, " + name, measure: drainUnder, size: 100_000, slots: slots})
+	}
+	unlimited := of("no limit", weir.QueueSettings{}, weir.KeySettings{})
+	// This is the highest rate that weir accepts. A drain can be faster, so the burst covers the whole backlog.
+	highest := weir.Rate{Count: 100_000, Burst: 1_000_000}
+	for _, t := range []*trial{
+		of("key concurrency 1,000", weir.QueueSettings{KeyConcurrency: concurrency}, weir.KeySettings{}),
+		of("queue concurrency 1,000", weir.QueueSettings{Concurrency: concurrency}, weir.KeySettings{}),
+		of("queue rate 100,000/s", weir.QueueSettings{Rate: highest}, weir.KeySettings{}),
+		of("concurrency 1,000 on one key", weir.QueueSettings{}, weir.KeySettings{Concurrency: concurrency}),
+	} {
+		r := rateRow(t, []*trial{unlimited})
+		r.versus = "no limit"
+		r.target = timesAtLeast(0.5)
+		rows = append(rows, r)
+	}
+	return rows
+}
+
 // limitedRows measure the cost of limits. A job under a limit is claimed only into a free slot, and never prefetched.
 func limitedRows(l lineup) (rows []row) {
 	of := func(name string, settings weir.QueueSettings) row {

@@ -112,6 +112,7 @@ func run(ctx context.Context, o options, out, log io.Writer) error {
 func runLineup(ctx context.Context, l lineup, o options, out, log io.Writer) (result, error) {
 	if !o.peers {
 		l.peers = nil
+		l.untuned = nil
 	}
 	about, err := l.prepare(o)
 	if err != nil {

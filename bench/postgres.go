@@ -20,6 +20,7 @@ var onPostgres = lineup{
 	bareList: postgresList,
 	weir:     weirPostgres,
 	peers:    []*system{riverPostgres, graphile},
+	untuned:  untunedRiverPostgres,
 	workloads: slices.Concat(commonWorkloads, []workload{
 		{name: "wal", about: "bytes of WAL for each job", rows: walRows},
 		{
@@ -33,7 +34,7 @@ var onPostgres = lineup{
 	targets: map[string]target{
 		"Drain, 1 key":                         timesAtLeast(4),
 		"Drain, 100 keys":                      timesAtLeast(2.5),
-		"Drain, 100,000 keys":                  timesAtLeast(1),
+		"Drain, 100,000 keys":                  atLeast(60_000),
 		"Bulk enqueue, 1 key":                  timesAtLeast(2),
 		"Single enqueue, 1 goroutine":          timesAtLeast(1),
 		"Single enqueue, 64 goroutines":        timesAtLeast(8),
@@ -42,6 +43,8 @@ var onPostgres = lineup{
 		"Enqueue to start, two processes, p99": timesAtLeast(1),
 		"Lateness of delayed jobs, p99":        under(20),
 		"Drain, 50 worker processes":           timesAtLeast(0.8),
+		"Steady, CPU":                          timesAtLeast(1 / 0.7),
+		"Steady, median wait":                  timesAtLeast(1),
 	},
 }
 
@@ -57,6 +60,10 @@ func newPostgresServer(dir string) (store, error) {
 
 func (p postgresServer) address() string { return p.URL("postgres") }
 func (p postgresServer) settle() error   { return p.Exec("ANALYZE", "CHECKPOINT") }
+
+func (p postgresServer) pid(ctx context.Context) (int, error) {
+	return queryValue[int](ctx, p.address(), `SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int`)
+}
 
 func preparePostgres(o options) (string, error) {
 	s, err := newPostgresServer(o.dir)

@@ -21,6 +21,7 @@ var onRedis = lineup{
 	bareList: redisList,
 	weir:     weirRedis,
 	peers:    []*system{bullMQ, asynqRedis},
+	untuned:  untunedAsynq,
 	workloads: slices.Concat(commonWorkloads, []workload{
 		{name: "memory", about: "Redis's memory for each waiting job", rows: memoryRows},
 		{
@@ -34,15 +35,18 @@ var onRedis = lineup{
 	targets: map[string]target{
 		"Drain, 1 key":                         timesAtLeast(10),
 		"Drain, 100 keys":                      timesAtLeast(7),
-		"Drain, 100,000 keys":                  timesAtLeast(3),
+		"Drain, 100,000 keys":                  atLeast(60_000),
 		"Bulk enqueue, 1 key":                  timesAtLeast(4),
 		"Single enqueue, 1 goroutine":          timesAtLeast(0.8),
 		"Single enqueue, 64 goroutines":        timesAtLeast(2),
+		"One at a time":                        timesAtLeast(1),
 		"Enqueue to start, two processes, p50": timesAtLeast(1),
 		"Enqueue to start, two processes, p99": timesAtLeast(1),
 		"Lateness of delayed jobs, p99":        under(10),
 		"Memory of a waiting job, 1 key":       timesAtLeast(2),
 		"Memory of a waiting job, 100 keys":    timesAtLeast(2),
+		"Steady, CPU":                          timesAtLeast(1),
+		"Steady, median wait":                  under(5),
 	},
 }
 
@@ -61,6 +65,10 @@ func (redisServer) settle() error     { return nil }
 
 func (r redisServer) info(section, item string) string {
 	return r.Client.InfoMap(context.Background(), section).Item(section, item)
+}
+
+func (r redisServer) pid(context.Context) (int, error) {
+	return strconv.Atoi(r.info("Server", "process_id"))
 }
 
 func prepareRedis(o options) (string, error) {

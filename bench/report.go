@@ -32,8 +32,11 @@ func writeReport(out io.Writer, l lineup, about string, stolen float64, rows []r
 		for _, module := range s.modules {
 			versions = append(versions, ", "+module+" "+versionOf(module))
 		}
-		fmt.Fprintf(out, "- %s%s: %s. A drain uses the best of %s slots.\n",
-			s.name, strings.Join(versions, ""), s.settings, strings.Join(slots, ", "))
+		fmt.Fprintf(out, "- %s%s: %s.", s.name, strings.Join(versions, ""), s.settings)
+		if len(slots) > 0 {
+			fmt.Fprintf(out, " A drain uses the best of %s slots.", strings.Join(slots, ", "))
+		}
+		fmt.Fprintln(out)
 	}
 	fmt.Fprintf(out, "- Figures are the median (and range) of %s at scale %v, each on a fresh store. "+
 		"A ratio above 1 is in weir's favour.\n\n", counted(o.rounds, "round"), o.scale)
@@ -80,13 +83,13 @@ func (t target) format(u unit) string {
 	case t.under > 0:
 		return fmt.Sprintf("under %v %s", t.under, u.name)
 	case t.atLeast > 0:
-		return fmt.Sprintf("at least %v %s", t.atLeast, u.name)
+		return fmt.Sprintf("at least %s %s", rounded(t.atLeast), u.name)
 	case t.to > 0:
 		return fmt.Sprintf("%v to %v %s", t.from, t.to, u.name)
 	case t.enough > 0:
 		return fmt.Sprintf("at least %v×, or %s %s", t.timesAtLeast, rounded(t.enough), u.name)
 	case t.timesAtLeast > 0:
-		return fmt.Sprintf("at least %v×", t.timesAtLeast)
+		return fmt.Sprintf("at least %s×", rounded(t.timesAtLeast))
 	}
 	return ""
 }

@@ -51,17 +51,32 @@ var riverPostgres = &system{
 	open:     openRiverOnPostgres,
 }
 
+var untunedRiverSQLite = &system{
+	name:     "River at its defaults",
+	settings: "one connection, and all kinds in one queue",
+	newStore: newDirectory,
+	open:     openUntunedRiverOnSQLite,
+}
+
+var untunedRiverPostgres = &system{
+	name:     "River at its defaults",
+	settings: "pgx's default pool, and all kinds in one queue",
+	newStore: newPostgresServer,
+	open:     openUntunedRiverOnPostgres,
+}
+
 var riverLog = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 
 type riverArgs struct{ bench.Job }
 
-func (riverArgs) Kind() string { return "bench" }
+func (a riverArgs) Kind() string { return kindName(a.Job.Kind) }
 
 type riverQueue[Tx any] struct {
 	*sql.DB  // for counting
 	producer *river.Client[Tx]
 	working  riverdriver.Driver[Tx]
 	release  func()
+	untuned  bool
 }
 
 func openRiverOnSQLite(ctx context.Context, dir string) (queue, error) {
@@ -90,6 +105,25 @@ func openRiverOnPostgres(ctx context.Context, url string) (queue, error) {
 	return q.setUp(ctx, riverpgxv5.New(adding))
 }
 
+func openUntunedRiverOnSQLite(ctx context.Context, dir string) (queue, error) {
+	db, err := openSQLite(filepath.Join(dir, "river.db"))
+	if err != nil {
+		return nil, err
+	}
+	q := &riverQueue[*sql.Tx]{DB: db, working: riversqlite.New(db), release: func() {}, untuned: true}
+	return q.setUp(ctx, riversqlite.New(db))
+}
+
+func openUntunedRiverOnPostgres(ctx context.Context, url string) (queue, error) {
+	pool, err := pgxpool.New(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	driver := riverpgxv5.New(pool)
+	q := &riverQueue[pgx.Tx]{DB: stdlib.OpenDBFromPool(pool), working: driver, release: pool.Close, untuned: true}
+	return q.setUp(ctx, driver)
+}
+
 func (q *riverQueue[Tx]) setUp(ctx context.Context, adding riverdriver.Driver[Tx]) (queue, error) {
 	migrator, err := rivermigrate.New(adding, &rivermigrate.Config{Logger: riverLog})
 	if err == nil {
@@ -109,7 +143,10 @@ func (q *riverQueue[Tx]) Close() error {
 	return q.DB.Close()
 }
 
-func (*riverQueue[Tx]) config() *river.Config {
+func (q *riverQueue[Tx]) config() *river.Config {
+	if q.untuned {
+		return &river.Config{Logger: riverLog}
+	}
 	return &river.Config{Logger: riverLog, FetchCooldown: riverCooldown, FetchPollInterval: riverPoll}
 }
 
@@ -136,11 +173,14 @@ func (q *riverQueue[Tx]) Work(ctx context.Context, w bench.Work) error {
 	}
 	config.Queues = map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: w.Slots}}
 	config.Workers = river.NewWorkers()
-	river.AddWorker(config.Workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
+	handler := river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
 		job.Args.ID = job.ID
 		w.Run(job.Args.Job)
 		return nil
-	}))
+	})
+	for kind := range max(1, w.Kinds) {
+		river.AddWorkerArgs(config.Workers, riverArgs{bench.Job{Kind: kind}}, handler)
+	}
 	client, err := river.NewClient(q.working, config)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ var (
 	milliseconds = unit{name: "ms"}
 	megabytes    = unit{name: "MB"}
 	bytesAJob    = unit{name: "bytes a job"}
+	microsAJob   = unit{name: "µs a job"}
 	percent      = unit{name: "%"}
 )
 
@@ -47,6 +48,8 @@ type target struct {
 }
 
 func under(limit float64) target { return target{under: limit} }
+
+func atLeast(least float64) target { return target{atLeast: least} }
 
 func timesAtLeast(advantage float64) target { return target{timesAtLeast: advantage} }
 

@@ -40,6 +40,12 @@ type store interface {
 	io.Closer
 }
 
+// serverStore is a store that is a server, on this machine.
+type serverStore interface {
+	// pid returns the ID of the server's main process.
+	pid(ctx context.Context) (int, error)
+}
+
 // directory is a store for files.
 type directory string
 
@@ -58,6 +64,7 @@ type lineup struct {
 	bareList    func(ctx context.Context, address string) (bareList, error)
 	weir        *system
 	peers       []*system
+	untuned     *system // a peer at its default settings
 	workloads   []workload
 	targets     map[string]target // by the title of the row
 
@@ -67,7 +74,13 @@ type lineup struct {
 
 var lineups = []lineup{onSQLite, onPostgres, onRedis}
 
-func (l lineup) systems() []*system { return append([]*system{l.weir}, l.peers...) }
+func (l lineup) systems() []*system {
+	all := append([]*system{l.weir}, l.peers...)
+	if l.untuned != nil {
+		all = append(all, l.untuned)
+	}
+	return all
+}
 
 // rows returns the workloads' rows, with their targets.
 func (l lineup) rows(workloads ...workload) (rows []row) {

@@ -32,6 +32,7 @@ type testbed struct {
 	store  store
 	size   int
 	slots  int
+	kinds  int
 }
 
 // trial is a measure of one system.
@@ -42,6 +43,7 @@ type trial struct {
 	size    int    // at a scale of 1
 	unit    string // of the size; the default is jobs
 	slots   int
+	kinds   int  // of job; 0 means 1
 	tuned   bool // slots is chosen by trying each of the system's values
 
 	rounds []figures
@@ -120,7 +122,7 @@ func (t *trial) onFreshStore(ctx context.Context, parent string) (_ figures, err
 	defer func() { err = errors.Join(err, q.Close()) }()
 
 	debug.FreeOSMemory() // the last trial's garbage is not this one's to collect
-	return t.measure(ctx, &testbed{queue: q, system: t.system, store: s, size: t.size, slots: t.slots})
+	return t.measure(ctx, &testbed{queue: q, system: t.system, store: s, size: t.size, slots: t.slots, kinds: t.kinds})
 }
 
 // setup says how big the trial is.
@@ -143,9 +145,14 @@ func (tb *testbed) backlog(ctx context.Context, job bench.Job, keys int) error {
 	return tb.store.settle()
 }
 
-// fill adds as many jobs as the testbed's size, spread over the given number of keys.
+// fill adds as many jobs as the testbed's size, spread over the given number of keys and over its kinds.
 func (tb *testbed) fill(ctx context.Context, job bench.Job, keys int) error {
+	added := 0
 	for batch := range bench.Backlog(job, tb.size, keys) {
+		for i := range batch {
+			batch[i].Kind = (added + i) % max(1, tb.kinds)
+		}
+		added += len(batch)
 		if err := tb.Add(ctx, batch...); err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ const (
 type workerConfig struct {
 	Slots      int
 	NoPrefetch bool
+	Kinds      int
 	Serve      string // serveWeir or serveEmpty makes the process an HTTP server instead of a worker
 }
 
@@ -30,6 +31,7 @@ type status struct {
 	Runs       int
 	ToStart    []time.Duration // for each timed job, the wait until it started
 	ToRecorded []time.Duration // for each timed job, the wait until its success was stored
+	Numbers    []int           // for each timed job, its N
 	Spans      []span          // the runs of traced jobs
 	Address    string          // set only by a server
 
@@ -53,7 +55,7 @@ type host func(ctx context.Context, tb *testbed, c workerConfig, f func(worker) 
 // inProcess runs the worker in this process.
 func inProcess(ctx context.Context, tb *testbed, c workerConfig, f func(worker) error) error {
 	var p probe
-	work := bench.Work{Slots: c.Slots, NoPrefetch: c.NoPrefetch, Run: p.run, Succeeded: p.succeeded}
+	work := bench.Work{Slots: c.Slots, NoPrefetch: c.NoPrefetch, Kinds: c.Kinds, Run: p.run, Succeeded: p.succeeded}
 	return working(ctx, tb, work, func(ctx context.Context) error {
 		return f(func() (status, error) { return p.status(), context.Cause(ctx) })
 	})
@@ -103,6 +105,7 @@ type probe struct {
 	mu                  sync.Mutex
 	since               map[int64]time.Time
 	toStart, toRecorded []time.Duration
+	numbers             []int
 	spans               []span
 }
 
@@ -138,6 +141,7 @@ func (p *probe) started(job bench.Job, wait time.Duration) {
 	}
 	p.since[job.ID] = job.Since
 	p.toStart = append(p.toStart, wait)
+	p.numbers = append(p.numbers, job.N)
 }
 
 func (p *probe) succeeded(id int64) {
@@ -158,6 +162,7 @@ func (p *probe) status() status {
 		Runs:       int(p.runs.Load()),
 		ToStart:    slices.Clone(p.toStart),
 		ToRecorded: slices.Clone(p.toRecorded),
+		Numbers:    slices.Clone(p.numbers),
 		Spans:      slices.Clone(p.spans),
 	}
 }

@@ -20,6 +20,8 @@ var commonWorkloads = []workload{
 	{name: "bulk", about: "enqueue in batches of 1,000", rows: bulkRows},
 	{name: "single", about: "enqueue one job a call, from 1 and 64 goroutines", rows: singleRows},
 	{name: "serial", about: "drain with one slot and no prefetch", rows: serialRows},
+	{name: "steady", about: "300 jobs a second in 40 kinds, for four workers at default settings", rows: steadyRows},
+	{name: "kinds", about: "drain 1,000 kinds against 10, and an idle worker with 1,000", rows: kindRows},
 	{name: "latency", about: "enqueue to start, in one process and across two", rows: latencyRows},
 	{name: "lateness", about: "how late delayed jobs start", rows: latenessRows},
 	{name: "slowmix", about: "fast jobs among slow ones, with the prefetch buffer on and off", rows: slowMixRows},
@@ -40,6 +42,7 @@ var commonWorkloads = []workload{
 		long:  true,
 	},
 	{name: "limited", about: "drain when every job is under a limit", rows: limitedRows},
+	{name: "loose", about: "drain under limits that are far from binding", rows: looseRows},
 	{name: "unique", about: "enqueue jobs with unique names, in batches of 1,000", rows: uniqueRows},
 	{name: "schedules", about: "10,000 schedules, idle and then due together", rows: scheduleRows},
 	{name: "bridge", about: "move jobs in from the Redis of Resque and of Sidekiq", rows: bridgeRows},
@@ -54,7 +57,7 @@ var commonWorkloads = []workload{
 }
 
 // compared names the workloads that compare weir with its peers, with its store's floor, or with prefetching off.
-var compared = strings.Fields("drain floor bulk single serial latency lateness slowmix noisy crash wal memory")
+var compared = strings.Fields("drain floor bulk single serial steady latency lateness slowmix noisy crash wal memory")
 
 // matches reports whether a name is the workload's own, or the name of a set that includes it.
 func (w workload) matches(name string) bool {
