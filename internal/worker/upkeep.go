@@ -99,13 +99,21 @@ type sweeper struct {
 	timeout  time.Duration
 	pruner   *retention.Pruner
 	repair   clock.Repair
+
+	briefUntil time.Time // sweeps before this do not visit every queue
+	sets       int       // how many sets of finished jobs the calls of the current sweep have described
 }
 
 // sweep makes one sweep, and reports whether the store has more to do at once.
 func (s *sweeper) sweep(ctx context.Context) (more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	swept, err := s.store.Sweep(ctx, store.SweepRequest{Interval: s.interval, Prunes: true})
+	swept, err := s.store.Sweep(ctx, store.SweepRequest{
+		Interval: s.interval,
+		Prunes:   true,
+		Brief:    time.Now().Before(s.briefUntil),
+	})
+	s.pace(&swept)
 
 	// A store with partitions can fail in one of them, and still return what it did in the others.
 	s.pruner.Add(swept.Finished)
@@ -124,6 +132,20 @@ func (s *sweeper) sweep(ctx context.Context) (more bool, err error) {
 		return swept.More, err
 	}
 	return swept.More, s.repair.Step(ctx, s.store)
+}
+
+// pace makes sweeps brief for a time after one that has visited many queues, since such visits cost
+// even when nothing happens. With a thousand queues that time is 20 s.
+func (s *sweeper) pace(swept *store.Swept) {
+	const (
+		briefPerSet = 20 * time.Millisecond
+		maxBrief    = time.Minute
+	)
+	s.sets += len(swept.Finished)
+	if s.sets > 0 && !swept.More {
+		s.briefUntil = time.Now().Add(min(time.Duration(s.sets)*briefPerSet, maxBrief))
+		s.sets = 0
+	}
 }
 
 // reportStall reports that a job has stalled and, if that has ended it, how.

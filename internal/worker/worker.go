@@ -152,7 +152,7 @@ func (w *worker) update(f func(*dispatch.Dispatcher)) {
 func (w *worker) hint(queue string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.dispatcher.Hint(queue) {
+	if w.dispatcher.Hint(queue, time.Now()) {
 		w.changed.notify()
 	}
 }

@@ -158,6 +158,5 @@ func (d *Dispatcher) isHeldBack(q *queue) bool {
 
 // onlyBatchesLeft reports whether the worker has no other work that might enqueue more jobs.
 func (d *Dispatcher) onlyBatchesLeft() bool {
-	anyReady := slices.ContainsFunc(d.queues, func(q *queue) bool { return q.share.Ready() > 0 })
-	return d.batches.runningJobs == len(d.running) && d.prefetchedJobs == 0 && !anyReady
+	return d.batches.runningJobs == len(d.running) && d.prefetchedJobs == 0 && !d.anyQueueReady()
 }

@@ -47,6 +47,7 @@ type Dispatcher struct {
 	config Config
 	queues []*queue
 	byName map[string]*queue
+	active []*queue // those that have jobs or may have: see poll.go
 
 	phase     phase
 	suspended bool // see Suspend
@@ -68,11 +69,13 @@ type Dispatcher struct {
 	prefetchedJobs  int
 	prefetchedBytes int
 
-	outbox  outbox
-	lease   lease
-	budget  budget
-	ceiling ceiling
-	batches batches
+	outbox   outbox
+	lease    lease
+	budget   budget
+	ceiling  ceiling
+	polls    polls
+	gatherer gatherer
+	batches  batches
 }
 
 // New returns the dispatcher of a worker that has yet to call its store.
@@ -86,25 +89,31 @@ func New(config Config) *Dispatcher {
 		batches: batches{ending: map[*Job]struct{}{}},
 	}
 	for _, name := range config.Worker.Queues {
-		q := &queue{name: name, share: d.planner.AddQueue(), stale: true}
+		q := &queue{name: name, share: d.planner.AddQueue()}
 		if len(config.Batches) > 0 {
 			q.runLength = max(1, config.Runs[name])
 		}
 		d.queues = append(d.queues, q)
 		d.byName[name] = q
+		d.markStale(q)
 	}
 	return d
 }
 
 // Hint tells the dispatcher that a queue may have changed. It reports whether the
 // dispatcher did not know that already, in which case the owner should call Plan.
-func (d *Dispatcher) Hint(queue string) bool {
+func (d *Dispatcher) Hint(queue string, now time.Time) bool {
 	q := d.byName[queue]
-	if q == nil || q.stale {
+	if q == nil {
 		return false
 	}
-	q.stale = true
-	return true
+	if now.Sub(q.hintedAt) >= repeatWithin {
+		q.hintedAt = now
+		d.gatherer.recordHint(now)
+	}
+	wasStale := q.stale
+	d.markStale(q)
+	return !wasStale
 }
 
 // Suspend suspends or resumes the worker. A suspended worker claims no jobs and gives
@@ -163,6 +172,10 @@ func (d *Dispatcher) connected() bool { return d.lease.failures == 0 && !d.budge
 
 // readyToClose reports whether the worker is stopping and its last job has finished.
 func (d *Dispatcher) readyToClose() bool { return d.phase != phaseWorking && len(d.running) == 0 }
+
+func (d *Dispatcher) anyQueueReady() bool {
+	return slices.ContainsFunc(d.active, func(q *queue) bool { return q.share.Ready() > 0 })
+}
 
 // idle reports whether the worker has no jobs that are running or waiting for a slot or the store.
 func (d *Dispatcher) idle() bool {

@@ -7,16 +7,8 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-const (
-	// A worker polls every queue this often, in case hints are lost.
-	pollEvery = time.Second
-	// A draining worker polls more often, because it waits for other workers to finish.
-	drainPollEvery = 100 * time.Millisecond
-	// Polls also renew the lease, so there are at least this many in its length.
-	minPollsPerLease = 3
-	// A worker with no free slot follows up hints no more often than this.
-	hintEvery = 50 * time.Millisecond
-)
+// A worker with no free slot follows up hints no more often than hintEvery.
+const hintEvery = 50 * time.Millisecond
 
 // Plan returns the exchange to make now. The owner must pass the result to Receive or
 // Fail before it calls Plan again.
@@ -33,6 +25,10 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	d.tick(now)
 
 	starts := slices.Concat(d.announcing, d.lateStarts(now))
+	if until := d.gatherUntil(now); len(starts) == 0 && now.Before(until) {
+		d.gatherer.waited = d.gatherer.waited || d.hasNews()
+		return nil, until
+	}
 	outcomes := countFitting(d.outbox.settled, &d.budget)
 	// If some outcomes do not fit, nothing is claimed. New jobs could overtake jobs that
 	// are waiting to be released.
@@ -42,7 +38,7 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	closing := d.readyToClose() && allOutcomesFit
 
 	hasUpdates := len(starts) > 0 || len(d.outbox.settled) > 0
-	urgent := claiming || closing || hasUpdates || !d.connected()
+	urgent := claiming || d.polls.due || closing || hasUpdates || !d.connected()
 	if exchangeAt := d.nextExchangeAt(now); !urgent && now.Before(exchangeAt) {
 		return nil, earliest(exchangeAt, d.nextTickAt())
 	}
@@ -50,22 +46,44 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	req := d.lease.nextRequest(&d.config, d.budget.ttl(), now)
 	d.steer(wants, now)
 	req.Wants = wants
+	req.Survey = d.polls.due && d.surveys()
 	req.Close = closing
 	d.budget.sentBytes = d.outbox.pack(req, starts, outcomes, &d.budget, now)
 	d.budget.claiming = claiming
 	clear(d.batches.ending)
+	d.gatherer.end(now)
 	d.markAsked(wants, allOutcomesFit, now)
 	return req, time.Time{}
 }
 
+// gatherUntil returns the time until which the worker is to gather hints and outcomes, which may have passed.
+func (d *Dispatcher) gatherUntil(now time.Time) time.Time {
+	until := d.gatherer.until(&d.lease, now)
+	if !now.Before(until) || d.polls.due || !d.mayGather(now) {
+		return now
+	}
+	for _, q := range d.active {
+		until = earliest(until, q.dueAt)
+	}
+	until = earliest(until, d.outbox.reportsDueAt)
+	return earliest(until, earliest(d.nextPollAt(), d.nextTickAt()))
+}
+
+// hasNews reports whether the worker has outcomes to send, or hints to follow.
+func (d *Dispatcher) hasNews() bool {
+	return len(d.outbox.settled) > 0 || slices.ContainsFunc(d.active, func(q *queue) bool { return q.stale })
+}
+
 // markAsked records that the request which is about to be sent will refresh the wants' queues.
 func (d *Dispatcher) markAsked(wants []store.Want, allOutcomesFit bool, now time.Time) {
-	if len(wants) == len(d.queues) {
+	if d.polls.due || len(wants) == len(d.queues) {
 		d.lease.polledAt = now
 	}
+	d.polls.due = false
 	for _, want := range wants {
 		q := d.byName[want.Queue]
 		q.stale = false
+		q.askedIn = d.lease.lastRequest
 		if allOutcomesFit {
 			// The store takes back released jobs and frees permits before it claims.
 			q.releasing = false
@@ -77,32 +95,25 @@ func (d *Dispatcher) markAsked(wants []store.Want, allOutcomesFit bool, now time
 // tick makes the transitions that are due to the passing of time.
 func (d *Dispatcher) tick(now time.Time) {
 	pollDue := !now.Before(d.nextPollAt())
-	mayBeDrained := d.config.Drain && d.idle() && len(d.outbox.settled) > 0
+	mayBeDrained := d.config.Drain && d.idle() && len(d.outbox.settled) > 0 && !d.anyQueueReady()
 	ceilingRose := d.ceiling.raise(d.config.Worker.Concurrency, now)
 	d.planner.Restrict(d.ceiling.limit(d.config.Worker.Concurrency))
-	refreshAll := pollDue || mayBeDrained || ceilingRose
-	for _, q := range d.queues {
+	if pollDue || mayBeDrained || ceilingRose {
+		d.beginPoll()
+	}
+	for _, q := range d.active {
 		d.releaseIfOverdue(q, now)
-		if refreshAll || q.releasing || q.dueBy(now) {
+		if q.releasing || q.dueBy(now) {
 			q.stale = true
 		}
 	}
 	d.maybeAdmitSolo(now)
 }
 
-// nextPollAt returns when the worker must next ask about every queue, and so renew its lease.
-func (d *Dispatcher) nextPollAt() time.Time {
-	interval := pollEvery
-	if d.config.Drain {
-		interval = drainPollEvery
-	}
-	return d.lease.polledAt.Add(min(interval, d.config.Lease/minPollsPerLease))
-}
-
 // nextExchangeAt returns when the store must be called, even if nothing is urgent.
 func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 	at := earliest(d.nextPollAt(), d.outbox.reportsDueAt)
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		at = earliest(at, q.dueAt)
 		if !q.stale {
 			continue
@@ -119,7 +130,7 @@ func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 // returns the zero time if there is no need to.
 func (d *Dispatcher) nextTickAt() time.Time {
 	at := earliest(d.outbox.checkStartsAt, d.ceiling.raiseAt)
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		if q.buffered > 0 {
 			at = earliest(at, q.oldest.Add(maxPrefetchWait))
 		}

@@ -19,7 +19,11 @@ type queue struct {
 	dueAt time.Time    // when a scheduled or throttled job can be claimed; zero if there is no such job
 
 	// stale says that the queue may have changed since its latest status.
-	stale bool
+	stale      bool
+	hintedAt   time.Time
+	askedIn    int64 // the number of the latest request that had a want for it
+	isActive   bool  // it is in Dispatcher.active
+	isOccupied bool  // it had unfinished jobs at the latest survey
 	// releasing says that jobs are on their way back to the store. Any jobs that arrive
 	// meanwhile are released too, or they would overtake the older jobs.
 	releasing bool

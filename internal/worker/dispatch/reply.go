@@ -36,12 +36,16 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 	for i := range reply.Queues {
 		d.receiveClaims(d.byName[req.Wants[i].Queue], &reply.Queues[i], &admission, now)
 	}
+	if req.Survey {
+		d.receiveSurvey(req, reply)
+	}
 	d.stopCancelled(reply.Stops)
+	d.dropIdleQueues()
 
 	switch {
 	case d.phase != phaseWorking:
 		d.releaseUnstarted(anyJob) // The request may have been planned before Stop.
-	case d.config.Drain && d.drained(reply):
+	case d.config.Drain && d.drained(req, reply):
 		d.Stop()
 	}
 	return recorded
@@ -63,7 +67,8 @@ func (d *Dispatcher) reset() {
 	d.cancelPlans()
 	d.releaseUnstarted(anyJob)
 	for _, q := range d.queues {
-		q.stale = true
+		d.markStale(q)
+		q.askedIn = 0
 		q.share.Reset()
 	}
 }
@@ -145,6 +150,7 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 		q.releasing = true
 	}
 	d.recordRefill(q, want, status, now)
+	d.gatherer.recordClaims(len(status.Claims))
 }
 
 // receiveClaims takes in the jobs that one want has claimed.
@@ -203,11 +209,6 @@ func (d *Dispatcher) stopCancelled(ids []int64) {
 			j.Stop(ErrCancelled)
 		}
 	}
-}
-
-// drained reports whether this one reply shows every queue to be out of work.
-func (d *Dispatcher) drained(reply *store.Reply) bool {
-	return len(reply.Queues) == len(d.queues) && !slices.ContainsFunc(reply.Queues, hasWork)
 }
 
 // hasWork reports whether a draining worker must wait for a queue.

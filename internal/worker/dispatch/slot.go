@@ -50,7 +50,7 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 // bestOffer returns the offer that gets the next slot, and reports whether any queue made one.
 func (d *Dispatcher) bestOffer(now time.Time) (best share.Offer, found bool) {
 	d.offers = d.offers[:0]
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		d.releaseIfOverdue(q, now)
 		d.offers = q.appendOffers(d.offers, now)
 	}
@@ -75,6 +75,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	if j.hasPermit {
 		q.permitFreedBy = j
 		q.share.FreePermit()
+		d.activate(q)
 	} else if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
 	}
@@ -88,6 +89,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 		d.ceiling.lower(len(d.running), now)
 		d.planner.Restrict(d.ceiling.limit(d.config.Worker.Concurrency))
 		q.releasing = true
+		d.activate(q)
 	case store.SnoozeKey:
 		d.releasePrefetched(q, func(c *store.Claim) bool { return c.Key == j.Key })
 	}
@@ -159,7 +161,7 @@ func (d *Dispatcher) releaseUnstarted(match func(*store.Claim) bool) {
 	}
 	d.announcing = slices.DeleteFunc(d.announcing, releaseIfMatch)
 	d.startable = slices.DeleteFunc(d.startable, releaseIfMatch)
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		d.releasePrefetched(q, match)
 	}
 }

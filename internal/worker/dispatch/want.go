@@ -16,10 +16,12 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 		d.cancelPlans()
 	} else if q := d.onlyCandidate(); q != nil {
 		d.plannedSlots += q.share.PlanUnseen(d.plannableSlots(), q.stale)
+	} else if d.gatherer.isBusy(now) {
+		d.planForHints()
 	}
 
 	prefetchLeft := min(d.config.Prefetch-d.prefetchedJobs, d.budget.bytes()/itemBytes)
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		prefetch := 0
 		if mayClaim && q.mayPrefetch() {
 			prefetch = min(d.refillSize(q, now), prefetchLeft)
@@ -39,6 +41,21 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 		}
 	}
 	return wants
+}
+
+// planForHints gives a few slots to each queue that was empty and is stale. At a steady trickle each has
+// about one new job, so asking for their statuses first would double the exchanges. It leaves half of the free
+// slots, in case one of them has got a backlog that is more urgent.
+func (d *Dispatcher) planForHints() {
+	const slotsForAHint = 4
+	left := d.plannableSlots() / 2
+	for _, q := range d.active {
+		if q.stale && !q.share.HasJobs() && q.runLength <= 1 {
+			slots := q.share.PlanUnseen(min(slotsForAHint, left), false)
+			d.plannedSlots += slots
+			left -= slots
+		}
+	}
 }
 
 // mayPrefetch reports whether the queue is likely to have jobs that can be prefetched.
@@ -84,7 +101,7 @@ func (d *Dispatcher) shareBytes(wants []store.Want) {
 // if there is no such queue, or more than one.
 func (d *Dispatcher) onlyCandidate() *queue {
 	var candidate *queue
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		if !q.stale && q.share.Planned() == 0 {
 			continue
 		}

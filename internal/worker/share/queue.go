@@ -60,6 +60,9 @@ type Queue struct {
 // Ready returns how many jobs of the queue's best priority could be claimed, as of its latest status.
 func (q *Queue) Ready() int { return q.ready }
 
+// HasJobs reports whether the queue is known to have jobs that wait only for a slot or a permit.
+func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 }
+
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }
 
