@@ -69,13 +69,14 @@ type Dispatcher struct {
 	prefetchedJobs  int
 	prefetchedBytes int
 
-	outbox   outbox
-	lease    lease
-	budget   budget
-	ceiling  ceiling
-	polls    polls
-	gatherer gatherer
-	batches  batches
+	outbox    outbox
+	lease     lease
+	budget    budget
+	ceiling   ceiling
+	polls     polls
+	gatherer  gatherer
+	manyKinds manyKinds
+	batches   batches
 }
 
 // New returns the dispatcher of a worker that has yet to call its store.

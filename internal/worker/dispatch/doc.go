@@ -30,6 +30,7 @@
 //   - slot.go gives out slots to the jobs that queue.go offers. Package share chooses among those.
 //   - plan.go and want.go build a request, and reply.go applies the answer.
 //   - gather.go puts off exchanges at a steady trickle, and poll.go keeps idle queues cheap.
+//   - manykinds.go keeps batches large when very many queues have backlogs.
 //   - prefetch.go sizes the buffer of jobs that are claimed before they have slots,
 //     and line.go keeps them in order.
 //   - outbox.go and report.go keep updates until the store has confirmed them.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"math"
+	"math/rand/v2"
 	"time"
 )
 
@@ -26,10 +27,12 @@ const (
 	// The worker's part of the jobs is measured over about smoothingShare hints.
 	smoothingShare = 256
 
-	// Producers that wait for their jobs send no more meanwhile, so gathering would only slow them down. It ends
-	// early after a lull of lullIntervals average intervals. After maxLulls in a row it stops for restAfterLulls.
-	lullIntervals  = 6
-	maxLulls       = 3
+	// Producers that wait for their jobs send no more meanwhile, so gathering would only slow them down. So it
+	// ends early after longLull average intervals with no hint. If gatherings keep ending in at least a
+	// shortLull, the worker does not gather for restAfterLulls.
+	longLull       = 6
+	shortLull      = 3
+	maxLulls       = 4
 	restAfterLulls = time.Second
 )
 
@@ -42,7 +45,7 @@ type gatherer struct {
 	hints  float64
 	claims float64
 
-	lulls     int       // how many gatherings in a row have ended early
+	lulls     float64   // rises with each gathering that ends in a lull, and falls by half as much with any other
 	restUntil time.Time // the worker does not gather before this
 	waited    bool      // the next exchange has been put off
 }
@@ -68,11 +71,15 @@ func (g *gatherer) isBusy(now time.Time) bool {
 }
 
 // length returns how long to leave between the starts of two exchanges.
-func (g *gatherer) length(roundTrip time.Duration) time.Duration {
+func (g *gatherer) length(l *lease) time.Duration {
 	const maxWorkers = 100
 	workers := min(g.hints/g.claims, maxWorkers)
-	alone := min(gatherRoundTrips*roundTrip, maxLoneGather)
-	return min(time.Duration(float64(alone)*math.Pow(workers, stretchExponent)), maxGather)
+	alone := min(gatherRoundTrips*l.roundTrip, maxLoneGather)
+	length := min(float64(alone)*math.Pow(workers, stretchExponent), float64(maxGather))
+
+	// Workers that kept in step could always come just after one another, and find nothing.
+	jitter := rand.New(rand.NewPCG(uint64(l.id), uint64(l.lastRequest))).Float64()
+	return time.Duration(length * (0.6 + 0.6*jitter))
 }
 
 // until returns the time until which to put off an exchange, which may have passed.
@@ -80,8 +87,8 @@ func (g *gatherer) until(l *lease, now time.Time) time.Time {
 	if !g.isBusy(now) {
 		return now
 	}
-	lullAt := g.hintedAt.Add(lullIntervals * g.interval)
-	return earliest(l.sentAt.Add(g.length(l.roundTrip)), lullAt)
+	lullAt := g.hintedAt.Add(longLull * g.interval)
+	return earliest(l.sentAt.Add(g.length(l)), lullAt)
 }
 
 // end records that an exchange is being made.
@@ -90,12 +97,12 @@ func (g *gatherer) end(now time.Time) {
 		return
 	}
 	g.waited = false
-	if now.Sub(g.hintedAt) < lullIntervals*g.interval {
-		g.lulls = 0
+	if now.Sub(g.hintedAt) < shortLull*g.interval {
+		g.lulls = max(0, g.lulls-0.5)
 		return
 	}
 	g.lulls++
-	if g.lulls == maxLulls {
+	if g.lulls >= maxLulls {
 		g.lulls = 0
 		g.restUntil = now.Add(restAfterLulls)
 	}

@@ -50,18 +50,22 @@ type prefetchBuffer struct {
 	buffered int       // the jobs in both
 	oldest   time.Time // none of them arrived before this
 
+	pacer
+	quickRunTime time.Duration // the smoothed run time of a quick job
+	outputBytes  int           // the largest result or error of a recent job
+
+	// starved says that the buffer ran empty during the last refill, and is likely to again.
+	starved bool
+}
+
+// pacer measures how quickly quick jobs finish.
+type pacer struct {
 	// pace is about how many quick jobs finished within the last horizon. A quick job is one
 	// that runs for up to [share.MaxQuickRun]. Slow jobs do not count, because several that end
 	// together say nothing about the next horizon.
 	pace      float64
 	pacedAt   time.Time // when pace was last updated
 	quickJobs int       // how many quick jobs have finished since then
-
-	quickRunTime time.Duration // the smoothed run time of a quick job
-	outputBytes  int           // the largest result or error of a recent job
-
-	// starved says that the buffer ran empty during the last refill, and is likely to again.
-	starved bool
 }
 
 // recordQuickJob counts a quick job that has finished.
@@ -77,7 +81,7 @@ func (b *prefetchBuffer) recordOutput(bytes int) {
 }
 
 // updatePace lets pace decay for the time that has passed, and adds the quick jobs of that time.
-func (b *prefetchBuffer) updatePace(horizon time.Duration, now time.Time) {
+func (b *pacer) updatePace(horizon time.Duration, now time.Time) {
 	decay := math.Exp(-float64(now.Sub(b.pacedAt)) / float64(horizon))
 	b.pace = b.pace*decay + float64(b.quickJobs)
 	b.quickJobs = 0
@@ -146,5 +150,6 @@ func (d *Dispatcher) releaseIfOverdue(q *queue, now time.Time) {
 	d.releasePrefetched(q, anyJob)
 	q.pace = 0
 	q.quickJobs = 0
+	d.manyKinds.pace = 0
 	q.releasing = true
 }

@@ -49,10 +49,15 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 
 // bestOffer returns the offer that gets the next slot, and reports whether any queue made one.
 func (d *Dispatcher) bestOffer(now time.Time) (best share.Offer, found bool) {
-	d.offers = d.offers[:0]
-	for _, q := range d.active {
-		d.releaseIfOverdue(q, now)
-		d.offers = q.appendOffers(d.offers, now)
+	var suffice bool
+	d.offers, suffice = d.appendInstantOffers(d.offers[:0], now)
+	if !suffice {
+		d.offers = d.offers[:0]
+		for _, q := range d.active {
+			d.releaseIfOverdue(q, now)
+			d.offers = q.appendOffers(d.offers, now)
+		}
+		d.manyKinds.recordOffers(d.offers)
 	}
 	if len(d.offers) == 0 {
 		return share.Offer{}, false
@@ -78,6 +83,9 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 		d.activate(q)
 	} else if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
+		if q.share.MayBeInstant() {
+			d.manyKinds.quickJobs++
+		}
 	}
 	q.recordOutput(len(o.Result) + len(o.Error))
 	if j.batched {

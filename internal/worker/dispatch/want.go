@@ -24,7 +24,9 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 	for _, q := range d.active {
 		prefetch := 0
 		if mayClaim && q.mayPrefetch() {
-			prefetch = min(d.refillSize(q, now), prefetchLeft)
+			borrowed := d.borrowedRefill(q, now)
+			q.share.PrefetchesUntried = borrowed > 0
+			prefetch = min(max(d.refillSize(q, now), borrowed), prefetchLeft)
 		}
 		if prefetch > 0 {
 			prefetchLeft -= prefetch

@@ -88,6 +88,7 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	default:
 		l.speed = instant
 	}
+	q.speed = l.speed
 	q.countEnd(h, ran)
 }
 

@@ -73,7 +73,8 @@ type Lane struct {
 type speed int
 
 const (
-	slow    speed = iota // the job was not worth prefetching, or no job has ended yet
+	untried speed = iota // no job has ended yet
+	slow                 // the job was not worth prefetching
 	quick                // it was worth prefetching
 	instant              // it was, and it took no longer than minCost
 )
@@ -81,7 +82,8 @@ const (
 // isQuick reports whether the lane's jobs are worth prefetching. That ends when they begin to hang.
 func (l *Lane) isQuick(now time.Duration) bool {
 	hangs := l.running > 0 && now-l.progressAt > MaxQuickRun
-	return l.speed != slow && !hangs
+	isWorthTrying := l.speed == untried && l.queue.PrefetchesUntried
+	return (l.speed > slow || isWorthTrying) && !hangs
 }
 
 // IsInstant reports whether the lane's latest job took next to no time.

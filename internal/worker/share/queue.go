@@ -23,10 +23,13 @@ type Queue struct {
 	// RunLength is the queue's [store.Want.Run]. If it is above 1, the store's order decides between
 	// the queue's keys, as in a crowd.
 	RunLength int
+	// PrefetchesUntried lets a want prefetch from lanes of which no job has ended yet.
+	PrefetchesUntried bool
 
 	planner *Planner
 	lanes   map[laneName]*Lane
 	holds   []*Hold
+	speed   speed // that of its latest job
 
 	freedPermits int     // see FreePermit
 	planned      int     // slots that wait for the queue's next claim
@@ -62,6 +65,9 @@ func (q *Queue) Ready() int { return q.ready }
 
 // HasJobs reports whether the queue is known to have jobs that wait only for a slot or a permit.
 func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 }
+
+// MayBeInstant reports whether the queue's latest job took next to no time, or none has ended yet.
+func (q *Queue) MayBeInstant() bool { return q.speed == untried || q.speed == instant }
 
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }

@@ -1,0 +1,250 @@
+package dispatch_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/store/memory"
+)
+
+// These tests run real workers on a memory store in simulated time, and count what they ask of it.
+
+const roundTrip = 2 * time.Millisecond
+
+// countingLink makes each exchange take a round trip.
+type countingLink struct {
+	store.Store
+	exchanges, wants, fullSweeps atomic.Int64
+	dropsNotices                 bool
+	ignoresSurveys               bool // as a server of the first release does
+}
+
+func (l *countingLink) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
+	l.exchanges.Add(1)
+	l.wants.Add(int64(len(req.Wants)))
+	sent := *req
+	sent.Survey = req.Survey && !l.ignoresSurveys
+	time.Sleep(roundTrip)
+	return l.Store.Exchange(ctx, &sent)
+}
+
+func (l *countingLink) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {
+	if !req.Brief {
+		l.fullSweeps.Add(1)
+	}
+	return l.Store.Sweep(ctx, req)
+}
+
+func (l *countingLink) Watch(topic store.Topic, queues []string, notify func(string)) func() {
+	if l.dropsNotices {
+		return func() {}
+	}
+	return l.Store.Watch(topic, queues, notify)
+}
+
+type payload struct {
+	Sent  time.Time
+	Takes time.Duration
+}
+
+type site struct {
+	*testing.T
+	*countingLink
+	client *weir.Client
+	kinds  []weir.Kind[payload]
+
+	mu    sync.Mutex
+	waits []time.Duration
+	ran   map[int]int // by worker
+}
+
+func simulate(t *testing.T, kinds int, f func(*site)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &site{T: t, countingLink: &countingLink{Store: store.Of(memory.New())}, ran: map[int]int{}}
+		s.client = weir.New(store.NewHandle(s.countingLink), &weir.Config{Logger: slog.New(slog.DiscardHandler)})
+		for i := range kinds {
+			s.kinds = append(s.kinds, weir.Define[payload](fmt.Sprint("kind", i)))
+		}
+		f(s)
+	})
+}
+
+func (s *site) worker(number, slots int) *weir.Worker {
+	w := &weir.Worker{Client: s.client, Concurrency: slots}
+	for _, kind := range s.kinds {
+		w.Handlers = append(w.Handlers, kind.Handle(func(_ context.Context, job *weir.Job[payload]) error {
+			s.mu.Lock()
+			s.waits = append(s.waits, time.Since(job.Args.Sent))
+			s.ran[number]++
+			s.mu.Unlock()
+			time.Sleep(job.Args.Takes)
+			return nil
+		}))
+	}
+	return w
+}
+
+// start runs workers until the test ends, and lets them come to rest.
+func (s *site) start(workers int) {
+	var running sync.WaitGroup
+	s.Cleanup(running.Wait)
+	for i := range workers {
+		running.Go(func() { _ = s.worker(i, 100).Run(s.Context()) })
+	}
+	time.Sleep(time.Second + 100*time.Millisecond)
+	s.exchanges.Store(0)
+	s.wants.Store(0)
+}
+
+func (s *site) add(kind int, takes time.Duration, options ...weir.Option) int64 {
+	receipt, err := s.kinds[kind].Enqueue(s.Context(), s.client, payload{Sent: time.Now(), Takes: takes}, options...)
+	if err != nil {
+		s.Error(err)
+	}
+	return receipt.ID
+}
+
+// trickle adds 300 jobs a second, at random moments.
+func (s *site) trickle(jobs int) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range jobs {
+		time.Sleep(time.Duration(random.ExpFloat64() * float64(time.Second) / 300))
+		s.add(random.IntN(len(s.kinds)), 20*time.Millisecond, weir.Key(fmt.Sprint(random.IntN(100))))
+	}
+}
+
+// takeWaits returns the waits of the jobs that have started since the previous call, the shortest first.
+func (s *site) takeWaits() []time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	waits := slices.Sorted(slices.Values(s.waits))
+	s.waits = nil
+	return waits
+}
+
+func atMost[T int | int64 | time.Duration](s *site, what string, got, most T) {
+	s.Helper()
+	s.Logf("%s: %v", what, got)
+	if got > most {
+		s.Errorf("%s: got %v, want at most %v", what, got, most)
+	}
+}
+
+func TestATrickleIsGathered(t *testing.T) {
+	for _, workers := range []int{1, 4} {
+		simulate(t, 40, func(s *site) {
+			s.start(workers)
+			s.trickle(3000)
+			time.Sleep(200 * time.Millisecond)
+
+			waits := s.takeWaits()
+			atMost(s, "jobs that have not started", 3000-len(waits), 0)
+			atMost(s, "exchanges", s.exchanges.Load(), 1500)
+			atMost(s, "median wait", waits[len(waits)/2], 20*time.Millisecond)
+			atMost(s, "longest wait", waits[len(waits)-1], 80*time.Millisecond)
+			for _, ran := range s.ran {
+				atMost(s, "jobs of one worker", ran, 2*3000/workers)
+			}
+
+			s.add(0, 0)
+			time.Sleep(100 * time.Millisecond)
+			atMost(s, "the wait of a job after the trickle", s.takeWaits()[0], roundTrip)
+		})
+	}
+}
+
+func TestJobsThatComeSlowlyAreNotGathered(t *testing.T) {
+	simulate(t, 1, func(s *site) {
+		s.start(1)
+		for range 200 {
+			s.add(0, 0)
+			time.Sleep(10 * time.Millisecond)
+		}
+		waits := s.takeWaits()
+		atMost(s, "the 95th percentile of the waits", waits[190], roundTrip)
+	})
+}
+
+func TestProducersThatWaitAreNotSlowedDown(t *testing.T) {
+	for _, producers := range []int{1, 8} {
+		simulate(t, 8, func(s *site) {
+			s.start(1)
+			began := time.Now()
+			var sending sync.WaitGroup
+			for i := range producers {
+				sending.Go(func() {
+					time.Sleep(time.Duration(i) * time.Millisecond)
+					for range 500 {
+						if _, err := s.client.Wait(s.Context(), s.add(i, 0)); err != nil {
+							s.Error(err)
+						}
+					}
+				})
+			}
+			sending.Wait()
+			atMost(s, "the time from an enqueue to the end of its wait", time.Since(began)/500, 6*roundTrip)
+		})
+	}
+}
+
+func TestIdleQueuesAreSurveyed(t *testing.T) {
+	simulate(t, 1000, func(s *site) {
+		for kind := range s.kinds {
+			s.add(kind, 0)
+		}
+		s.dropsNotices = true
+		s.start(1)
+		time.Sleep(5 * time.Second)
+		s.takeWaits()
+		s.wants.Store(0)
+		s.fullSweeps.Store(0)
+		time.Sleep(time.Minute)
+		atMost(s, "wants in a minute", s.wants.Load(), 0)
+		atMost(s, "sweeps that visit every queue", s.fullSweeps.Load(), 4)
+
+		s.add(700, 0)
+		s.add(800, 0, weir.Delay(1500*time.Millisecond))
+		time.Sleep(2 * time.Second)
+		waits := s.takeWaits()
+		atMost(s, "jobs that have not started without notices", 2-len(waits), 0)
+		atMost(s, "the wait of the delayed one", waits[len(waits)-1], 1510*time.Millisecond)
+	})
+}
+
+func TestAServerThatCannotSurveyIsAskedAboutEachQueue(t *testing.T) {
+	simulate(t, 50, func(s *site) {
+		s.dropsNotices = true
+		s.ignoresSurveys = true
+		s.start(1)
+		s.add(30, 0)
+		time.Sleep(1100 * time.Millisecond)
+		atMost(s, "jobs that have not started", 1-len(s.takeWaits()), 0)
+	})
+}
+
+func TestManyKindsAreDrainedInBatches(t *testing.T) {
+	for _, keys := range []int{1, 5} {
+		simulate(t, 300, func(s *site) {
+			for i := range 300 * 20 {
+				s.add(i%300, 0, weir.Key(fmt.Sprint(i/300%keys)))
+			}
+			s.add(299, 0, weir.Delay(5*time.Second))
+			if err := s.worker(0, 10).Drain(s.Context()); err != nil {
+				s.Fatal(err)
+			}
+			atMost(s, "jobs that have not run", 6001-len(s.takeWaits()), 0)
+			atMost(s, "exchanges", s.exchanges.Load(), 6000/10)
+			atMost(s, "wants", s.wants.Load(), 2000)
+		})
+	}
+}
