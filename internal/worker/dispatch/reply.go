@@ -36,12 +36,16 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 	for i := range reply.Queues {
 		d.receiveClaims(d.byName[req.Wants[i].Queue], &reply.Queues[i], &admission, now)
 	}
+	if req.Survey {
+		d.receiveSurvey(req, reply)
+	}
 	d.stopCancelled(reply.Stops)
+	d.dropIdleQueues()
 
 	switch {
 	case d.phase != phaseWorking:
 		d.releaseUnstarted(anyJob) // The request may have been planned before Stop.
-	case d.config.Drain && d.drained(reply):
+	case d.config.Drain && d.drained(req, reply):
 		d.Stop()
 	}
 	return recorded
@@ -63,7 +67,8 @@ func (d *Dispatcher) reset() {
 	d.cancelPlans()
 	d.releaseUnstarted(anyJob)
 	for _, q := range d.queues {
-		q.stale = true
+		d.markStale(q)
+		q.askedIn = 0
 		q.share.Reset()
 	}
 }
@@ -145,21 +150,27 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 		q.releasing = true
 	}
 	d.recordRefill(q, want, status, now)
+	d.gatherer.recordClaims(len(status.Claims))
 }
 
 // receiveClaims takes in the jobs that one want has claimed.
 func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *share.Admission, now time.Time) {
+	var refused []string // the keys of jobs that the reserve has refused; their later jobs must not overtake those
 	q.unsorted = slices.Grow(q.unsorted, len(status.Claims))
 	for i := range status.Claims {
 		c := claim{Claim: &status.Claims[i], token: d.lease.lastRequest, arrived: now}
 		// A job can be too early for this worker if another worker has made it ready ahead of time.
 		tooEarly := c.DueIn > d.config.Ahead
 		switch {
-		case q.releasing || tooEarly:
+		case q.releasing || tooEarly || slices.Contains(refused, c.Key):
 			d.outbox.release(c.job(q))
+		case c.Started && q.hasPrefetched(c.Key, c.Priority):
+			// The slot was meant for another lane. This job must not overtake the older ones of its own.
+			d.pushPrefetched(q, c)
 		case c.Started:
 			j := c.job(q)
 			if !admission.Admit(q.share, &j.Claim, &j.hold, now) {
+				refused = append(refused, j.Key)
 				d.outbox.release(j)
 				continue
 			}
@@ -198,11 +209,6 @@ func (d *Dispatcher) stopCancelled(ids []int64) {
 			j.Stop(ErrCancelled)
 		}
 	}
-}
-
-// drained reports whether this one reply shows every queue to be out of work.
-func (d *Dispatcher) drained(reply *store.Reply) bool {
-	return len(reply.Queues) == len(d.queues) && !slices.ContainsFunc(reply.Queues, hasWork)
 }
 
 // hasWork reports whether a draining worker must wait for a queue.

@@ -23,10 +23,13 @@ type Queue struct {
 	// RunLength is the queue's [store.Want.Run]. If it is above 1, the store's order decides between
 	// the queue's keys, as in a crowd.
 	RunLength int
+	// PrefetchesUntried lets a want prefetch from lanes of which no job has ended yet.
+	PrefetchesUntried bool
 
 	planner *Planner
 	lanes   map[laneName]*Lane
 	holds   []*Hold
+	speed   speed // that of its latest job
 
 	freedPermits int     // see FreePermit
 	planned      int     // slots that wait for the queue's next claim
@@ -43,6 +46,7 @@ type Queue struct {
 	hasCrowd      bool
 	hasLargeCrowd bool
 	bandWeight    fair.Weight // of the last band that was listed
+	bandLanes     int         // about how many lanes that band has; 0 if they were all listed
 	crowd         usage
 
 	// hasUnlisted says that there may be more lanes than were listed, at unlistedPriority or a worse one.
@@ -58,6 +62,12 @@ type Queue struct {
 
 // Ready returns how many jobs of the queue's best priority could be claimed, as of its latest status.
 func (q *Queue) Ready() int { return q.ready }
+
+// HasJobs reports whether the queue is known to have jobs that wait only for a slot or a permit.
+func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 }
+
+// MayBeInstant reports whether the queue's latest job took next to no time, or none has ended yet.
+func (q *Queue) MayBeInstant() bool { return q.speed == untried || q.speed == instant }
 
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }
@@ -118,7 +128,8 @@ func (q *Queue) relist(lanes []store.LaneStatus, now time.Duration) {
 		l := q.Lane(lane.Key, lane.Priority)
 		l.listed = true
 		l.ready = lane.Ready
-		p.setWeight(l.key, lane.Weight, now)
+		l.weight = lane.Weight
+		p.setWeight(l.key, l.averageWeight(), now)
 		if l.key.listedLanes == 0 {
 			l.key.dropCredit(p.startTime)
 		}
@@ -173,7 +184,11 @@ func (q *Queue) findCrowd(want *store.Want, status *store.Status, now time.Durat
 	}
 
 	// The listed lanes' average weight gives an estimate of the band's lanes.
-	q.hasLargeCrowd = bandHasMore && bandWeight*fair.Weight(lastBand.Ready) > largeCrowd*lastBand.Weight
+	q.bandLanes = 0
+	if bandHasMore && lastBand.Weight > 0 {
+		q.bandLanes = int(bandWeight * fair.Weight(lastBand.Ready) / lastBand.Weight)
+	}
+	q.hasLargeCrowd = q.bandLanes > largeCrowd
 
 	// Skipped lanes make the list longer. The band must not be a crowd only when none is skipped.
 	isCrowded := bandHasMore || lastBand.Ready > fullPeek
