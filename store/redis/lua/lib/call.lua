@@ -22,6 +22,13 @@ local root = meta_key:sub(1, -#'meta' - 1) -- the prefix of the partition's Redi
 -- unpack takes no more than 8,000 values, so longer commands are split at about this many.
 local MAX_COMMAND_ARGS = 4000
 
+-- Runs a command that takes a Redis key and then a list of pairs. An empty list runs none.
+local function call_in_parts(verb, redis_key, args)
+  for from = 1, #args, MAX_COMMAND_ARGS do
+    call(verb, redis_key, unpack(args, from, math.min(#args, from + MAX_COMMAND_ARGS - 1)))
+  end
+end
+
 local args_read = 0
 
 -- Returns the next argument.

@@ -269,8 +269,8 @@ local function give_to_lease(lease, queue, ids, slots, jobs)
   local runs_alone = {}
   for i = 1, #ranges, 2 do
     read_claimed(ranges[i], ranges[i + 1], jobs, runs_alone)
-    Held.add(lease, queue, ranges[i], ranges[i + 1])
   end
+  Held.add(lease, queue, ranges, #ids)
   if #ids <= slots and not next(runs_alone) then return record_claims(lease, ranges, now) end
 
   local started = {}

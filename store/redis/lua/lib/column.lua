@@ -14,8 +14,15 @@ local Column = {BLOCK_SIZE = 64}
 -- A job's field in its block's hash is one byte. The first job of a block has this byte, and the others count up.
 local FIRST_FIELD = 64
 
+local block_names = {} -- by number, because formatting one takes about as long as a command
+
 function Column.redis_key(column, block)
-  return root .. column .. ':' .. digits(block)
+  local name = block_names[block]
+  if not name then
+    name = digits(block)
+    block_names[block] = name
+  end
+  return root .. column .. ':' .. name
 end
 
 function Column.block_of(id)

@@ -36,9 +36,7 @@ local function save_queues()
       changed[#changed + 1] = packed
     end
   end
-  for from = 1, #changed, MAX_COMMAND_ARGS do
-    call('HSET', queues_key, unpack(changed, from, math.min(#changed, from + MAX_COMMAND_ARGS - 1)))
-  end
+  call_in_parts('HSET', queues_key, changed)
 end
 
 -- Writes the open queues and publishes their notices. It returns the script's reply: the notices, each as

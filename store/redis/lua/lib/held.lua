@@ -16,10 +16,10 @@ local function held_key(lease)
   return lease.held_key
 end
 
--- Records a range of jobs as claimed by the lease's current exchange.
-function Held.add(lease, queue, first, last)
-  Span.add(held_key(lease), pack(CLAIM_PREFIX_LAYOUT, lease.number, queue.name), first, last)
-  lease.held = lease.held + last - first + 1
+-- Records jobs as claimed by the lease's current exchange. ranges is as in Span.add_all, and has count jobs.
+function Held.add(lease, queue, ranges, count)
+  Span.add_all(held_key(lease), pack(CLAIM_PREFIX_LAYOUT, lease.number, queue.name), ranges)
+  lease.held = lease.held + count
 end
 
 -- Returns the lease's jobs that are to stop, as a map from id to "cancel" or "delete".

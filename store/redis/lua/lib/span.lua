@@ -9,6 +9,16 @@ function Span.add(redis_key, prefix, first, last)
   call('ZADD', redis_key, '0', prefix .. pack('>I7I7', last, first))
 end
 
+-- Adds many spans. ranges has the first id of each, followed by its last.
+function Span.add_all(redis_key, prefix, ranges)
+  local args = {}
+  for i = 1, #ranges, 2 do
+    args[i] = '0'
+    args[i + 1] = prefix .. pack('>I7I7', ranges[i + 1], ranges[i])
+  end
+  call_in_parts('ZADD', redis_key, args)
+end
+
 -- Returns a member's first id and its last.
 function Span.bounds(member)
   local last, first = unpack_from('>I7I7', member, #member - Span.BOUNDS_SIZE + 1)

@@ -7,7 +7,6 @@ local Survey = {}
 --#on_demand Survey
 
 local NO_JOBS = string.rep('\0', 3 * 7) -- a stored queue begins with those three counts
-local PAGE_SIZE = 1000 -- the queues that one command reads
 
 -- Returns the names of the queues that a lease's worker serves, in all partitions.
 function Survey.queues_of(lease)
@@ -24,8 +23,8 @@ function Survey.occupied(names)
   end
 
   local occupied = {}
-  for from = 1, #names, PAGE_SIZE do
-    local page = call('HMGET', queues_key, unpack(names, from, math.min(#names, from + PAGE_SIZE - 1)))
+  for from = 1, #names, MAX_COMMAND_ARGS do
+    local page = call('HMGET', queues_key, unpack(names, from, math.min(#names, from + MAX_COMMAND_ARGS - 1)))
     for i = 1, #page do
       if page[i] and page[i]:sub(1, #NO_JOBS) ~= NO_JOBS then
         occupied[#occupied + 1] = names[from + i - 1]

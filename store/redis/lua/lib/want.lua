@@ -117,7 +117,7 @@ local function answer_want(lease, want)
     ready = math.min(ready, Limit.capacity(queue.rules.queue_limits, queue))
   end
   local opens_at = 0
-  if has_rules or queue.ready > Queue.count_runnable(queue) then
+  if queue.next_allowed_at > 0 or queue.ready > Queue.count_runnable(queue) then
     opens_at = Due.throttled_until(queue, priority ~= nil)
   end
   -- Other workers need to hear of freed capacity only if this claim has left jobs for them.
