@@ -292,8 +292,13 @@ end
 
 -- Returns a job to its old position in a lane. The job was taken from the front, so its sequence number lies within
 -- no chunk, and it can be a chunk of its own.
+--
+-- Workers get a notice even if the lane has other jobs. The worker that gave this one back still has a free slot, and
+-- the notice prompts it to look further.
 function Lane.put_back(queue, lane, seq, id, run_at, size)
-  notify_if_first(queue, lane)
+  if lane.blocked_until < Fair.FULL then
+    queue.notify_work = true
+  end
   replace_chunk(queue, lane, '', pack(Lane.ENTRY_LAYOUT, seq, id, run_at, size))
   lane.head_changed = true
   lane.head = nil
