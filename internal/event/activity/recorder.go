@@ -16,7 +16,7 @@ const (
 	// within these bounds.
 	minFlushInterval    = 4 * time.Second
 	maxFlushInterval    = 30 * time.Second
-	flushIntervalFactor = 20
+	flushIntervalFactor = 100
 
 	flushTimeout = 30 * time.Second
 	// The final flush holds up a worker's stop, so it gets less time.
