@@ -28,6 +28,7 @@ type answer struct {
 	statuses statusColumns
 	stops    []int64
 	held     []store.ClaimRef // nil unless the worker has missed a reply
+	occupied []string
 }
 
 // jobColumns has the rows of weir.job for the claimed jobs, in order of id.
@@ -83,7 +84,7 @@ func (a *answer) fields() []any {
 		&j.attempts, &j.maxStalls, &j.backoffs, &j.timeouts, &j.metas, &j.payloads,
 	}
 	statuses := composite{&s.ids, &s.spent, &s.stalls, &s.suspect, &s.runAt, &s.expiresAt, &s.checkpoints}
-	return []any{reply, jobs, statuses, &a.stops, &a.held}
+	return []any{reply, jobs, statuses, &a.stops, &a.held, &a.occupied}
 }
 
 // composite scans the fields of a composite value, and leaves them as they are if the value is NULL.
@@ -103,6 +104,11 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 		Stops:  a.stops,
 		Gap:    a.held != nil,
 		Held:   a.held,
+	}
+	if req.Survey {
+		slices.Sort(a.occupied)
+		reply.Surveyed = true
+		reply.Occupied = slices.Compact(a.occupied)
 	}
 	ids := a.ids
 	for i, want := range req.Wants {

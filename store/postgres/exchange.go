@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -33,6 +32,7 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 	slotBytes := make([]int64, n)
 	runs := make([]int32, n)
 	steerings := make([]string, n)
+	peeks := make([]int32, n)
 	for i, w := range req.Wants {
 		queues[i] = w.Queue
 		counts[i] = int32(w.Count)
@@ -42,41 +42,58 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 		slotBytes[i] = int64(w.SlotBytes)
 		runs[i] = int32(w.Run)
 		steerings[i] = encodeSteering(&w.Steering)
+		peeks[i] = int32(w.Peek)
 	}
-	s := stepsOf(req)
-	// The queues that only steps mention come after those of the wants.
-	for i, queue := range s.queues {
-		sameAsPrevious := i > 0 && queue == s.queues[i-1]
-		if !sameAsPrevious && !slices.Contains(queues, queue) {
-			queues = append(queues, queue)
-		}
-	}
+	queues, s := groupSteps(queues, req.Steps(1))
 	return call("exchange",
-		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(), req.Close,
+		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(), req.Survey, req.Close,
 		workerName, worker.Queues, worker.Concurrency, worker.Format,
-		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings,
-		s.verbs, s.queues, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)
+		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings, peeks,
+		s.ends, s.verbs, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)
 }
 
-// steps is a list of weir.step, as a slice for each field.
+// steps is a list of weir.step, queue after queue, as a slice for each field.
 type steps struct {
-	verbs, queues             []string
+	ends []int32 // for each queue, the number of steps up to the end of its own
+
+	verbs                     []string
 	tokens, firstIDs, lastIDs []int64
 	durations, delays         []time.Duration
 	data, checkpoints         [][]byte
 }
 
-func stepsOf(req *store.Request) (all steps) {
-	for _, s := range req.Steps(1) {
-		all.verbs = append(all.verbs, s.Verb)
-		all.queues = append(all.queues, s.Queue)
-		all.tokens = append(all.tokens, s.Token)
-		all.firstIDs = append(all.firstIDs, s.ID)
-		all.lastIDs = append(all.lastIDs, s.LastID)
-		all.durations = append(all.durations, s.Took)
-		all.delays = append(all.delays, s.Delay)
-		all.data = append(all.data, s.Data)
-		all.checkpoints = append(all.checkpoints, s.Checkpoint)
+// groupSteps puts steps in the order of their queues. It returns the wanted queues, followed by those that only steps
+// mention.
+func groupSteps(wanted []string, list []store.Step) (queues []string, all steps) {
+	queues = wanted
+	byQueue := make(map[string][]*store.Step, len(wanted))
+	for _, queue := range wanted {
+		byQueue[queue] = nil
 	}
-	return all
+	for i := range list {
+		s := &list[i]
+		earlier, known := byQueue[s.Queue]
+		if !known {
+			queues = append(queues, s.Queue)
+		}
+		byQueue[s.Queue] = append(earlier, s)
+	}
+	for _, queue := range queues {
+		for _, s := range byQueue[queue] {
+			all.add(s)
+		}
+		all.ends = append(all.ends, int32(len(all.verbs)))
+	}
+	return queues, all
+}
+
+func (all *steps) add(s *store.Step) {
+	all.verbs = append(all.verbs, s.Verb)
+	all.tokens = append(all.tokens, s.Token)
+	all.firstIDs = append(all.firstIDs, s.ID)
+	all.lastIDs = append(all.lastIDs, s.LastID)
+	all.durations = append(all.durations, s.Took)
+	all.delays = append(all.delays, s.Delay)
+	all.data = append(all.data, s.Data)
+	all.checkpoints = append(all.checkpoints, s.Checkpoint)
 }

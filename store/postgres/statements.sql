@@ -57,15 +57,16 @@ CALL weir.absorb_queues($1, $2, weir.queues_of($3));
 -- name: exchange
 CALL weir.exchange(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28,
-    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, notices => NULL);
+    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
+    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, notices => NULL);
 
 -- name: complete
 SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: sweep
 CALL weir.sweep(
-    $1, $2, $3, stalled => NULL, expired => NULL, finished => NULL, more => NULL, set_back => NULL, notices => NULL);
+    $1, $2, $3, $4,
+    stalled => NULL, expired => NULL, finished => NULL, more => NULL, set_back => NULL, notices => NULL);
 
 -- name: finished_page
 SELECT * FROM weir.finished_page($1, $2, $3, $4, $5, $6, $7, $8);

@@ -15,7 +15,6 @@ type steering struct {
 	Capped  []string      `json:"capped,omitempty"`
 	Caps    []int         `json:"caps,omitempty"`
 	Charges []bandCharges `json:"charges,omitempty"`
-	Peek    int           `json:"peek,omitempty"`
 }
 
 // bandCharges is a weir.band_charges, as JSON.
@@ -27,10 +26,10 @@ type bandCharges struct {
 
 // encodeSteering returns the argument of weir.parse_steering, or "" for a want that does not steer.
 func encodeSteering(s *store.Steering) string {
-	if len(s.Skip) == 0 && len(s.Caps) == 0 && len(s.Charges) == 0 && s.Peek == 0 {
+	if len(s.Skip) == 0 && len(s.Caps) == 0 && len(s.Charges) == 0 {
 		return ""
 	}
-	encoded := steering{Skipped: s.Skip, Barred: slices.Clone(s.Skip), Charges: groupByBand(s.Charges), Peek: s.Peek}
+	encoded := steering{Skipped: s.Skip, Barred: slices.Clone(s.Skip), Charges: groupByBand(s.Charges)}
 	for _, c := range s.Caps {
 		if c.Jobs == 0 {
 			encoded.Barred = append(encoded.Barred, c.Key)

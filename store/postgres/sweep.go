@@ -9,7 +9,7 @@ import (
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
 	var finished []finishedRow
 	var stalled, expired []jobRow
-	sweep := call("sweep", version(), e.now(), req.Interval)
+	sweep := call("sweep", version(), e.now(), req.Interval, req.Brief)
 	if err := e.change(ctx, e.own, sweep, &stalled, &expired, &finished, &swept.More, &swept.SetBack); err != nil {
 		return store.Swept{}, err
 	}

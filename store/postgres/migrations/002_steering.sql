@@ -10,12 +10,11 @@ CREATE TYPE weir.band_charges AS (
     amounts  bigint[]
 );
 
--- A store.Steering. An array that would be empty is NULL.
+-- A store.Steering, without its Peek. An array that would be empty is NULL.
 CREATE TYPE weir.steering AS (
     skipped text[] COLLATE "C",
     barred  text[] COLLATE "C", -- the skipped keys, and those with a cap of 0
     capped  text[] COLLATE "C", -- the keys with any other cap,
     caps    integer[],          -- and their caps
-    charges weir.band_charges[],
-    peek    integer
+    charges weir.band_charges[]
 );

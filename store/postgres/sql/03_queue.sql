@@ -12,27 +12,29 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT hashtext(_name COLLATE "C") & 255 $$;
 -- only weir's own short transactions hold these locks.
 CREATE OR REPLACE FUNCTION weir.lock_queues(_names text[]) RETURNS void
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
+DECLARE
+    _ignored text;
 BEGIN
     IF cardinality(_names) = 1 THEN
-        PERFORM pg_advisory_xact_lock(weir.schema_id(), weir.queue_lock(_names[1]));
+        _ignored := pg_advisory_xact_lock(weir.schema_id(), weir.queue_lock(_names[1]));
     ELSE
         PERFORM pg_advisory_xact_lock(weir.schema_id(), number)
         FROM (SELECT DISTINCT weir.queue_lock(name) AS number FROM unnest(_names) AS name ORDER BY number) AS locks;
     END IF;
 END $$;
 
--- Widens a row's 32-bit xmin to a 64-bit transaction id. The result is never later than the snapshot's xmax.
-CREATE OR REPLACE FUNCTION weir.full_xid(_xid xid) RETURNS xid8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    _next bigint := pg_snapshot_xmax(pg_current_snapshot())::text::bigint;
-    _age bigint := (_next - _xid::text::bigint) & ((1::bigint << 32) - 1);
-BEGIN
-    IF _age >= 1::bigint << 31 THEN -- The id is this transaction's, or so old that the ids have wrapped around.
-        RETURN _next::text::xid8;
-    END IF;
-    RETURN greatest(_next - _age, 0)::text::xid8;
-END $$;
+-- Returns the snapshot's xmax, which is the first transaction id after all that have ended.
+CREATE OR REPLACE FUNCTION weir.next_xid() RETURNS bigint
+LANGUAGE sql STABLE AS $$ SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint $$;
+
+-- Widens a row's 32-bit xmin to a 64-bit transaction id. The result is never later than _next, which is weir.next_xid.
+--
+-- The shifts make the row's age a signed 32-bit number. It is negative if the id is this transaction's, or so old that
+-- the ids have wrapped around.
+CREATE OR REPLACE FUNCTION weir.full_xid(_xid xid, _next bigint) RETURNS xid8
+LANGUAGE sql STABLE AS $$
+    SELECT greatest(0, _next - greatest(0, ((_next - _xid::text::bigint) << 32) >> 32))::text::xid8
+$$;
 
 -- Returns the row of a queue that is not stored. It has no version and no limits.
 CREATE OR REPLACE FUNCTION weir.blank_queue(_name text) RETURNS weir.queue
@@ -91,10 +93,12 @@ BEGIN
         RETURN weir.blank_queue(_name);
     END IF;
     _queue := _found.stored;
-    _written_by := weir.full_xid(_found.xmin);
+    _written_by := weir.full_xid(_found.xmin, weir.next_xid());
     IF _queue.seen_below > _written_by THEN
         _queue.seen_below := _written_by;
-        _queue.unseen := ARRAY(SELECT xact FROM unnest(_queue.unseen) AS xact WHERE xact < _written_by);
+        IF _written_by <= ANY (_queue.unseen) THEN
+            _queue.unseen := ARRAY(SELECT xact FROM unnest(_queue.unseen) AS xact WHERE xact < _written_by);
+        END IF;
     END IF;
     RETURN _queue;
 END $$;

@@ -4,15 +4,18 @@
 -- Returns the arrivals that a queue has yet to absorb. They are looked up by the transactions that had not ended when
 -- the queue last looked. That neither misses a late commit, nor walks the dead rows of earlier transactions.
 CREATE OR REPLACE FUNCTION weir.arrivals(_queue_name text, _seen_below xid8, _unseen xid8[])
-RETURNS TABLE (tid tid, key text, run_at timestamptz, scheduled boolean, jobs integer)
+RETURNS TABLE (
+    tid tid, key text, priority smallint, run_at timestamptz, scheduled boolean,
+    jobs integer, first_id bigint, first_size integer)
 LANGUAGE sql STABLE AS $$
-    SELECT late.* FROM unnest(_unseen) AS unseen_xact, LATERAL (
-        SELECT ctid, key, run_at, scheduled, cardinality(ids) FROM weir.arrival
-        WHERE queue = _queue_name AND xact = unseen_xact
+    SELECT late.* FROM (SELECT unnest(_unseen) AS xact) AS unseen, LATERAL (
+        SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1] FROM weir.arrival
+        WHERE queue = _queue_name AND xact = unseen.xact
         OFFSET 0
     ) AS late
+    WHERE unseen.xact < _seen_below
     UNION ALL
-    SELECT ctid, key, run_at, scheduled, cardinality(ids) FROM weir.arrival
+    SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1] FROM weir.arrival
     WHERE queue = _queue_name AND xact >= _seen_below
 $$;
 

@@ -16,6 +16,21 @@ $$;
 CREATE OR REPLACE FUNCTION weir.max_promoted() RETURNS integer
 LANGUAGE sql IMMUTABLE AS $$ SELECT 1000 $$;
 
+-- Finds a queue's next scheduled job, given that none is due before _from. run_at is when it is due. counts_as_due is
+-- when the first job will count as due, which for a fresh job is sooner by _ahead.
+CREATE OR REPLACE FUNCTION weir.next_due(
+    _queue_name text, _from timestamptz, _ahead interval, OUT run_at timestamptz, OUT counts_as_due timestamptz)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT least(next_fresh, next_other), least(next_fresh - _ahead, next_other)
+    INTO run_at, counts_as_due
+    FROM (
+        SELECT (SELECT job.run_at FROM weir.due_jobs(_queue_name, true, _from, 'infinity', 1) AS job) AS next_fresh,
+               (SELECT job.run_at FROM weir.due_jobs(_queue_name, false, _from, 'infinity', 1) AS job) AS next_other
+        OFFSET 0
+    ) AS next;
+END $$;
+
 -- Moves due jobs into their lanes, and makes the queue's due_from exact. Fresh jobs count as due sooner by _ahead.
 -- next_due is when the next scheduled job will count as due.
 CREATE OR REPLACE FUNCTION weir.promote(
@@ -23,6 +38,7 @@ CREATE OR REPLACE FUNCTION weir.promote(
 LANGUAGE plpgsql AS $$
 DECLARE
     _steps weir.step[];
+    _next record;
 BEGIN
     IF queue.due_from <= _now + _ahead THEN
         _steps := ARRAY(
@@ -36,13 +52,9 @@ BEGIN
             LIMIT weir.max_promoted());
         queue := (weir.move_unclaimed(queue, _steps, _now)).queue;
     END IF;
-    SELECT least(next_fresh, next_other), least(next_fresh - _ahead, next_other)
-    INTO queue.due_from, next_due
-    FROM (
-        SELECT (SELECT run_at FROM weir.due_jobs(queue.name, true, queue.due_from, 'infinity', 1)) AS next_fresh,
-               (SELECT run_at FROM weir.due_jobs(queue.name, false, queue.due_from, 'infinity', 1)) AS next_other
-        OFFSET 0
-    ) AS next;
+    _next := weir.next_due(queue.name, queue.due_from, _ahead);
+    queue.due_from := _next.run_at;
+    next_due := _next.counts_as_due;
 END $$;
 
 -- Makes a weir.want.
@@ -295,7 +307,7 @@ END $$;
 --   limit_status     what limits add to the answer; its fields are all NULL if no limit plays a part
 CREATE OR REPLACE FUNCTION weir.claim(
     INOUT queue weir.queue, INOUT want weir.want,
-    _steering_json text, _run integer, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
+    _steering_json text, _peek integer, _run integer, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
     OUT ids bigint[], OUT started bigint[], OUT weights json[], OUT ready bigint, OUT priority smallint,
     OUT next_lanes json, OUT next_due timestamptz, OUT limit_status weir.note)
 LANGUAGE plpgsql AS $$
@@ -349,8 +361,8 @@ BEGIN
         queue.freed := _was_freed AND (ready > 0 OR limit_status.until IS NOT NULL);
     END IF;
     priority := CASE WHEN ready > 0 THEN _first_band.priority ELSE 0 END;
-    IF _first_band.ready > 0 AND _steering.peek > 0 THEN
-        next_lanes := weir.peek(queue, _first_band, _steering);
+    IF _first_band.ready > 0 AND _peek > 0 THEN
+        next_lanes := weir.peek(queue, _first_band, _steering, _peek);
     END IF;
 END $$;
 

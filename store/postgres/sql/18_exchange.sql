@@ -1,9 +1,10 @@
 -- The exchange, which is the one call that a worker makes. The comment on store.Request gives its contract.
 
--- Records a worker's updates about one queue. The arrays are those of weir.exchange, and cover all queues.
+-- Records a worker's updates about one queue, which are the steps from _first_step to _last_step. The arrays are those
+-- of weir.exchange.
 CREATE OR REPLACE FUNCTION weir.record_updates(
-    _queue weir.queue, _lease bigint, _now timestamptz,
-    _verbs text[], _step_queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
+    _queue weir.queue, _lease bigint, _now timestamptz, _first_step integer, _last_step integer,
+    _verbs text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _durations interval[], _delays interval[], _data bytea[], _checkpoints bytea[])
 RETURNS weir.queue
 LANGUAGE plpgsql AS $$
@@ -19,12 +20,11 @@ BEGIN
            array_agg(step) FILTER (WHERE verb NOT IN ('start', 'report', 'succeed'))
     INTO _starts, _reports, _successes, _other_outcomes
     FROM (
-        SELECT unnest(_verbs) AS verb,
-               unnest(_step_queues) AS queue,
-               ROW(unnest(_verbs), unnest(_tokens), unnest(_first_ids), unnest(_last_ids),
-                   unnest(_durations), unnest(_delays), unnest(_data), unnest(_checkpoints))::weir.step AS step
-    ) AS updates
-    WHERE queue = _queue.name;
+        SELECT _verbs[n] AS verb,
+               ROW(_verbs[n], _tokens[n], _first_ids[n], _last_ids[n],
+                   _durations[n], _delays[n], _data[n], _checkpoints[n])::weir.step AS step
+        FROM (SELECT generate_series(_first_step, _last_step) AS n) AS numbers
+    ) AS updates;
 
     IF _starts IS NOT NULL THEN
         PERFORM weir.record_starts(_lease, _queue.name, _starts, _now);
@@ -48,21 +48,23 @@ END $$;
 --   statuses  likewise
 --   stops     the held jobs that the worker is to stop
 --   held      all that the lease held before this exchange, or NULL if the worker has missed no reply
+--   occupied  the worker's queues that have unfinished jobs, or NULL without _survey
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz,
-    _lease bigint, _number bigint, _last_reply bigint, _ttl bigint, _close boolean,
+    _lease bigint, _number bigint, _last_reply bigint, _ttl bigint, _survey boolean, _close boolean,
     -- The worker, which is given only until it has had a reply.
     _worker text, _worker_queues text[], _concurrency integer, _worker_format integer,
     -- Each queue that the request mentions. The queues of the wants come first.
     _queue_names text[],
     -- The wants, as an array for each field of store.Want.
     _counts integer[], _slots integer[], _bytes bigint[], _aheads interval[], _slot_bytes bigint[], _runs integer[],
-    _steerings text[],
-    -- The updates, as an array for each field of store.Step.
-    _verbs text[], _step_queues text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
+    _steerings text[], _peeks integer[],
+    -- The updates, queue after queue, as an array for each field of store.Step. _last_steps has for each queue the
+    -- number of steps up to the end of its own.
+    _last_steps integer[], _verbs text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _durations interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
     INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT held json,
-    INOUT notices text[])
+    INOUT occupied text[], INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
@@ -70,23 +72,30 @@ DECLARE
     _slot_bytes_left bigint := 128 << 20; -- The jobs are returned in arrays, and an array cannot pass 1 GiB.
     _previous bigint;
     _lost_reply boolean;
+    _glance record;
+    _answered boolean[]; -- for each want, whether a glance has answered it
+    _busy integer[];     -- the numbers of the queues that must be locked
+    _busy_names text[];
     _read record;
+    _ignored text;
 
     -- These are about one queue.
+    _i integer;
     _old weir.queue;
     _queue weir.queue;
-    _has_updates boolean;
-    _direct record;
-    _direct_ids bigint[];
-    _weights json[];
-    _want weir.want;
+    _step integer; -- its first step that has not been recorded
+    _succeeded bigint;
+    _room bigint;
     _claim record;
+    _claimed bigint[]; -- NULL until its want is answered
+    _weights json[];
+    _next_lanes json;
     _limit_status weir.note;
 
     -- These make up the reply.
     _ids bigint[] := '{}';
     _started bigint[];
-    _claimed_counts integer[];
+    _claimed_counts integer[] := array_fill(0, ARRAY[coalesce(cardinality(_counts), 0)]);
     _ready_counts bigint[];
     _priorities smallint[];
     _running_counts bigint[];
@@ -108,75 +117,117 @@ BEGIN
     END IF;
     _lost_reply := _previous > _last_reply; -- An exchange took effect, and the worker does not know.
 
+    IF _survey THEN
+        SELECT queues INTO _worker_queues FROM weir.worker WHERE lease = _lease;
+    END IF;
     IF _close THEN
         PERFORM weir.lose_lease(_lease);
     END IF;
     IF _close OR _lost_reply THEN -- Jobs may have to go back to queues that the request does not mention.
         _queue_names := _queue_names
             || ARRAY(SELECT DISTINCT queue FROM weir.held WHERE lease = _lease AND queue <> ALL (_queue_names));
+    ELSIF cardinality(_counts) > 1 THEN -- A single want is usually for a queue that does have a job.
+        _glance := weir.glance_at_wants(_queue_names, _counts, _aheads, _runs, _steerings, _peeks, _now);
+        _answered := _glance.answered;
+        _ready_counts := _glance.ready_counts;
+        _priorities := _glance.priorities;
+        _running_counts := _glance.running_counts;
+        _next_dues := _glance.next_dues;
     END IF;
-    PERFORM weir.lock_queues(_queue_names);
-    _now := coalesce(_clock, clock_timestamp());
+    FOR _n IN 1..cardinality(_queue_names) LOOP
+        CONTINUE WHEN _answered[_n] AND _last_steps[_n] = coalesce(_last_steps[_n - 1], 0);
+        _busy := _busy || _n;
+        _busy_names := _busy_names || _queue_names[_n];
+    END LOOP;
+    IF _busy IS NOT NULL THEN
+        _ignored := weir.lock_queues(_busy_names);
+        _now := coalesce(_clock, clock_timestamp());
+    END IF;
 
-    FOR _i IN 1..cardinality(_queue_names) LOOP
+    FOREACH _i IN ARRAY coalesce(_busy, '{}') LOOP
         _old := weir.get_queue(_queue_names[_i]);
         _queue := _old;
+        _step := coalesce(_last_steps[_i - 1], 0) + 1;
+        _claimed := NULL;
 
         -- Try the shortcuts for a light load. Each does nothing unless the case is as simple as it looks.
-        IF _verbs = '{succeed}' AND _step_queues[1] = _queue.name AND NOT _lost_reply AND _queue.seats = 0 THEN
+        WHILE _last_steps[_i] - _step BETWEEN 0 AND 15 AND _verbs[_step] = 'succeed' AND NOT _lost_reply LOOP
+            _succeeded := _queue.succeeded;
             _queue := weir.succeed_whole_claim(
-                _queue, _lease, _tokens[1], _first_ids[1], _last_ids[1], _durations[1], _data[1], _now);
-        END IF;
-        _has_updates := (_queue.name = ANY (_step_queues)) IS TRUE AND _queue.succeeded = _old.succeeded;
-        _direct_ids := NULL;
-        _weights := NULL;
-        IF _queue.ready = 0 AND _queue.seats = 0 AND NOT _queue.governed
-           AND _slots[_i] > 0 AND _slot_bytes_left > 0 AND NOT _has_updates AND NOT _lost_reply THEN
-            _direct := weir.claim_lone_arrival(_queue, _steerings[_i], _lease, _number, _aheads[_i], _now);
-            _queue := _direct.queue;
-            _direct_ids := _direct.ids;
-            _weights := _direct.weights;
-            _slot_bytes_left := _slot_bytes_left - _direct.size;
-        END IF;
-
-        IF _direct_ids IS NULL THEN
-            _queue := weir.absorb(_queue, _now);
-        END IF;
-        IF _lost_reply THEN
-            _queue := weir.release_lost_claims(_queue, _lease, _last_reply, _now);
-        END IF;
-        IF _has_updates THEN
-            _queue := weir.record_updates(
-                _queue, _lease, _now,
-                _verbs, _step_queues, _tokens, _first_ids, _last_ids, _durations, _delays, _data, _checkpoints);
+                _queue, _lease, _tokens[_step], _first_ids[_step], _last_ids[_step], _durations[_step], _data[_step],
+                _now);
+            EXIT WHEN _queue.succeeded = _succeeded;
+            _step := _step + 1;
+        END LOOP;
+        IF _step > _last_steps[_i] AND NOT _lost_reply THEN
+            IF _counts[_i] IS NULL THEN -- The queue has no want, so its arrivals can be left for a claim.
+                notices := notices || weir.put_queue(_old, _queue);
+                CONTINUE;
+            END IF;
+            IF _queue.ready = 0 AND NOT _queue.paused AND (_queue.due_from <= _now + _aheads[_i]) IS NOT TRUE
+               AND _slots[_i] > 0 AND _slot_bytes_left > 0 THEN
+                _claim := weir.claim_arrivals(
+                    _queue, least(_counts[_i], _slots[_i]), least(_slot_bytes_left, nullif(_slot_bytes[_i], 0)),
+                    _steerings[_i], _runs[_i], _lease, _number, _now);
+                _claimed := _claim.ids;
+            END IF;
         END IF;
 
-        IF _i <= cardinality(_counts) THEN -- The queue has a want.
-            _want := weir.new_want(
-                _counts[_i], _slots[_i], _bytes[_i], least(_slot_bytes_left, nullif(_slot_bytes[_i], 0)));
-            _claim := weir.claim(_queue, _want, _steerings[_i], _runs[_i], _lease, _number, _aheads[_i], _now);
+        IF _claimed IS NOT NULL THEN
             _queue := _claim.queue;
-            _slot_bytes_left := _slot_bytes_left - (_want.room - (_claim.want).room);
-
-            _ids := _ids || _direct_ids || _claim.ids;
-            _started := _started || _direct_ids || _claim.started;
-            _claimed_counts[_i] := cardinality(_direct_ids || _claim.ids);
-            _ready_counts[_i] := _claim.ready;
-            _priorities[_i] := _claim.priority;
-            _running_counts[_i] := greatest(_queue.running, _queue.seats); -- A deleted job keeps its permit as it runs.
-            _next_dues[_i] := _claim.next_due;
-            IF NOT _claim.limit_status IS NULL THEN
+            _slot_bytes_left := _slot_bytes_left - _claim.size;
+            _started := _started || _claimed;
+            _weights := _claim.weights;
+            _limit_status := _claim.limit_status;
+            _next_lanes := NULL;
+            _ready_counts[_i] := 0;
+            _priorities[_i] := 0;
+            _next_dues[_i] := NULL;
+            IF _queue.due_from IS NOT NULL THEN
+                _next_dues[_i] := (weir.next_due(_queue.name, _queue.due_from, _aheads[_i])).counts_as_due;
+            END IF;
+        ELSE
+            _queue := weir.absorb(_queue, _now);
+            IF _lost_reply THEN
+                _queue := weir.release_lost_claims(_queue, _lease, _last_reply, _now);
+            END IF;
+            IF _step <= _last_steps[_i] THEN
+                _queue := weir.record_updates(
+                    _queue, _lease, _now, _step, _last_steps[_i],
+                    _verbs, _tokens, _first_ids, _last_ids, _durations, _delays, _data, _checkpoints);
+            END IF;
+            IF _counts[_i] IS NOT NULL THEN
+                _room := least(_slot_bytes_left, nullif(_slot_bytes[_i], 0));
+                _claim := weir.claim(
+                    _queue, weir.new_want(_counts[_i], _slots[_i], _bytes[_i], _room),
+                    _steerings[_i], _peeks[_i], _runs[_i], _lease, _number, _aheads[_i], _now);
+                _claimed := _claim.ids;
+                _queue := _claim.queue;
+                _slot_bytes_left := _slot_bytes_left - (_room - (_claim.want).room);
+                _started := _started || _claim.started;
+                _weights := _claim.weights;
                 _limit_status := _claim.limit_status;
+                _next_lanes := _claim.next_lanes;
+                _ready_counts[_i] := _claim.ready;
+                _priorities[_i] := _claim.priority;
+                _next_dues[_i] := _claim.next_due;
+            END IF;
+        END IF;
+
+        IF _claimed IS NOT NULL THEN
+            _ids := _ids || _claimed;
+            _claimed_counts[_i] := cardinality(_claimed);
+            _running_counts[_i] := greatest(_queue.running, _queue.seats); -- A deleted job keeps its permit as it runs.
+            IF NOT _limit_status IS NULL THEN
                 _limit_status.want := _i;
                 _limit_statuses := _limit_statuses || _limit_status;
             END IF;
             IF _runs[_i] > 0 AND _queue.governed THEN
-                _blocks := _blocks || weir.blocks(_queue, _i, _claim.ids, _now);
+                _blocks := _blocks || weir.blocks(_queue, _i, _claimed, _now);
             END IF;
-            _weights := _weights || _claim.weights;
-            IF _weights IS NOT NULL OR _claim.next_lanes IS NOT NULL THEN
+            IF _weights IS NOT NULL OR _next_lanes IS NOT NULL THEN
                 _lane_reports := _lane_reports
-                    || json_build_object('want', _i, 'weights', _weights, 'next', _claim.next_lanes);
+                    || json_build_object('want', _i, 'weights', _weights, 'next', _next_lanes);
             END IF;
         END IF;
         notices := notices || weir.put_queue(_old, _queue);
@@ -200,6 +251,9 @@ BEGIN
         _read := weir.read_claims(_ids);
         jobs := _read.jobs;
         statuses := _read.statuses;
+    END IF;
+    IF _survey THEN
+        occupied := weir.occupied_queues(_worker_queues);
     END IF;
     stops := ARRAY(SELECT id FROM weir.stop WHERE lease = _lease ORDER BY id);
     IF _previous <> _last_reply THEN

@@ -4,7 +4,7 @@
 -- it does the work for one queue or lease at a time, each in a transaction of its own. A part does a bounded amount of
 -- work, and sets more if some may be left.
 
--- Absorbs the arrivals that no claim has absorbed.
+-- Absorbs the arrivals that no claim has absorbed. It visits only the queues that have some.
 CREATE OR REPLACE PROCEDURE weir.sweep_arrivals(_now timestamptz, INOUT more boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -183,8 +183,9 @@ BEGIN
 END $$;
 
 -- Runs every part, unless another sweep has begun within _interval. The results are the fields of store.Swept.
+-- _brief leaves out the parts that visit every queue.
 CREATE OR REPLACE PROCEDURE weir.sweep(
-    _format integer, _clock timestamptz, _interval interval,
+    _format integer, _clock timestamptz, _interval interval, _brief boolean,
     INOUT stalled json, INOUT expired json, INOUT finished json, INOUT more boolean, INOUT set_back interval,
     INOUT notices text[])
 LANGUAGE plpgsql AS $$
@@ -226,15 +227,16 @@ BEGIN
     CALL weir.start_afresh();
     CALL weir.sweep_keys(_now, more, notices);
     CALL weir.start_afresh();
-    finished := weir.finished_stats(_now);
-    CALL weir.start_afresh();
     IF weir.forget_names(_now) THEN
         more := true;
     END IF;
-    CALL weir.start_afresh();
-    CALL weir.sweep_lanes(_now, more);
-    CALL weir.start_afresh();
-    CALL weir.sweep_queues();
+    IF NOT _brief THEN
+        CALL weir.start_afresh();
+        finished := weir.finished_stats(_now);
+        CALL weir.sweep_lanes(_now, more);
+        CALL weir.start_afresh();
+        CALL weir.sweep_queues();
+    END IF;
 
     IF more THEN -- Let the next sweep begin at once.
         CALL weir.start_afresh();

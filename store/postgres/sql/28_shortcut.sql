@@ -1,11 +1,11 @@
--- Shortcuts for a light load, in which an exchange moves one job each way. Each function handles only the simplest
+-- Shortcuts for a light load, in which an exchange moves a few jobs in each queue. Each function handles only a simple
 -- case, and has the same effect there as the general code.
 --
 -- The general statements are written for thousands of jobs, and cost more to start than to run. The shortcuts are kept
 -- because, measured together, they markedly cut the time from a job's enqueue to its start.
 
 -- Stands in for weir.record_successes if one step covers exactly one row of weir.held, and the jobs have no stops and
--- no successors. In any other case it does nothing.
+-- no successors, and free no permit that a job in a lane could use. In any other case it does nothing.
 CREATE OR REPLACE FUNCTION weir.succeed_whole_claim(
     _queue weir.queue, _lease bigint, _token bigint, _first_id bigint, _last_id bigint, _ran interval, _result bytea,
     _now timestamptz)
@@ -13,69 +13,146 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _count bigint := _last_id - _first_id + 1;
+    _claim weir.held;
 BEGIN
+    IF _queue.stopping > 0 OR (_queue.seats > 0 AND _queue.ready > 0) THEN
+        RETURN _queue;
+    END IF;
+    IF _queue.scheduled > 0 THEN
+        IF EXISTS (SELECT FROM weir.status WHERE behind > 0 AND behind BETWEEN _first_id AND _last_id) THEN
+            RETURN _queue;
+        END IF;
+    END IF;
+    -- With the operator = in place of multirange_eq, the planner could choose the index on ids.
     DELETE FROM weir.held
-    WHERE lease = _lease AND token = _token AND queue = _queue.name AND _queue.stopping = 0
-      AND (_queue.scheduled = 0
-           OR NOT EXISTS (SELECT FROM weir.status WHERE behind > 0 AND behind BETWEEN _first_id AND _last_id))
-      -- With the operator = in place of this function, the planner could choose the index on ids.
+    WHERE lease = _lease AND token = _token AND queue = _queue.name
       AND multirange_eq(ids, int8multirange(int8range(_first_id, _last_id + 1)));
-    IF FOUND THEN
-        INSERT INTO weir.finished (first_id, last_id, started_at, finished_at, queue, state, result)
-        VALUES (_first_id, _last_id, _now - _ran, _now, _queue.name, 'succeeded', _result);
-        _queue.running := _queue.running - _count;
-        _queue.succeeded := _queue.succeeded + _count;
-        _queue.ended := _queue.ended + _count;
+    IF NOT FOUND THEN
+        RETURN _queue;
+    END IF;
+
+    INSERT INTO weir.finished (first_id, last_id, started_at, finished_at, queue, state, result)
+    VALUES (_first_id, _last_id, _now - _ran, _now, _queue.name, 'succeeded', _result);
+    _queue.running := _queue.running - _count;
+    _queue.succeeded := _queue.succeeded + _count;
+    _queue.ended := _queue.ended + _count;
+    IF _queue.seats > 0 THEN
+        _claim.ids := int8multirange(int8range(_first_id, _last_id + 1));
+        _queue := weir.change_keys(_queue, weir.free_permits(ARRAY[_claim]), _now);
     END IF;
     RETURN _queue;
 END $$;
 
--- Stands in for weir.absorb and weir.claim if exactly one job has arrived at a queue that has nothing else to run. It
--- gives the job to a free slot. The job's lane would end up with no debt, so no lane or band is written, and the
+-- Returns jobs in the order in which a claim takes them, if their lanes have equal weights and no debts.
+CREATE OR REPLACE FUNCTION weir.in_fair_order(_ids bigint[], _priorities smallint[], _keys text[]) RETURNS bigint[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT id
+        FROM (SELECT unnest(_ids) AS id, unnest(_priorities) AS priority, unnest(_keys) COLLATE "C" AS key) AS jobs
+        WINDOW lane AS (PARTITION BY priority, key ORDER BY id)
+        ORDER BY priority, row_number() OVER lane, first_value(id) OVER lane);
+END $$;
+
+-- Stands in for weir.absorb and weir.claim if a few single jobs have arrived at a queue that has no other job to run,
+-- and all of them can start at once. Their lanes would end up with no debt, so no lane or band is written, and the
 -- want's charges would be forgiven at once. In any other case it does nothing, and ids is NULL.
-CREATE OR REPLACE FUNCTION weir.claim_lone_arrival(
-    INOUT queue weir.queue, _steering_json text, _lease bigint, _token bigint, _ahead interval, _now timestamptz,
-    OUT ids bigint[], OUT size integer, OUT weights json[])
+--
+-- _room is the bytes that the jobs may have. size is the bytes that they do have. The other results are as for
+-- weir.claim.
+CREATE OR REPLACE FUNCTION weir.claim_arrivals(
+    INOUT queue weir.queue, _slots integer, _room bigint, _steering_json text, _run integer,
+    _lease bigint, _token bigint, _now timestamptz,
+    OUT ids bigint[], OUT size bigint, OUT weights json[], OUT limit_status weir.note)
 LANGUAGE plpgsql AS $$
 DECLARE
-    _snapshot pg_snapshot;
-    _arrivals tid[];
-    _steering weir.steering;
-    _taken record;
+    -- Steering and runs can change the order of jobs, which matters only if there are several.
+    _max_jobs integer := CASE WHEN _steering_json = '' AND _run <= 1 THEN least(_slots, 16) ELSE 1 END;
+    _job record;
+    _rows tid[];
+    _ids bigint[] := '{}';
+    _priorities smallint[];
+    _keys text[];
+    _id bigint;
+
+    -- These are about limits.
+    _limits weir.limits;
+    _limited_ids bigint[];
+    _key_changes weir.stir[];
+    _spacing bigint;
 BEGIN
     size := 0;
-    SELECT pg_current_snapshot(),
-           ARRAY(SELECT tid FROM weir.arrivals(queue.name, queue.seen_below, queue.unseen) LIMIT 2)
-    INTO _snapshot, _arrivals;
-    IF cardinality(_arrivals) <> 1 OR queue.paused OR queue.due_from <= _now + _ahead THEN
+    FOR _job IN
+        SELECT arrival.*, found.key_row,
+               pg_snapshot_xmax(pg_current_snapshot()) AS seen_below,
+               ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())) AS unseen
+        FROM weir.arrivals(queue.name, queue.seen_below, queue.unseen) AS arrival
+        LEFT JOIN LATERAL weir.find_key(queue.name, arrival.key) AS found ON true
+    LOOP
+        IF _job.jobs > 1 OR _job.scheduled OR (_job.key_row).until > 0 THEN
+            RETURN;
+        END IF;
+        IF _steering_json <> '' THEN
+            IF _job.key = ANY ((weir.parse_steering(_steering_json)).barred) THEN
+                RETURN;
+            END IF;
+        END IF;
+        IF (_job.key_row).weight <> weir.default_weight() THEN
+            weights := ARRAY[json_build_object('key', _job.key, 'weight', (_job.key_row).weight)];
+            _max_jobs := 1;
+        END IF;
+        IF queue.governed THEN
+            _limits := weir.limits_of(queue, (_job.key_row).limits);
+            IF weir.needs_permits(queue, _limits) THEN
+                _max_jobs := least(
+                    _max_jobs,
+                    weir.capacity(queue.limits, queue.seats, queue.turn, weir.micros(_now)),
+                    weir.capacity(
+                        _limits, coalesce((_job.key_row).seats, 0), coalesce((_job.key_row).turn, 0),
+                        weir.micros(_now)));
+                _limited_ids := _limited_ids || _job.first_id;
+                _key_changes := _key_changes || weir.mark_dirty(_job.key, _permits => 1, _started => 1);
+                _spacing := least(_spacing, _limits.spacing, (queue.limits).spacing);
+            END IF;
+        END IF;
+        IF cardinality(_ids) >= _max_jobs THEN
+            RETURN;
+        END IF;
+        _rows := _rows || _job.tid;
+        _ids := _ids || _job.first_id;
+        _priorities := _priorities || _job.priority;
+        _keys := _keys || _job.key;
+        size := size + _job.first_size;
+    END LOOP;
+
+    IF _rows IS NULL THEN
+        ids := '{}';
+        RETURN;
+    ELSIF cardinality(_ids) = 1 THEN
+        ids := _ids;
+    ELSIF size < _room THEN
+        ids := weir.in_fair_order(_ids, _priorities, _keys);
+    ELSE
         RETURN;
     END IF;
 
-    IF _steering_json <> '' THEN
-        _steering := weir.parse_steering(_steering_json);
-    END IF;
-    DELETE FROM weir.arrival
-    WHERE ctid = _arrivals[1] AND cardinality(arrival.ids) = 1 AND NOT scheduled
-      AND (key = ANY (_steering.barred)) IS NOT TRUE
-      AND (SELECT until > 0 FROM weir.key AS stored -- The job's key must not be blocked.
-           WHERE stored.queue = arrival.queue AND stored.key = arrival.key
-           ORDER BY version DESC
-           LIMIT 1) IS NOT TRUE
-    RETURNING arrival.ids, sizes[1] AS size, ARRAY(SELECT pg_snapshot_xip(_snapshot)) AS unseen, key,
-              (SELECT (key_row).weight FROM weir.find_key(arrival.queue, arrival.key)) AS weight
-    INTO _taken;
-    IF FOUND THEN
-        ids := _taken.ids;
-        size := _taken.size;
-        IF _taken.weight <> weir.default_weight() THEN
-            weights := ARRAY[json_build_object('key', _taken.key, 'weight', _taken.weight)];
-        END IF;
+    DELETE FROM weir.arrival WHERE ctid = ANY (_rows);
+    FOREACH _id IN ARRAY _ids LOOP -- Each job gets a row of its own, so that its success covers a whole row.
         INSERT INTO weir.held (lease, token, claimed_at, started_at, queue, ids)
-        VALUES (_lease, _token, _now, _now, queue.name, weir.ranges(ids));
-        queue.arrived := queue.arrived + 1;
-        queue.running := queue.running + 1;
-        queue.seen_below := pg_snapshot_xmax(_snapshot);
-        queue.unseen := _taken.unseen;
+        VALUES (_lease, _token, _now, _now, queue.name, int8multirange(int8range(_id, _id + 1)));
+    END LOOP;
+    queue.arrived := queue.arrived + cardinality(ids);
+    queue.running := queue.running + cardinality(ids);
+    queue.seen_below := _job.seen_below;
+    queue.unseen := _job.unseen;
+
+    IF _limited_ids IS NOT NULL THEN
+        INSERT INTO weir.seat (id, priority, lent, key)
+        SELECT id, _priorities[array_position(_ids, id)], false, _keys[array_position(_ids, id)]
+        FROM (SELECT unnest(_limited_ids) AS id) AS limited;
+        queue := weir.change_keys(queue, _key_changes, _now);
+        limit_status.seated := true;
+        limit_status.spacing := _spacing;
     END IF;
 END $$;
 

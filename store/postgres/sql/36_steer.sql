@@ -149,10 +149,11 @@ END $$;
 
 -- Returns the fields Lanes, BandWeight and ShareJobs of store.Status as JSON. _band is the queue's most urgent band
 -- that has runnable jobs. Later bands are read only if it has too few lanes.
-CREATE OR REPLACE FUNCTION weir.peek(_queue weir.queue, _band weir.tier, _steering weir.steering) RETURNS json
+CREATE OR REPLACE FUNCTION weir.peek(_queue weir.queue, _band weir.tier, _steering weir.steering, _limit integer)
+RETURNS json
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    _left integer := _steering.peek;
+    _left integer := _limit;
     _found record;
     _lanes json[];
     _skipped_and_listed text[];
