@@ -54,7 +54,7 @@ func (w *commitWatch) end(err error) error {
 var (
 	afterCommit  = regexp.MustCompile(`\b(finish|finish_adding)_v\d+\(`)
 	beforeCommit = regexp.MustCompile(
-		`\b(start_afresh|refusals|add_jobs|add_unique|lock_records|put_records)_v\d+\(`)
+		`\b(start_afresh|refusals|add_jobs|add_plain_job|add_unique|lock_records|put_records)_v\d+\(`)
 )
 
 // refusedClasses has the classes of SQLSTATE which mean, outside those routines, that the call has not begun.

@@ -12,10 +12,13 @@ import (
 )
 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) ([]store.Receipt, error) {
+	inTx := tx != store.Tx{}
+	if !inTx && len(specs) == 1 && isPlain(&specs[0]) {
+		return e.enqueuePlainJob(ctx, specs)
+	}
 	var a enqueueAnswer
 	var err error
 	args := e.columns(specs)
-	inTx := tx != store.Tx{}
 	named := slices.ContainsFunc(specs, func(s store.Spec) bool { return s.Unique.Name != "" })
 	if named {
 		args = append(args, uniqueColumns(specs)...)
@@ -32,6 +35,30 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 		err = e.row(ctx, e.shared, call("enqueue", args...).durably(), &a.ids, &a.refusals)
 	}
 	return e.finishEnqueue(ctx, !inTx, specs, &a, err)
+}
+
+// isPlain reports whether a job is ready at once, does not expire, and has no unique name.
+func isPlain(s *store.Spec) bool {
+	return s.Delay == 0 && s.At.IsZero() && s.Expire == 0 && s.Unique.Name == ""
+}
+
+// enqueuePlainJob adds the only job of specs, which is plain.
+func (e *engine) enqueuePlainJob(ctx context.Context, specs []store.Spec) ([]store.Receipt, error) {
+	s := &specs[0]
+	var meta []byte // NULL if there is none
+	if len(s.Meta) > 0 {
+		meta = s.Meta
+	}
+	add := call("enqueue_plain_job",
+		version(), e.now(), s.Payload, s.Kind, s.Queue, s.Key, s.Priority,
+		s.Policy.Attempts, s.Policy.MaxStalls, int64(s.Policy.Backoff), int64(s.Policy.Timeout), meta)
+	var a enqueueAnswer
+	var id *int64 // nil if the job is refused
+	err := e.row(ctx, e.shared, add.durably(), &id, &a.refusals)
+	if id != nil {
+		a.ids = []int64{*id}
+	}
+	return e.finishEnqueue(ctx, true, specs, &a, err)
 }
 
 // enqueueAnswer is the answer of a call that adds jobs.

@@ -11,32 +11,24 @@ import (
 )
 
 const (
-	// pollWithoutListen is how often a process that has watchers polls if it cannot use LISTEN.
-	pollWithoutListen = 50 * time.Millisecond
-
-	// One notification can stand for other commits, which are a moment behind it. So the interval between polls
-	// starts at quickPoll after a notification, and grows by pollBackoff up to slowPoll while all is quiet.
-	quickPoll   = 5 * time.Millisecond
-	slowPoll    = time.Second
-	pollBackoff = 4
-
 	// awaitFor is for how long at a time the server is asked to notify of ended jobs.
 	awaitFor = 10 * time.Second
-	// pollTimeout is how long a poll may take before its connection counts as dead.
-	pollTimeout = 5 * time.Second
 	// linger is how long the connection stays open after its last watcher has gone.
 	linger = 30 * time.Second
 )
 
-// listener is one connection that receives notifications, and polls the queues' signals. A signal is a number that
-// changes whenever its queue has news on a topic.
+// listener is one connection that receives notifications, and polls the queues' signals. A signal changes whenever
+// its queue has news on a topic.
 type listener struct {
 	*engine
 	conn      *pgx.Conn
-	listening bool                   // LISTEN has been sent
-	interval  time.Duration          // until the next poll
-	signals   map[store.Notice]int64 // as the last poll read them
-	awaitedAt time.Time              // when the server was last asked to notify of ended jobs
+	listening bool      // LISTEN has been sent
+	awaitedAt time.Time // when the server was last asked to notify of ended jobs
+
+	pace    pace
+	heard   map[string]bool         // the payloads of the notifications since the last poll
+	signals map[store.Notice]signal // as they were last read
+	draws   *int64                  // what weir.settled_draws returned before that, or nil
 }
 
 // listen runs a listener until it fails, or is no longer needed.
@@ -46,7 +38,7 @@ func listen(ctx context.Context, e *engine) error {
 	if err != nil {
 		return err
 	}
-	l := &listener{engine: e, conn: borrowed.Hijack(), interval: quickPoll}
+	l := &listener{engine: e, conn: borrowed.Hijack(), heard: map[string]bool{}}
 	defer func() { _ = l.conn.Close(ctx) }() // it has nothing to lose
 
 	wantedAt := time.Now()
@@ -56,36 +48,12 @@ func listen(ctx context.Context, e *engine) error {
 			if err := l.poll(ctx, wanted); err != nil {
 				return err
 			}
+		} else {
+			l.pace.interval = slowPoll
 		}
+		clear(l.heard)
 		if err := l.wait(ctx); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// poll sends the notices whose signals have changed, or have not been read before.
-func (l *listener) poll(ctx context.Context, wanted []store.Notice) error {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
-	if err := l.subscribe(ctx, wanted); err != nil {
-		return err
-	}
-	var topics, queues []string
-	for _, n := range wanted {
-		topics = append(topics, string(n.Topic))
-		queues = append(queues, n.Queue)
-	}
-	var signals []int64
-	if err := l.ask(ctx, call("signals", topics, queues), &signals); err != nil {
-		return err
-	}
-	before := l.signals
-	l.signals = make(map[store.Notice]int64, len(wanted))
-	for i, n := range wanted {
-		l.signals[n] = signals[i]
-		if was, known := before[n]; !known || was != signals[i] {
-			l.Notify(n)
 		}
 	}
 	return nil
@@ -111,24 +79,23 @@ func (l *listener) subscribe(ctx context.Context, wanted []store.Notice) error {
 		return nil
 	}
 	l.awaitedAt = time.Now()
-	l.interval = quickPoll
-	return l.ask(ctx, call("await", awaitFor), nil)
+	l.pace.hurry()
+	return l.ask(ctx, call("await", awaitFor), new(int64))
 }
 
-// ask runs s on the listener's connection, and scans its one value into dest.
-func (l *listener) ask(ctx context.Context, s statement, dest any) error {
-	return l.rowsOn(ctx, l.conn, l.modes[l.own], s, []any{dest}, func() error { return nil })
+// ask runs s on the listener's connection, and scans its one row into dest.
+func (l *listener) ask(ctx context.Context, s statement, dest ...any) error {
+	return l.rowsOn(ctx, l.conn, l.modes[l.own], s, dest, func() error { return nil })
 }
 
-// wait passes on notifications until it is time to poll. A stream of notifications delays the poll,
-// by up to pollWithoutListen, because each one makes its worker look for jobs anyway.
+// wait passes on notifications until it is time to poll.
 func (l *listener) wait(ctx context.Context) error {
 	if !l.listening {
-		sleep(ctx, pollWithoutListen)
+		sleep(ctx, l.pace.withoutListen())
 		return ctx.Err()
 	}
 	waiting, stop := context.WithCancel(ctx)
-	timer := time.AfterFunc(l.interval, stop)
+	timer := time.AfterFunc(l.pace.interval, stop)
 	defer timer.Stop()
 	defer stop()
 	go func() {
@@ -139,8 +106,6 @@ func (l *listener) wait(ctx context.Context) error {
 		}
 	}()
 
-	l.interval = min(pollBackoff*l.interval, slowPoll)
-	var pollBy time.Time
 	for {
 		notification, err := l.conn.WaitForNotification(waiting)
 		if notification == nil {
@@ -150,10 +115,9 @@ func (l *listener) wait(ctx context.Context) error {
 			return err
 		}
 		l.Announce(notification.Payload)
-		if pollBy.IsZero() {
-			pollBy = time.Now().Add(pollWithoutListen)
+		if len(l.heard) == 0 {
+			timer.Reset(l.pace.afterNotification(time.Now()))
 		}
-		l.interval = pollBackoff * quickPoll
-		timer.Reset(min(quickPoll, time.Until(pollBy)))
+		l.heard[notification.Payload] = true
 	}
 }

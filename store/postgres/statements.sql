@@ -10,6 +10,9 @@ SELECT weir.check_format($1);
 -- name: enqueue
 CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, ids => NULL, refusals => NULL);
 
+-- name: enqueue_plain_job
+CALL weir.add_plain_job_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, id => NULL, refusals => NULL);
+
 -- name: enqueue_in_tx
 -- An error would end the caller's transaction, so a full backlog is returned as a result.
 SELECT CASE WHEN refusals IS NULL THEN
@@ -117,7 +120,10 @@ SELECT weir.scan_edge($1, $2, $3, $4, $5);
 SELECT weir.channel();
 
 -- name: signals
-SELECT weir.signals($1, $2);
+SELECT * FROM weir.signals($1, $2);
+
+-- name: settled_draws
+SELECT weir.settled_draws($1);
 
 -- name: await
 SELECT weir.await($1);

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -47,4 +48,27 @@ func TestAWatcherHearsOfSilentJobsAndOutlivesItsConnection(t *testing.T) {
 	expect("it has looked again")
 	run(conn, "RESET weir_option.notify; SELECT enqueue('q')")
 	expect("it hears of the next job")
+}
+
+func TestAWatcherOfManyQueuesFindsASilentJobThatCommitsLate(t *testing.T) {
+	_, at, conn := fresh(t)
+	var queues []string
+	for n := range 100 {
+		queues = append(queues, fmt.Sprint("q", n))
+	}
+	settled := func() *int64 { return scalar[*int64](conn, at.routines("SELECT weir.settled_draws(NULL)")) }
+	live.Equal(t, "settled at first", settled() != nil, true)
+	late := at.connect(t)
+	run(late, "SET weir_option.notify = off; BEGIN; SELECT enqueue('q7')")
+	live.Equal(t, "settled while the enqueue is open", settled() != nil, false)
+
+	heard := make(chan string, 1000)
+	defer store.Of(open(t, at.url())).Watch(store.Work, queues, func(queue string) { heard <- queue })()
+	live.Await(t, "it has first looked", func() bool { return len(heard) == len(queues) })
+	for range queues {
+		<-heard
+	}
+	run(late, "COMMIT")
+	live.Await(t, "it finds the job", func() bool { return len(heard) > 0 })
+	live.Equal(t, "queue", <-heard, "q7")
 }

@@ -25,7 +25,7 @@
 --   it writes the row once, at the end, with weir.put_queue.
 --
 --   "_checked boolean := weir.check_format(_format)" is there for the error that it may raise. An assignment is much
---   cheaper than PERFORM, which starts the executor.
+--   cheaper than PERFORM, which starts the executor. That is also why results are assigned to a variable _ignored.
 --
 --   "LATERAL (SELECT ... OFFSET 0)" keeps the planner from merging the subquery into a join. The subquery then runs as
 --   one index lookup for each outer row, whatever the statistics say. "ctid = ANY (ARRAY(...))" does the same for a

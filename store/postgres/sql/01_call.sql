@@ -26,29 +26,6 @@ LANGUAGE sql STABLE AS $$ SELECT (extract(epoch FROM _at) * 1000000)::bigint $$;
 CREATE OR REPLACE FUNCTION weir.span(_micros bigint) RETURNS interval
 LANGUAGE sql IMMUTABLE AS $$ SELECT _micros * interval '1 microsecond' $$;
 
--- Commits, which frees all locks, and begins a READ COMMITTED transaction. Each statement then sees what the last
--- holder of a lock has committed. The new transaction will commit without waiting for the disk: see weir.finish.
---
--- The tables are often empty when they are analysed, so their statistics mislead. The settings leave the planner no
--- choice but the index that each statement was written for.
-CREATE OR REPLACE PROCEDURE weir.start_afresh()
-LANGUAGE plpgsql AS $$
-BEGIN
-    COMMIT;
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        COMMIT;
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    END IF;
-    PERFORM set_config('synchronous_commit', 'off', true),
-            set_config('plan_cache_mode', 'force_generic_plan', true),
-            set_config('enable_seqscan', 'off', true),
-            set_config('enable_bitmapscan', 'off', true),
-            set_config('enable_sort', 'off', true),
-            set_config('jit', 'off', true),
-            weir.only_warnings(),
-            weir.check_sequences();
-END $$;
-
 -- Makes the server send warnings to the client, and no lesser messages. The client takes any message from a call's
 -- last commit to mean that the wait for a standby was cancelled.
 CREATE OR REPLACE FUNCTION weir.only_warnings() RETURNS text
@@ -59,6 +36,40 @@ CREATE OR REPLACE FUNCTION weir.commit_durably() RETURNS text
 LANGUAGE sql AS $$
     SELECT CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 $$;
+
+-- Gives the transaction the settings that it needs to change queues. It will commit without waiting for the disk: see
+-- weir.finish.
+--
+-- The tables are often empty when they are analysed, so their statistics mislead. The settings leave the planner no
+-- choice but the index that each statement was written for.
+CREATE OR REPLACE FUNCTION weir.set_up_transaction() RETURNS text[]
+LANGUAGE sql AS $$
+    SELECT ARRAY[
+        set_config('synchronous_commit', 'off', true),
+        set_config('plan_cache_mode', 'force_generic_plan', true),
+        set_config('enable_seqscan', 'off', true),
+        set_config('enable_bitmapscan', 'off', true),
+        set_config('enable_sort', 'off', true),
+        set_config('jit', 'off', true),
+        weir.only_warnings()]
+$$;
+
+-- Commits, which frees all locks, and begins a READ COMMITTED transaction. Each statement then sees what the last
+-- holder of a lock has committed.
+CREATE OR REPLACE PROCEDURE weir.start_afresh()
+LANGUAGE plpgsql AS $$
+DECLARE
+    _ignored text[];
+    _checked boolean;
+BEGIN
+    COMMIT;
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    _ignored := weir.set_up_transaction();
+    _checked := weir.check_sequences();
+END $$;
 
 -- Returns when the store last heard an exchange or a sweep, in Unix microseconds.
 CREATE OR REPLACE FUNCTION weir.last_heard() RETURNS bigint
@@ -75,20 +86,24 @@ LANGUAGE plpgsql AS $$
 DECLARE
     _notice text;
     _notified boolean := false;
+    _awaited boolean; -- NULL until it matters
+    _ignored text;
 BEGIN
     COMMIT;
     FOREACH _notice IN ARRAY _notices LOOP
-        IF _notice LIKE 'work %' OR weir.is_awaited() THEN
-            PERFORM weir.notify(_notice);
-            _notified := true;
+        IF NOT starts_with(_notice, 'work ') THEN
+            _awaited := coalesce(_awaited, weir.is_awaited());
+            CONTINUE WHEN NOT _awaited;
         END IF;
+        _ignored := weir.notify(_notice);
+        _notified := true;
     END LOOP;
     -- A transaction that has notified keeps all others from notifying, so it must end before the wait for the disk.
     IF _notified OR current_setting('transaction_isolation') <> 'read committed' THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     END IF;
-    PERFORM CASE WHEN _flush THEN weir.commit_durably() ELSE set_config('synchronous_commit', 'off', true) END,
-            weir.only_warnings(),
-            weir.set_heard(weir.micros(_heard_at));
+    _ignored := CASE WHEN _flush THEN weir.commit_durably() ELSE set_config('synchronous_commit', 'off', true) END;
+    _ignored := weir.only_warnings();
+    _ignored := weir.set_heard(weir.micros(_heard_at));
 END $$;

@@ -92,12 +92,18 @@ $$;
 CREATE OR REPLACE FUNCTION weir.ranges(_ids bigint[]) RETURNS int8multirange
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    _low bigint := _ids[1];
-    _high bigint := _ids[1];
+    _id bigint;
+    _ranges int8multirange := '{}';
+    _low bigint;
+    _high bigint;
 BEGIN
-    IF cardinality(_ids) > 1 THEN
-        SELECT min(id), max(id) INTO _low, _high FROM (SELECT unnest(_ids) AS id) AS given;
+    IF cardinality(_ids) <= 32 THEN -- For a few ids, a loop is quicker than starting a statement.
+        FOREACH _id IN ARRAY _ids LOOP
+            _ranges := _ranges + int8multirange(int8range(_id, _id + 1));
+        END LOOP;
+        RETURN _ranges;
     END IF;
+    SELECT min(id), max(id) INTO _low, _high FROM (SELECT unnest(_ids) AS id) AS given;
     IF _high - _low + 1 = cardinality(_ids) THEN
         RETURN int8multirange(int8range(_low, _high + 1));
     END IF;

@@ -8,19 +8,31 @@
 CREATE OR REPLACE FUNCTION weir.queue_lock(_name text) RETURNS integer
 LANGUAGE sql IMMUTABLE AS $$ SELECT hashtext(_name COLLATE "C") & 255 $$;
 
--- Locks queues until the transaction ends, in one order for all calls. It ignores the role's lock_timeout, because
--- only weir's own short transactions hold these locks.
-CREATE OR REPLACE FUNCTION weir.lock_queues(_names text[]) RETURNS void
+-- Waits for a queue's lock. It ignores the role's lock_timeout, because only weir's own short transactions hold these
+-- locks.
+CREATE OR REPLACE FUNCTION weir.wait_for_lock(_number integer) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
-DECLARE
-    _ignored text;
+BEGIN
+    PERFORM pg_advisory_xact_lock(weir.schema_id(), _number);
+    RETURN true;
+END $$;
+
+-- Takes a queue's lock. A lock that is free is taken without the cost of changing a setting.
+CREATE OR REPLACE FUNCTION weir.take_lock(_number integer) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT CASE WHEN pg_try_advisory_xact_lock(weir.schema_id(), _number) THEN true ELSE weir.wait_for_lock(_number) END
+$$;
+
+-- Locks queues until the transaction ends, in one order for all calls.
+CREATE OR REPLACE FUNCTION weir.lock_queues(_names text[]) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
     IF cardinality(_names) = 1 THEN
-        _ignored := pg_advisory_xact_lock(weir.schema_id(), weir.queue_lock(_names[1]));
-    ELSE
-        PERFORM pg_advisory_xact_lock(weir.schema_id(), number)
-        FROM (SELECT DISTINCT weir.queue_lock(name) AS number FROM unnest(_names) AS name ORDER BY number) AS locks;
+        RETURN weir.take_lock(weir.queue_lock(_names[1]));
     END IF;
+    PERFORM weir.take_lock(number)
+    FROM (SELECT weir.queue_lock(name) AS number FROM (SELECT unnest(_names) AS name) AS names ORDER BY number) AS locks;
+    RETURN true;
 END $$;
 
 -- Returns the snapshot's xmax, which is the first transaction id after all that have ended.

@@ -60,7 +60,9 @@ DECLARE
     _lost boolean;
     _silence bigint;
 BEGIN
-    PERFORM pg_advisory_xact_lock(weir.lease_lock(_lease));
+    IF NOT pg_try_advisory_xact_lock(weir.lease_lock(_lease)) THEN -- This test is cheaper than PERFORM.
+        PERFORM pg_advisory_xact_lock(weir.lease_lock(_lease));
+    END IF;
     _silence := weir.micros(_now) - weir.last_heard();
     IF _silence > weir.min_ttl() / 3 THEN
         PERFORM weir.end_silence(_now);

@@ -77,7 +77,7 @@ DECLARE
     _busy integer[];     -- the numbers of the queues that must be locked
     _busy_names text[];
     _read record;
-    _ignored text;
+    _ignored text[];
 
     -- These are about one queue.
     _i integer;
@@ -104,7 +104,12 @@ DECLARE
     _blocks json[];
     _lane_reports json[];
 BEGIN
-    CALL weir.start_afresh();
+    IF current_setting('transaction_isolation') = 'read committed' THEN -- The call's first transaction will do.
+        _ignored := weir.set_up_transaction();
+        _checked := weir.check_sequences();
+    ELSE
+        CALL weir.start_afresh();
+    END IF;
     notices := '{}';
     IF _number > _last_reply + 1 THEN -- The worker's previous exchange got no reply.
         CALL weir.keep_alive(_lease, _number, _now);
@@ -140,7 +145,7 @@ BEGIN
         _busy_names := _busy_names || _queue_names[_n];
     END LOOP;
     IF _busy IS NOT NULL THEN
-        _ignored := weir.lock_queues(_busy_names);
+        _checked := weir.lock_queues(_busy_names);
         _now := coalesce(_clock, clock_timestamp());
     END IF;
 
@@ -159,6 +164,14 @@ BEGIN
             EXIT WHEN _queue.succeeded = _succeeded;
             _step := _step + 1;
         END LOOP;
+        -- If no job waits, then it makes no difference whether successes are recorded before arrivals are absorbed.
+        IF _step <= _last_steps[_i] AND _verbs[_last_steps[_i]] = 'succeed'
+           AND _queue.ready = 0 AND _queue.scheduled = 0 AND NOT _lost_reply THEN
+            _queue := weir.record_updates(
+                _queue, _lease, _now, _step, _last_steps[_i],
+                _verbs, _tokens, _first_ids, _last_ids, _durations, _delays, _data, _checkpoints);
+            _step := _last_steps[_i] + 1;
+        END IF;
         IF _step > _last_steps[_i] AND NOT _lost_reply THEN
             IF _counts[_i] IS NULL THEN -- The queue has no want, so its arrivals can be left for a claim.
                 notices := notices || weir.put_queue(_old, _queue);

@@ -184,3 +184,49 @@ BEGIN
     INSERT INTO weir.held (lease, token, claimed_at, started_at, queue, ids)
     VALUES (_lease, _token, _now, CASE WHEN NOT _run.alone THEN _now END, _lane.queue, weir.ranges(ids));
 END $$;
+
+-- Stands in for weir.add_jobs if there is one job, which is ready at once and does not expire. It notifies without the
+-- trigger, so its transaction must commit straight away.
+CREATE OR REPLACE FUNCTION weir.add_plain_job(
+    _format integer, _clock timestamptz, _payload bytea, _kind text, _queue text, _key text, _priority smallint,
+    _attempts integer, _max_stalls integer, _backoff bigint, _timeout bigint, _meta bytea)
+RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    _now timestamptz := coalesce(_clock, clock_timestamp());
+    _checked boolean := weir.check_format(_format) AND weir.check_sequences();
+    _id bigint := nextval('weir.number');
+    _ignored text;
+BEGIN
+    INSERT INTO weir.job (
+        id, created_at, backoff, timeout, attempts, max_stalls, priority, queue, key, kind, meta, payload)
+    VALUES (_id, _now, _backoff, _timeout, _attempts, _max_stalls, _priority, _queue, _key, _kind, _meta, _payload);
+    INSERT INTO weir.arrival (seq, run_at, priority, scheduled, rings, queue, key, ids, sizes)
+    VALUES (_id, _now, _priority, false, false, _queue, _key, ARRAY[_id],
+            ARRAY[length(_payload) + coalesce(length(_meta), 0)]);
+    _ignored := weir.notify('work ' || _queue);
+    RETURN _id;
+END $$;
+
+-- Stands in for weir.add_durably, for a job that weir.add_plain_job can add.
+CREATE OR REPLACE PROCEDURE weir.add_plain_job_durably(
+    _format integer, _clock timestamptz, _payload bytea, _kind text, _queue text, _key text, _priority smallint,
+    _attempts integer, _max_stalls integer, _backoff bigint, _timeout bigint, _meta bytea,
+    INOUT id bigint, INOUT refusals json)
+LANGUAGE plpgsql AS $$
+DECLARE
+    _ignored text;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    _ignored := set_config('synchronous_commit', 'off', true) || weir.only_warnings();
+    refusals := weir.refusals(ARRAY[_queue], ARRAY[_key], 1);
+    IF refusals IS NOT NULL THEN
+        RETURN;
+    END IF;
+    id := weir.add_plain_job(
+        _format, _clock, _payload, _kind, _queue, _key, _priority, _attempts, _max_stalls, _backoff, _timeout, _meta);
+    CALL weir.finish(_notices => '{}', _heard_at => NULL, _flush => true);
+END $$;

@@ -1,13 +1,24 @@
 -- Setting the sequences: those that hold a time, and those that are behind after logical replication.
 --
 -- Several functions here run with their owner's rights, because a role that has only USAGE and SELECT on a sequence
--- may not call setval.
+-- may not call setval. Such a function must change search_path, after which every cached plan is checked again. So
+-- those that each call needs are used only by a role that lacks the right.
 
--- Records when an exchange or a sweep was heard. With NULL it changes nothing, but still writes to the WAL.
-CREATE OR REPLACE FUNCTION weir.set_heard(_micros bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION weir.set_heard_as_owner(_micros bigint) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN setval('weir.heard', coalesce(_micros, weir.last_heard()));
+END $$;
+
+-- Records when an exchange or a sweep was heard. With NULL it changes nothing, but still writes to the WAL.
+CREATE OR REPLACE FUNCTION weir.set_heard(_micros bigint) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF has_sequence_privilege('weir.heard'::regclass, 'UPDATE')
+       AND has_sequence_privilege('weir.heard'::regclass, 'SELECT') THEN
+        RETURN setval('weir.heard', coalesce(_micros, weir.last_heard()))::text;
+    END IF;
+    RETURN weir.set_heard_as_owner(_micros);
 END $$;
 
 -- Asks for notifications of ended jobs, for a while. Sending them all the time would wake every worker's listener after
@@ -19,12 +30,20 @@ BEGIN
     RETURN setval('weir.awaited', weir.micros(clock_timestamp() + _for));
 END $$;
 
--- Reports whether anyone wants notifications of ended jobs now.
-CREATE OR REPLACE FUNCTION weir.is_awaited() RETURNS boolean
+CREATE OR REPLACE FUNCTION weir.awaited_until_as_owner() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce(pg_sequence_last_value('weir.awaited') > weir.micros(clock_timestamp()), false);
+    RETURN pg_sequence_last_value('weir.awaited');
 END $$;
+
+-- Reports whether anyone wants notifications of ended jobs now.
+CREATE OR REPLACE FUNCTION weir.is_awaited() RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT (weir.micros(clock_timestamp()) < CASE
+        WHEN has_sequence_privilege('weir.awaited'::regclass, 'SELECT') THEN pg_sequence_last_value('weir.awaited')
+        ELSE weir.awaited_until_as_owner()
+    END) IS TRUE
+$$;
 
 -- Repairs the sequences if this session has not checked them yet. It must be called before anything draws from one.
 --
@@ -95,4 +114,22 @@ BEGIN
     EXCEPTION WHEN SQLSTATE 'WE005' THEN
         RETURN;
     END;
+END $$;
+
+-- Returns how many values have been drawn for job ids and versions, or NULL if a transaction that drew one may still be
+-- open. Every change to a signal draws a value. So while the result stays at _known, no signal changes.
+--
+-- A transaction keeps a lock on a sequence from its first draw until it ends.
+CREATE OR REPLACE FUNCTION weir.settled_draws(_known bigint) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _draws bigint :=
+        coalesce(pg_sequence_last_value('weir.number'), 0) + coalesce(pg_sequence_last_value('weir.version'), 0);
+BEGIN
+    IF _draws = _known THEN
+        RETURN _draws;
+    END IF;
+    PERFORM FROM pg_locks
+    WHERE relation IN ('weir.number'::regclass, 'weir.version'::regclass) AND pid IS DISTINCT FROM pg_backend_pid();
+    RETURN CASE WHEN NOT FOUND THEN _draws END;
 END $$;
