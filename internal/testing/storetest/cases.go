@@ -70,6 +70,7 @@ var cases = []struct {
 
 	{"time/slow jobs and quick jobs share it by weight", slowAndQuickJobsShareTime},
 	{"time/a key with nine kinds gets no more", nineKindsGetNoMore},
+	{"time/a key's weights in several queues are averaged", weightsOfSeveralQueuesAreAveraged},
 	{"time/it is divided in one slot, within a queue and between queues", timeIsDividedInOneSlot},
 	{"time/it is divided in a crowd", timeIsDividedInACrowd},
 	{"time/it is divided among keys that are under limits", timeIsDividedUnderLimits},
@@ -81,7 +82,12 @@ var cases = []struct {
 
 	{"reserve/keys that hang in turn leave a slot, at any priority", hangingKeysLeaveASlot},
 	{"reserve/many keys that hang together leave a slot", manyHangingKeysLeaveASlot},
+	{"reserve/nearly as many keys as slots leave one too", nearlyAsManyHangingKeysAsSlots},
+	{"reserve/a large crowd that hangs leaves one too", largeHangingCrowdLeavesASlot},
+	{"reserve/it costs few calls with more keys than a want can name", moreHangingKeysThanAWantCanName},
 	{"reserve/it outlives a worker", reserveOutlivesAWorker},
+	{"reserve/an idle worker keeps it for a key that another has met", idleWorkerLearnsOfAnotherKey},
+	{"reserve/an idle server keeps it for a key that a worker has met", idleServerLearnsOfAnotherKey},
 	{"reserve/a key that no worker has met counts", unmetKeyCounts},
 	{"reserve/one key and a drain keep none", whoKeepsNoReserve},
 	{"reserve/it can be changed or removed", reserveCanBeSet},

@@ -49,10 +49,15 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 
 // bestOffer returns the offer that gets the next slot, and reports whether any queue made one.
 func (d *Dispatcher) bestOffer(now time.Time) (best share.Offer, found bool) {
-	d.offers = d.offers[:0]
-	for _, q := range d.queues {
-		d.releaseIfOverdue(q, now)
-		d.offers = q.appendOffers(d.offers, now)
+	var suffice bool
+	d.offers, suffice = d.appendInstantOffers(d.offers[:0], now)
+	if !suffice {
+		d.offers = d.offers[:0]
+		for _, q := range d.active {
+			d.releaseIfOverdue(q, now)
+			d.offers = q.appendOffers(d.offers, now)
+		}
+		d.manyKinds.recordOffers(d.offers)
 	}
 	if len(d.offers) == 0 {
 		return share.Offer{}, false
@@ -75,8 +80,12 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	if j.hasPermit {
 		q.permitFreedBy = j
 		q.share.FreePermit()
+		d.activate(q)
 	} else if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
+		if q.share.MayBeInstant() {
+			d.manyKinds.quickJobs++
+		}
 	}
 	q.recordOutput(len(o.Result) + len(o.Error))
 	if j.batched {
@@ -88,6 +97,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 		d.ceiling.lower(len(d.running), now)
 		d.planner.Restrict(d.ceiling.limit(d.config.Worker.Concurrency))
 		q.releasing = true
+		d.activate(q)
 	case store.SnoozeKey:
 		d.releasePrefetched(q, func(c *store.Claim) bool { return c.Key == j.Key })
 	}
@@ -159,7 +169,7 @@ func (d *Dispatcher) releaseUnstarted(match func(*store.Claim) bool) {
 	}
 	d.announcing = slices.DeleteFunc(d.announcing, releaseIfMatch)
 	d.startable = slices.DeleteFunc(d.startable, releaseIfMatch)
-	for _, q := range d.queues {
+	for _, q := range d.active {
 		d.releasePrefetched(q, match)
 	}
 }

@@ -36,7 +36,7 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 	if k.isAway() {
 		k.dropCredit(p.startTime)
 	}
-	if !l.listed {
+	if k.listedLanes == 0 && !l.listed {
 		p.setWeight(k, cmp.Or(q.weights[k.name], fair.One), now)
 	}
 	p.takeSlot(k, &k.running)
@@ -88,6 +88,7 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	default:
 		l.speed = instant
 	}
+	q.speed = l.speed
 	q.countEnd(h, ran)
 }
 
