@@ -105,5 +105,5 @@ BEGIN
     END IF;
     _ignored := CASE WHEN _flush THEN weir.commit_durably() ELSE set_config('synchronous_commit', 'off', true) END;
     _ignored := weir.only_warnings();
-    _ignored := weir.set_heard(weir.micros(_heard_at));
+    _ignored := weir.set_heard(weir.micros(_heard_at))::text;
 END $$;

@@ -4,8 +4,36 @@
 -- The general statements are written for thousands of jobs, and cost more to start than to run. The shortcuts are kept
 -- because, measured together, they markedly cut the time from a job's enqueue to its start.
 
+-- Stands in for weir.change_keys when one job takes a permit or, with a _sign of -1, frees one. Usually that neither
+-- blocks nor unblocks anything, so the key's lanes need not be read.
+CREATE OR REPLACE FUNCTION weir.count_permit(_queue weir.queue, _key_name text, _sign integer, _now timestamptz)
+RETURNS weir.queue
+LANGUAGE plpgsql AS $$
+DECLARE
+    _now_micros bigint := weir.micros(_now);
+    _started integer := greatest(_sign, 0);
+    _found record;
+    _key weir.key;
+    _limits weir.limits;
+    _ignored text;
+BEGIN
+    SELECT * INTO _found FROM weir.find_key(_queue.name, _key_name);
+    _key := coalesce(_found.key_row, weir.blank_key(_queue.name, _key_name));
+    _limits := weir.limits_of(_queue, _key.limits);
+    _key.seats := _key.seats + _sign;
+    _key.turn := weir.advance_rate(_limits, _key.turn, _started, _now_micros);
+    _key := weir.recompute_key(_queue, _key, _limits, _now_micros);
+    IF _key.until > 0 OR (_found.key_row).until > 0 OR weir.slows(_queue.limits) THEN
+        RETURN weir.change_keys(_queue, ARRAY[weir.mark_dirty(_key_name, _sign, _started)], _now);
+    END IF;
+    _ignored := weir.put_keys(ARRAY[_found.tid], ARRAY[_key]);
+    _queue.seats := _queue.seats + _sign;
+    RETURN _queue;
+END $$;
+
 -- Stands in for weir.record_successes if one step covers exactly one row of weir.held, and the jobs have no stops and
--- no successors, and free no permit that a job in a lane could use. In any other case it does nothing.
+-- no successors. If the queue has permits, the step must be for one job, and no job may be waiting in a lane. In any
+-- other case it does nothing.
 CREATE OR REPLACE FUNCTION weir.succeed_whole_claim(
     _queue weir.queue, _lease bigint, _token bigint, _first_id bigint, _last_id bigint, _ran interval, _result bytea,
     _now timestamptz)
@@ -13,9 +41,9 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _count bigint := _last_id - _first_id + 1;
-    _claim weir.held;
+    _key text;
 BEGIN
-    IF _queue.stopping > 0 OR (_queue.seats > 0 AND _queue.ready > 0) THEN
+    IF _queue.stopping > 0 OR (_queue.seats > 0 AND (_count > 1 OR _queue.ready > 0)) THEN
         RETURN _queue;
     END IF;
     IF _queue.scheduled > 0 THEN
@@ -37,8 +65,10 @@ BEGIN
     _queue.succeeded := _queue.succeeded + _count;
     _queue.ended := _queue.ended + _count;
     IF _queue.seats > 0 THEN
-        _claim.ids := int8multirange(int8range(_first_id, _last_id + 1));
-        _queue := weir.change_keys(_queue, weir.free_permits(ARRAY[_claim]), _now);
+        DELETE FROM weir.seat WHERE id = _first_id RETURNING key INTO _key;
+        IF FOUND THEN
+            _queue := weir.count_permit(_queue, _key, -1, _now);
+        END IF;
     END IF;
     RETURN _queue;
 END $$;
@@ -73,12 +103,10 @@ DECLARE
     _ids bigint[] := '{}';
     _priorities smallint[];
     _keys text[];
-    _id bigint;
 
     -- These are about limits.
     _limits weir.limits;
     _limited_ids bigint[];
-    _key_changes weir.stir[];
     _spacing bigint;
 BEGIN
     size := 0;
@@ -111,7 +139,6 @@ BEGIN
                         _limits, coalesce((_job.key_row).seats, 0), coalesce((_job.key_row).turn, 0),
                         weir.micros(_now)));
                 _limited_ids := _limited_ids || _job.first_id;
-                _key_changes := _key_changes || weir.mark_dirty(_job.key, _permits => 1, _started => 1);
                 _spacing := least(_spacing, _limits.spacing, (queue.limits).spacing);
             END IF;
         END IF;
@@ -137,23 +164,20 @@ BEGIN
     END IF;
 
     DELETE FROM weir.arrival WHERE ctid = ANY (_rows);
-    FOREACH _id IN ARRAY _ids LOOP -- Each job gets a row of its own, so that its success covers a whole row.
+    FOR _i IN 1..cardinality(_ids) LOOP -- Each job gets a row of its own, so that its success covers a whole row.
         INSERT INTO weir.held (lease, token, claimed_at, started_at, queue, ids)
-        VALUES (_lease, _token, _now, _now, queue.name, int8multirange(int8range(_id, _id + 1)));
+        VALUES (_lease, _token, _now, _now, queue.name, int8multirange(int8range(_ids[_i], _ids[_i] + 1)));
+        IF _ids[_i] = ANY (_limited_ids) THEN
+            INSERT INTO weir.seat (id, priority, lent, key) VALUES (_ids[_i], _priorities[_i], false, _keys[_i]);
+            queue := weir.count_permit(queue, _keys[_i], 1, _now);
+            limit_status.seated := true;
+            limit_status.spacing := _spacing;
+        END IF;
     END LOOP;
     queue.arrived := queue.arrived + cardinality(ids);
     queue.running := queue.running + cardinality(ids);
     queue.seen_below := _job.seen_below;
     queue.unseen := _job.unseen;
-
-    IF _limited_ids IS NOT NULL THEN
-        INSERT INTO weir.seat (id, priority, lent, key)
-        SELECT id, _priorities[array_position(_ids, id)], false, _keys[array_position(_ids, id)]
-        FROM (SELECT unnest(_limited_ids) AS id) AS limited;
-        queue := weir.change_keys(queue, _key_changes, _now);
-        limit_status.seated := true;
-        limit_status.spacing := _spacing;
-    END IF;
 END $$;
 
 -- Stands in for weir.read_selection and the writes that follow it if a claim is of one job for a free slot. It claims

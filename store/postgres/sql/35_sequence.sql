@@ -4,21 +4,21 @@
 -- may not call setval. Such a function must change search_path, after which every cached plan is checked again. So
 -- those that each call needs are used only by a role that lacks the right.
 
-CREATE OR REPLACE FUNCTION weir.set_heard_as_owner(_micros bigint) RETURNS text
+CREATE OR REPLACE FUNCTION weir.write_heard_as_owner(_micros bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN setval('weir.heard', coalesce(_micros, weir.last_heard()));
 END $$;
 
 -- Records when an exchange or a sweep was heard. With NULL it changes nothing, but still writes to the WAL.
-CREATE OR REPLACE FUNCTION weir.set_heard(_micros bigint) RETURNS text
+CREATE OR REPLACE FUNCTION weir.set_heard(_micros bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
     IF has_sequence_privilege('weir.heard'::regclass, 'UPDATE')
        AND has_sequence_privilege('weir.heard'::regclass, 'SELECT') THEN
-        RETURN setval('weir.heard', coalesce(_micros, weir.last_heard()))::text;
+        RETURN setval('weir.heard', coalesce(_micros, weir.last_heard()));
     END IF;
-    RETURN weir.set_heard_as_owner(_micros);
+    RETURN weir.write_heard_as_owner(_micros);
 END $$;
 
 -- Asks for notifications of ended jobs, for a while. Sending them all the time would wake every worker's listener after
