@@ -47,11 +47,11 @@ func TestAFewArrivalsAreClaimedInFairOrderWithoutLanes(t *testing.T) {
 	}
 	status := firstExchange(t, at, store.Want{Queue: "q", Count: 8, Slots: 8}).Queues[0]
 
-	var keys string
+	var keys []string
 	for _, claim := range status.Claims {
-		keys += claim.Key
+		keys = append(keys, claim.Key)
 	}
-	live.Equal(t, "order", keys, "bacbab")
+	live.Equal(t, "order", keys, []string{"b", "a", "c", "b", "a", "b"})
 	live.Equal(t, "permits", scalar[int](conn, "SELECT count(*) FROM seat"), 6)
 	live.Equal(t, "lanes", scalar[int](conn, "SELECT count(*) FROM lane"), 0)
 }

@@ -31,7 +31,9 @@ BEGIN
         RETURN weir.take_lock(weir.queue_lock(_names[1]));
     END IF;
     PERFORM weir.take_lock(number)
-    FROM (SELECT weir.queue_lock(name) AS number FROM (SELECT unnest(_names) AS name) AS names ORDER BY number) AS locks;
+    FROM (
+        SELECT weir.queue_lock(name) AS number FROM (SELECT unnest(_names) AS name) AS names ORDER BY number
+    ) AS locks;
     RETURN true;
 END $$;
 

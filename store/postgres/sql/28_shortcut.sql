@@ -41,7 +41,7 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _count bigint := _last_id - _first_id + 1;
-    _key text;
+    _permit weir.seat;
 BEGIN
     IF _queue.stopping > 0 OR (_queue.seats > 0 AND (_count > 1 OR _queue.ready > 0)) THEN
         RETURN _queue;
@@ -65,9 +65,11 @@ BEGIN
     _queue.succeeded := _queue.succeeded + _count;
     _queue.ended := _queue.ended + _count;
     IF _queue.seats > 0 THEN
-        DELETE FROM weir.seat WHERE id = _first_id RETURNING key INTO _key;
-        IF FOUND THEN
-            _queue := weir.count_permit(_queue, _key, -1, _now);
+        DELETE FROM weir.seat WHERE id = _first_id RETURNING * INTO _permit;
+        IF _permit.lent THEN -- A program of format 1 has charged the job's lane, which must be written again.
+            _queue := weir.change_keys(_queue, ARRAY[weir.mark_dirty(_permit.key, _permits => -1)], _now);
+        ELSIF FOUND THEN
+            _queue := weir.count_permit(_queue, _permit.key, -1, _now);
         END IF;
     END IF;
     RETURN _queue;
