@@ -139,6 +139,8 @@ func TestSQLKeepsAPayloadAsItIsWritten(t *testing.T) {
 
 func TestSQLAddsManyInOrder(t *testing.T) {
 	q, _, conn := fresh(t)
+	// Keys take strict turns only if they share starts. Shares of time depend on how long each job has run.
+	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{Share: weir.ShareJobs}))
 	ids := scalar[[]int64](conn, `SELECT enqueue_many('q', array_agg(to_json(n::text)), array_agg('key ' || n % 2)) FROM generate_series(1, 250) AS n`)
 	live.Equal(t, "ids", ids, scalar[[]int64](conn, `SELECT array_agg(id ORDER BY (payload #>> '{}')::integer) FROM jobs`))
 	live.Equal(t, "no jobs", scalar[[]int64](conn, `SELECT enqueue_many('q', '{}'::json[])`), []int64{})
