@@ -10,6 +10,9 @@ SELECT weir.check_format($1);
 -- name: enqueue
 CALL weir.add_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, ids => NULL, refusals => NULL);
 
+-- name: enqueue_plain_job
+CALL weir.add_plain_job_durably($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, id => NULL, refusals => NULL);
+
 -- name: enqueue_in_tx
 -- An error would end the caller's transaction, so a full backlog is returned as a result.
 SELECT CASE WHEN refusals IS NULL THEN
@@ -57,15 +60,16 @@ CALL weir.absorb_queues($1, $2, weir.queues_of($3));
 -- name: exchange
 CALL weir.exchange(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28,
-    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, notices => NULL);
+    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
+    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, notices => NULL);
 
 -- name: complete
 SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: sweep
 CALL weir.sweep(
-    $1, $2, $3, stalled => NULL, expired => NULL, finished => NULL, more => NULL, set_back => NULL, notices => NULL);
+    $1, $2, $3, $4,
+    stalled => NULL, expired => NULL, finished => NULL, more => NULL, set_back => NULL, notices => NULL);
 
 -- name: finished_page
 SELECT * FROM weir.finished_page($1, $2, $3, $4, $5, $6, $7, $8);
@@ -116,7 +120,10 @@ SELECT weir.scan_edge($1, $2, $3, $4, $5);
 SELECT weir.channel();
 
 -- name: signals
-SELECT weir.signals($1, $2);
+SELECT * FROM weir.signals($1, $2);
+
+-- name: settled_draws
+SELECT weir.settled_draws($1);
 
 -- name: await
 SELECT weir.await($1);
