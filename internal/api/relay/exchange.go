@@ -80,7 +80,7 @@ func (c *call) stopCancelled(ids []int64) {
 	}
 }
 
-// accept reports whether the worker can start a job that the latest exchange has claimed. If not, it deals with the job.
+// accept reports whether the worker can start a job that has just been claimed. If not, it deals with the job.
 func (c *call) accept(stored *store.Claim, job *claim) bool {
 	mustRunAlone := !stored.Started // The store starts every other job that it claims into a free slot.
 

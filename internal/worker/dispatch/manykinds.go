@@ -19,7 +19,7 @@ const (
 // manyKinds is what a worker with many active queues keeps.
 type manyKinds struct {
 	pacer // of the very quick jobs of all queues
-	// storedPriority is the most urgent priority that a job in the store has offered for the latest slot that it could have.
+	// storedPriority is that of the most urgent job in the store that was offered when all queues last competed.
 	storedPriority int16
 }
 

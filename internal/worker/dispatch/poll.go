@@ -42,7 +42,8 @@ func (d *Dispatcher) activate(q *queue) {
 		return
 	}
 	q.isActive = true
-	at, _ := slices.BinarySearchFunc(d.active, q, func(a, b *queue) int { return cmp.Compare(a.share.Index, b.share.Index) })
+	byIndex := func(a, b *queue) int { return cmp.Compare(a.share.Index, b.share.Index) }
+	at, _ := slices.BinarySearchFunc(d.active, q, byIndex)
 	d.active = slices.Insert(d.active, at, q)
 }
 
