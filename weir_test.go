@@ -87,20 +87,21 @@ func TestBadCallsAreRefused(t *testing.T) {
 	}
 	anyKind := weir.HandleAny(func(context.Context, *weir.Run) error { return nil })
 	for want, err := range map[string]error{
-		"weight: NaN":          q.SetKey(ctx, "q", "k", weir.KeySettings{Weight: math.NaN()}),
-		"weight: 1001":         q.SetKey(ctx, "q", "k", weir.KeySettings{Weight: 1001}),
-		"keep: -1h0m0s":        q.SetQueue(ctx, "q", weir.QueueSettings{Keep: -time.Hour}),
-		"queue: it is empty":   q.Pause(ctx, ""),
-		"selects every job":    apply(weir.Bulk{Action: weir.ActionDelete}),
-		`state: "done"`:        apply(weir.Bulk{Action: weir.ActionDelete, Filter: weir.Filter{States: []weir.State{"done"}}}),
-		`action: ""`:           apply(weir.Bulk{All: true}),
-		"client: it is nil":    new(weir.Worker).Run(ctx),
-		"there are none":       run(weir.Worker{}),
-		"has no function":      run(weir.Worker{Handlers: []weir.Handler{task.Handle(nil)}}),
-		`for the kind "task"`:  run(weir.Worker{Handlers: []weir.Handler{idle, idle}}),
-		"needs Worker.Queues":  run(weir.Worker{Handlers: []weir.Handler{anyKind}}),
-		"concurrency: -1":      run(weir.Worker{Handlers: []weir.Handler{idle}, Concurrency: -1}),
-		"lease: 15ns is short": run(weir.Worker{Handlers: []weir.Handler{idle}, Lease: 15}),
+		"weight: NaN":            q.SetKey(ctx, "q", "k", weir.KeySettings{Weight: math.NaN()}),
+		"weight: 1001":           q.SetKey(ctx, "q", "k", weir.KeySettings{Weight: 1001}),
+		"keep: -1h0m0s":          q.SetQueue(ctx, "q", weir.QueueSettings{Keep: -time.Hour}),
+		"queue: it is empty":     q.Pause(ctx, ""),
+		"selects every job":      apply(weir.Bulk{Action: weir.ActionDelete}),
+		`state: "done"`:          apply(weir.Bulk{Action: weir.ActionDelete, Filter: weir.Filter{States: []weir.State{"done"}}}),
+		`action: ""`:             apply(weir.Bulk{All: true}),
+		"client: it is nil":      new(weir.Worker).Run(ctx),
+		"there are none":         run(weir.Worker{}),
+		"has no function":        run(weir.Worker{Handlers: []weir.Handler{task.Handle(nil)}}),
+		`for the kind "task"`:    run(weir.Worker{Handlers: []weir.Handler{idle, idle}}),
+		"needs Worker.Queues":    run(weir.Worker{Handlers: []weir.Handler{anyKind}}),
+		"concurrency: -1":        run(weir.Worker{Handlers: []weir.Handler{idle}, Concurrency: -1}),
+		"reserve: 4 is not less": run(weir.Worker{Handlers: []weir.Handler{idle}, Concurrency: 4, Reserve: 4}),
+		"lease: 15ns is short":   run(weir.Worker{Handlers: []weir.Handler{idle}, Lease: 15}),
 	} {
 		wantInvalid(t, err, want)
 	}

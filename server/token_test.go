@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/api"
 	"github.com/weir/weir/internal/testing/storetest/live"
+	"github.com/weir/weir/internal/worker/tenancy"
 	"github.com/weir/weir/server"
 	"github.com/weir/weir/store/remote"
 )
@@ -130,6 +132,25 @@ func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
 			t.Errorf("%q: got %v", c, err)
 		}
 	}
+}
+
+func TestAConfinedWorkerSurveysOnlyItsQueuesAndCanTrackKeys(t *testing.T) {
+	srv := httptest.NewServer(withTokens(t)("admin").Handler)
+	defer srv.Close()
+	confined := store.Of(must(remote.Open(t.Context(), srv.URL, remote.Token(secretOf("confined")))))
+	reply := must(confined.Exchange(t.Context(), &store.Request{
+		Lease:  1,
+		Number: 1,
+		TTL:    time.Minute,
+		Worker: &store.Worker{Queues: []string{"a"}},
+		Survey: true,
+	}))
+	live.Equal(t, "the occupied queues", reply.Occupied, []string{"a"})
+
+	tracker := tenancy.NewTracker(confined)
+	tracker.See([]string{""})
+	live.Equal(t, "the check", tracker.Check(t.Context()), nil)
+	live.Equal(t, "the only key", tracker.OnlyKey(), new(""))
 }
 
 func TestAWorkerSpeaksOnlyOfItsOwnQueues(t *testing.T) {
