@@ -142,7 +142,7 @@ func TestAConfinedWorkerSurveysOnlyItsQueuesAndCanTrackKeys(t *testing.T) {
 		Lease:  1,
 		Number: 1,
 		TTL:    time.Minute,
-		Worker: &store.Worker{Queues: []string{"a"}},
+		Worker: &store.Worker{Queues: []string{"a"}, Format: store.CurrentFormat},
 		Survey: true,
 	}))
 	live.Equal(t, "the occupied queues", reply.Occupied, []string{"a"})
