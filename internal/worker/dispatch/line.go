@@ -66,9 +66,27 @@ func (q *queue) sortIntoLines(now time.Time) (head share.Offer, mayStart bool) {
 			lane.Pinned = true
 			q.lines = append(q.lines, l)
 		}
-		l.jobs = append(l.jobs, popFront(&q.unsorted))
+		q.moveRunTo(l)
 	}
 	return share.Offer{}, false
+}
+
+// moveRunTo moves the first unsorted job to its line, along with the jobs of that lane which follow it directly.
+func (q *queue) moveRunTo(l *line) {
+	first := q.unsorted[0]
+	isOfAnotherLane := func(c claim) bool { return c.Key != first.Key || c.Priority != first.Priority }
+	length := slices.IndexFunc(q.unsorted, isOfAnotherLane)
+	if length < 0 && len(l.jobs) == 0 {
+		l.jobs = q.unsorted
+		q.unsorted = nil
+		return
+	}
+	if length < 0 {
+		length = len(q.unsorted)
+	}
+	l.jobs = append(l.jobs, q.unsorted[:length]...)
+	clear(q.unsorted[:length])
+	q.unsorted = q.unsorted[length:]
 }
 
 // dropEmptyLines removes the lines that have no jobs.

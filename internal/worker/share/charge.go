@@ -118,7 +118,7 @@ func (q *Queue) countStart(h *Hold) {
 }
 
 func (q *Queue) countEnd(h *Hold, ran time.Duration) {
-	cost := float64(max(ran, minCost)) * float64(h.spread)
+	cost := float64(ran) * float64(h.spread)
 	h.lane.lastCost = cost
 	q.ended = min(q.ended+1, usualJobs)
 	q.usualCost += (cost - q.usualCost) / float64(q.ended)
@@ -201,7 +201,7 @@ func (q *Queue) chargeRunningJobs(now time.Duration) {
 	unit := q.unit()
 	for _, h := range q.holds {
 		cost := float64(now-h.since) * float64(h.spread)
-		if cost >= 2*unit && cost-h.charged >= unit {
+		if now-h.since > maxHiccup && cost >= 2*unit && cost-h.charged >= unit {
 			h.lane.owe((cost - h.charged) / unit)
 			h.charged = cost
 		}

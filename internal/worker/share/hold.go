@@ -14,6 +14,12 @@ const MaxQuickRun = 125 * time.Millisecond
 // minEndingTime is the least time for which an ending shows that a key's jobs do not all hang.
 const minEndingTime = time.Second
 
+// A lane is forgiven a job of up to maxHiccup if its previous jobsBetweenHiccups jobs were very quick.
+const (
+	maxHiccup          = 50 * time.Millisecond
+	jobsBetweenHiccups = 16
+)
+
 // Hold is a job's hold on a slot. It must not be copied or moved until it has ended.
 type Hold struct {
 	lane    *Lane
@@ -69,13 +75,15 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	ran := now - h.since
 	h.Cancel()
 
-	shortfall := float64(max(0, minCost-ran))
-	k.used += shortfall
+	adjustment := float64(l.costOf(ran) - ran)
+	ran = l.costOf(ran)
+	l.countHiccups(now - h.since)
+	k.used += adjustment
 	if h.inCrowd {
-		q.crowd.used += shortfall * float64(h.spread)
+		q.crowd.used += adjustment * float64(h.spread)
 	} else if k.listedLanes == 0 && p.contestWeight > 0 {
 		// The key may never be back to pay. If nobody did, a stream of new keys would starve an old one.
-		p.startTime += float64(max(ran, minCost)) / p.contestWeight
+		p.startTime += float64(ran) / p.contestWeight
 	}
 	k.endingUntil = now + max(ran, minEndingTime)
 
@@ -90,6 +98,25 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	}
 	q.speed = l.speed
 	q.countEnd(h, ran)
+}
+
+// costOf returns the time that a job of the lane counts for. That is at least minCost. Among very quick jobs,
+// a rare one that took a little longer was most likely held up by the machine, and counts for no more. Charging
+// for it would break up the runs of consecutive jobs that make a store's work cheap.
+func (l *Lane) costOf(ran time.Duration) time.Duration {
+	isHiccup := ran <= maxHiccup && l.untilHiccup == 0 && l.queue.speed == instant && l.queue.unit() == float64(minCost)
+	if isHiccup {
+		return minCost
+	}
+	return max(ran, minCost)
+}
+
+func (l *Lane) countHiccups(ran time.Duration) {
+	if ran > minCost {
+		l.untilHiccup = jobsBetweenHiccups
+	} else {
+		l.untilHiccup = max(0, l.untilHiccup-1)
+	}
 }
 
 // Cancel frees the slot of a job that has not run.

@@ -22,6 +22,10 @@ type key struct {
 	endingUntil time.Duration
 
 	spread spread
+
+	// Most keys have one lane. Keeping it here saves two allocations for each job of a large crowd.
+	firstLane  Lane
+	firstLanes [1]*Lane
 }
 
 // isAway reports whether the key has no job here, and none that is known to wait.
@@ -63,8 +67,9 @@ type Lane struct {
 	planned    int
 	lastServed int // the value of Planner.grants when it last got a slot
 
-	speed      speed
-	progressAt time.Duration // when one of its jobs last ended, or when the first of its running jobs started
+	speed       speed
+	untilHiccup int           // how many very quick jobs it must run before costOf forgives one again
+	progressAt  time.Duration // when one of its jobs last ended, or when the first of its running jobs started
 
 	account
 }
@@ -134,8 +139,13 @@ func (q *Queue) Lane(keyName string, priority int16) *Lane {
 		p.keysMet++
 		k = &key{name: keyName, number: p.keysMet, exactWeight: fair.One, usage: usage{weight: 1}}
 		p.keys[keyName] = k
+		k.lanes = k.firstLanes[:0]
 	}
-	l := &Lane{queue: q, key: k, priority: priority}
+	l := &k.firstLane
+	if l.queue != nil {
+		l = new(Lane)
+	}
+	*l = Lane{queue: q, key: k, priority: priority}
 	k.lanes = append(k.lanes, l)
 	q.lanes[name] = l
 	p.lanes++
