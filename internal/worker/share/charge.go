@@ -117,8 +117,8 @@ func (q *Queue) countStart(h *Hold) {
 	}
 }
 
-func (q *Queue) countEnd(h *Hold, ran time.Duration) {
-	cost := float64(ran) * float64(h.spread)
+func (q *Queue) countEnd(h *Hold, counted time.Duration) {
+	cost := float64(counted) * float64(h.spread)
 	h.lane.lastCost = cost
 	q.ended = min(q.ended+1, usualJobs)
 	q.usualCost += (cost - q.usualCost) / float64(q.ended)

@@ -25,7 +25,8 @@
 //
 // # Files
 //
-//   - offer.go chooses who gets a slot, by the usage that usage.go measures.
-//   - plan.go, hold.go and holders.go count the slots, and reserve.go bounds them.
-//   - queue.go and lane.go keep what replies have shown, and steer.go writes wants.
+//   - offer.go chooses who gets a slot, by the usage that usage.go and cost.go measure.
+//   - plan.go, hold.go and holders.go count the slots, and reserve.go and admission.go bound them.
+//   - queue.go, lane.go and crowd.go keep what replies have shown.
+//   - steer.go writes wants, and miss.go keeps them from being repeated in vain.
 package share

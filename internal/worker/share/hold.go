@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/fair"
 )
 
@@ -13,12 +12,6 @@ const MaxQuickRun = 125 * time.Millisecond
 
 // minEndingTime is the least time for which an ending shows that a key's jobs do not all hang.
 const minEndingTime = time.Second
-
-// A lane is forgiven a job of up to maxHiccup if its previous jobsBetweenHiccups jobs were very quick.
-const (
-	maxHiccup          = 50 * time.Millisecond
-	jobsBetweenHiccups = 16
-)
 
 // Hold is a job's hold on a slot. It must not be copied or moved until it has ended.
 type Hold struct {
@@ -75,15 +68,15 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	ran := now - h.since
 	h.Cancel()
 
-	adjustment := float64(l.costOf(ran) - ran)
-	ran = l.costOf(ran)
-	l.countHiccups(now - h.since)
+	cost := l.costOf(ran)
+	l.countHiccups(ran)
+	adjustment := float64(cost - ran) // The usages have counted the time that it really took.
 	k.used += adjustment
 	if h.inCrowd {
 		q.crowd.used += adjustment * float64(h.spread)
 	} else if k.listedLanes == 0 && p.contestWeight > 0 {
 		// The key may never be back to pay. If nobody did, a stream of new keys would starve an old one.
-		p.startTime += float64(ran) / p.contestWeight
+		p.startTime += float64(cost) / p.contestWeight
 	}
 	k.endingUntil = now + max(ran, minEndingTime)
 
@@ -91,32 +84,13 @@ func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	switch {
 	case !mayPrefetch || ran > MaxQuickRun:
 		l.speed = slow
-	case ran > minCost:
+	case cost > minCost:
 		l.speed = quick
 	default:
 		l.speed = instant
 	}
 	q.speed = l.speed
-	q.countEnd(h, ran)
-}
-
-// costOf returns the time that a job of the lane counts for. That is at least minCost. Among very quick jobs,
-// a rare one that took a little longer was most likely held up by the machine, and counts for no more. Charging
-// for it would break up the runs of consecutive jobs that make a store's work cheap.
-func (l *Lane) costOf(ran time.Duration) time.Duration {
-	isHiccup := ran <= maxHiccup && l.untilHiccup == 0 && l.queue.speed == instant && l.queue.unit() == float64(minCost)
-	if isHiccup {
-		return minCost
-	}
-	return max(ran, minCost)
-}
-
-func (l *Lane) countHiccups(ran time.Duration) {
-	if ran > minCost {
-		l.untilHiccup = jobsBetweenHiccups
-	} else {
-		l.untilHiccup = max(0, l.untilHiccup-1)
-	}
+	q.countEnd(h, cost)
 }
 
 // Cancel frees the slot of a job that has not run.
@@ -140,28 +114,4 @@ func (h *Hold) Cancel() {
 	q.holds[last] = nil
 	q.holds = q.holds[:last]
 	p.freed++
-}
-
-// Admission checks the jobs that one reply has claimed for free slots. Steering makes it rare that
-// the reserve refuses one, but a want cannot name every key. The zero value is ready to use.
-type Admission struct {
-	// hasNewcomer says that a key which held nothing has been admitted. The last slot may as well be its one.
-	hasNewcomer bool
-}
-
-// Admit gives a slot to a claimed job of the queue, unless the reserve forbids it. It reports whether it has.
-func (a *Admission) Admit(q *Queue, claim *store.Claim, h *Hold, at time.Time) bool {
-	p := q.planner
-	l := q.Lane(claim.Key, claim.Priority)
-	switch {
-	case l.key.slots() == 0:
-		a.hasNewcomer = true
-	case a.hasNewcomer && p.headroomBesideLargest(l.key) > 0:
-	case !p.mayStart(l.key, p.clock(at)):
-		q.misses.refuse()
-		q.namesAllUntil = p.now + namesAllFor
-		return false
-	}
-	l.Start(h, at)
-	return true
 }

@@ -1,8 +1,6 @@
 package share
 
 import (
-	"cmp"
-	"math"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -155,51 +153,4 @@ func (p *Planner) countListed(k *key, delta int) {
 	if k.slots() == 0 {
 		p.waitingEmptyHanded += min(k.listedLanes, 1) - wasListed
 	}
-}
-
-// findCrowd works out what lies beyond the listed lanes, and which of those belong to the crowd.
-func (q *Queue) findCrowd(want *store.Want, status *store.Status, now time.Duration) {
-	lastPriority := status.Priority
-	var lastBand store.Share // the part of it that is listed; Ready counts lanes
-	for _, lane := range status.Lanes {
-		if lane.Priority != lastPriority {
-			lastPriority = lane.Priority
-			lastBand = store.Share{}
-		}
-		lastBand.Weight += lane.Weight
-		lastBand.Ready++
-	}
-	// A server of the first release lists no lanes at all.
-	bandWeight := cmp.Or(status.BandWeight, fair.One)
-	mayHaveMore := status.Ready > 0
-	if len(status.Lanes) > 0 {
-		mayHaveMore = status.MayHaveMoreLanes(&want.Steering)
-	}
-	bandHasMore := mayHaveMore && bandWeight > lastBand.Weight
-
-	q.hasUnlisted = mayHaveMore
-	q.unlistedPriority = lastPriority
-	if !bandHasMore && lastPriority < math.MaxInt16 {
-		q.unlistedPriority++
-	}
-
-	// The listed lanes' average weight gives an estimate of the band's lanes.
-	q.bandLanes = 0
-	if bandHasMore && lastBand.Weight > 0 {
-		q.bandLanes = int(bandWeight * fair.Weight(lastBand.Ready) / lastBand.Weight)
-	}
-	q.hasLargeCrowd = q.bandLanes > largeCrowd
-
-	// Skipped lanes make the list longer. The band must not be a crowd only when none is skipped.
-	isCrowded := bandHasMore || lastBand.Ready > fullPeek
-	allInCrowd := len(q.listed) > 0 && (q.shareJobs || q.RunLength > 1)
-	for _, l := range q.listed {
-		l.inCrowd = allInCrowd || (isCrowded && l.priority == lastPriority)
-	}
-	q.bandWeight = bandWeight
-	q.crowd.setWeight(float64(bandWeight)/float64(fair.One), now)
-	if !q.hasCrowd {
-		q.crowd.dropCredit(q.planner.startTime)
-	}
-	q.hasCrowd = allInCrowd || isCrowded
 }

@@ -35,9 +35,12 @@ func (q *Queue) Steer(want *store.Want, at time.Time) {
 
 	prefetches := want.Count > want.Slots
 	for _, a := range allowances {
+		if len(want.Skip)+len(want.Caps) == store.MaxSteered {
+			break
+		}
 		switch {
-		case len(want.Skip)+len(want.Caps) == store.MaxSteered:
 		case prefetches && a.isQuick:
+			// Its jobs may fill the prefetch buffer.
 		case a.barred:
 			want.Skip = append(want.Skip, a.key.name)
 		case a.slots < want.Count:

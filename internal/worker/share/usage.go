@@ -2,10 +2,6 @@ package share
 
 import "time"
 
-// minCost is the least time that a job counts for. So very quick jobs are shared by their number,
-// which is what they cost the store, and need no charges.
-const minCost = 5 * time.Millisecond
-
 // usage is how much of the worker a key or a crowd has.
 type usage struct {
 	weight  float64
