@@ -18,12 +18,12 @@ const (
 	idleAfter = 100 * time.Millisecond
 
 	// A lone worker gathers for gatherRoundTrips times as long as an exchange takes, up to maxLoneGather.
-	gatherRoundTrips = 16
+	gatherRoundTrips = 8
 	maxLoneGather    = 20 * time.Millisecond
 	// Several workers each gather for longer, up to maxGather, since a job waits only for the first of them.
 	// They stretch by a power of their number that is below 1, which keeps their shares of the jobs even.
 	maxGather       = 60 * time.Millisecond
-	stretchExponent = 0.75
+	stretchExponent = 0.6
 	// The worker's part of the jobs is measured over about smoothingShare hints.
 	smoothingShare = 256
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -152,8 +153,8 @@ func TestATrickleIsGathered(t *testing.T) {
 			atMost(s, "exchanges", s.exchanges.Load(), 1500)
 			atMost(s, "median wait", waits[len(waits)/2], 20*time.Millisecond)
 			atMost(s, "longest wait", waits[len(waits)-1], 80*time.Millisecond)
-			for _, ran := range s.ran {
-				atMost(s, "jobs of one worker", ran, 2*3000/workers)
+			if workers > 1 { // Their shares vary at random, but one that kept in step with the others took four fifths.
+				atMost(s, "jobs of the busiest worker", slices.Max(slices.Collect(maps.Values(s.ran))), 3000*3/5)
 			}
 
 			s.add(0, 0)
