@@ -251,7 +251,7 @@ func looseRows(l lineup) (rows []row) {
 	return rows
 }
 
-// limitedRows measure the cost of limits. A job under a limit is claimed only into a free slot, and never prefetched.
+// limitedRows measure the cost of a limit that binds on every key.
 func limitedRows(l lineup) (rows []row) {
 	of := func(name string, settings weir.QueueSettings) row {
 		drainUnder := func(ctx context.Context, tb *testbed) (figures, error) {

@@ -250,9 +250,12 @@ func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.Record
 	case f.Due:
 		return store.RecordPage{}, nil
 	case activity.IsRecord(f.Name) && (g.token.has(Work) || g.token.has(Read)):
+		isHidden := func(r store.Record) bool { return !activity.IsRecord(r.Name) || !g.token.reaches(r.Queue) }
 		page, err := g.inner.Records(ctx, f)
-		page.Records = slices.DeleteFunc(page.Records, func(r store.Record) bool { return !g.token.reaches(r.Queue) })
+		page.Records = slices.DeleteFunc(page.Records, isHidden)
 		return page, err
+	case len(f.MoreNames) > 0:
+		return store.RecordPage{}, g.token.mayEverywhere(Admin)
 	case f.Name == tenancy.RecordName && g.token.has(Work):
 		return g.inner.Records(ctx, f)
 	default:

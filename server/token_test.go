@@ -126,6 +126,15 @@ func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
 	}
 
 	live.Equal(t, "what another queue's token reads", must(activity.Read(t.Context(), store.Of(open("confined")), "b")).All, activity.Work{})
+	secret := store.Record{Name: store.InternalPrefix + "secret", Queue: "b", Value: []byte("{}")}
+	must(store.Of(open("admin")).Swap(t.Context(), []store.Swap{secret.Next()}, nil))
+	for _, first := range []string{activity.RecordName("b"), tenancy.RecordName} {
+		filter := store.RecordFilter{Name: first, MoreNames: []string{secret.Name}, Limit: 2}
+		page, _ := store.Of(open("work")).Records(t.Context(), filter)
+		for _, record := range page.Records {
+			live.Equal(t, "a record that is read along with another", record.Name, first)
+		}
+	}
 	for _, c := range [][3]string{{"read", "a", "a"}, {"confined", "b", "b"}, {"confined", "b", "a"}} {
 		note := store.Record{Name: activity.RecordName(c[1]), Queue: c[2], Value: []byte("{}")}
 		if _, err := store.Of(open(c[0])).Swap(t.Context(), []store.Swap{note.Next()}, nil); !errors.Is(err, weir.ErrDenied) {

@@ -14,7 +14,7 @@ type Want struct {
 	Count int
 	// Slots, from 0 to Count, is how many of the jobs have a free slot waiting. The store
 	// marks the first Slots jobs as started, except any that must run alone. The others
-	// are prefetched. A job that needs a permit is never prefetched.
+	// are prefetched, as far as [Meter.Prefetchable] allows.
 	Slots int
 	// SlotBytes stops the claiming once the jobs given slots add up to this size. So the
 	// first job is claimed however large it is. A store that knows sizes only roughly
@@ -29,7 +29,8 @@ type Want struct {
 	Ahead time.Duration
 	// Run is for a worker that runs jobs in batches. The key that goes next gets a run of
 	// up to this many jobs in a row. It is charged for each job, so shares do not change.
-	// Claiming stops before a run that Count would cut short.
+	// Claiming stops before a run that Count would cut short. If Run is above 1, no job that
+	// needs a permit is prefetched.
 	//
 	// Unless Run is 0, the store also fills in [Status.BlockedFor] and [Status.KeyBlocks].
 	Run int
@@ -58,6 +59,8 @@ type Status struct {
 	Ready    int   // how many jobs of Priority could be claimed now
 	Priority int16 // the most urgent priority that has such jobs
 	Running  int   // the queue's running jobs, across all workers
+	// Behind counts the ready jobs that Ready leaves out, because they are less urgent or a limit holds them back.
+	Behind int `cbor:",omitempty"`
 
 	Scheduled bool          // some job is waiting for its time; successors do not count
 	DueIn     time.Duration // how long until the want would find the first one due; 0 if it is overdue
@@ -67,7 +70,7 @@ type Status struct {
 	StoreFull bool          // ready jobs are waiting for the store to have space for their results
 
 	TookPermits bool          `cbor:"Seated"` // some of the claims took permits
-	NeedsSlot   bool          // claiming stopped at a job that needs a permit, and so needs a slot
+	NeedsSlot   bool          // claiming stopped at a job that its limits do not let be prefetched
 	Spacing     time.Duration // the shortest [Rate.Spacing] that applies to the claims, or 0
 
 	// These three fields are set only if the want has a Peek, and the queue has a runnable lane and is

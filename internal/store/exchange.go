@@ -40,11 +40,25 @@ type Request struct {
 	Outcomes []Outcome // at most one for each claim
 	Wants    []Want    // at most one for each queue
 
+	// MaxClaims, unless it is 0, bounds the claims of all Wants together. Each want gets what the earlier ones have
+	// left. A store with partitions applies it to each partition, and a server of the first release ignores it.
+	MaxClaims int `cbor:",omitempty"`
+
 	// Survey asks for [Reply.Occupied]. That costs much less than a want for each of many queues.
 	Survey bool `cbor:",omitempty"`
 
 	// Close ends the lease. Jobs that it still holds are treated as lost.
 	Close bool
+}
+
+// WantAfter returns the want with an index as MaxClaims leaves it, once the earlier wants have claimed some jobs.
+func (r *Request) WantAfter(index, claimed int) Want {
+	want := r.Wants[index]
+	if r.MaxClaims > 0 {
+		want.Count = min(want.Count, r.MaxClaims-claimed)
+		want.Slots = min(want.Slots, want.Count)
+	}
+	return want
 }
 
 // MinTTL is the shortest lease.

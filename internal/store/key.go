@@ -70,6 +70,11 @@ func (k *Key) Allowance(q *QueueSettings, now int64) int {
 	return k.Capacity(q.LimitsOf(&k.KeySettings), now)
 }
 
+// PrefetchableUnder returns how many more of the key's jobs its rate lets be claimed without slots.
+func (k *Key) PrefetchableUnder(q *QueueSettings) int {
+	return k.Prefetchable(q.LimitsOf(&k.KeySettings).Rate)
+}
+
 // Recompute works out until when the key is blocked, and when to look at it again. The
 // caller must then pass each of its lanes to [Key.ApplyLimits]. A store recomputes
 // several dirty keys in order of name, so that every store ends up in the same state.

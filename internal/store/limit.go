@@ -57,6 +57,10 @@ const (
 	idleAfterMicros  = 1_000_000 // a meter is idle once an allowed start has gone unused for this long
 )
 
+// A prefetched job starts some time after its rate has counted it, and so may fall into a later period. The rate's
+// margin has room for as many such jobs as the rate allows in maxPrefetchMicros.
+const maxPrefetchMicros = 10_000
+
 // Meter is how much of its limits a queue or a key is using. Times are Unix microseconds.
 type Meter struct {
 	// Permits counts the claims that have a [Permit].
@@ -77,6 +81,15 @@ func (m *Meter) Capacity(l Limits, now int64) int {
 		capacity = min(capacity, int(credit/spacing))
 	}
 	return max(0, capacity)
+}
+
+// Prefetchable returns how many more jobs the rate lets be claimed without slots.
+func (m *Meter) Prefetchable(r Rate) int {
+	spacing := r.Spacing()
+	if spacing == 0 {
+		return math.MaxInt32
+	}
+	return max(0, int(maxPrefetchMicros/spacing)-m.Permits)
 }
 
 // Take counts jobs that start now.

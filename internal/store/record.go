@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -38,17 +39,27 @@ func (p Position) Compare(other Position) int {
 
 // RecordFilter selects records in one of three ways:
 //
-//   - If Name is set, it selects the record with that name.
+//   - If Name is set, it selects the record with that name, and those with MoreNames, in order of name.
 //   - Otherwise, if Due is set, it selects the records that are due, earliest first.
 //   - Otherwise it selects the records whose names come after After, in order of name.
 type RecordFilter struct {
-	Name  string
-	Due   bool
-	After string
+	Name string
+	// MoreNames has up to MaxPage names that sort after Name, in order. A server of the first release ignores it.
+	MoreNames []string `cbor:",omitempty"`
+	Due       bool
+	After     string
 	// AfterAt continues a listing of due records. Unless it is zero, only the records after
 	// the [Position] made of AfterAt and After are considered.
 	AfterAt time.Time
 	Limit   int // from 1 to MaxPage
+}
+
+// Names returns Name and MoreNames together, or nil if Name is not set.
+func (f *RecordFilter) Names() []string {
+	if f.Name == "" {
+		return nil
+	}
+	return append([]string{f.Name}, f.MoreNames...)
 }
 
 // RecordPage is part of a listing of records. It may have fewer records than the limit,
@@ -107,6 +118,28 @@ const (
 
 // IsInternal reports whether a name belongs to an internal record.
 func IsInternal(name string) bool { return strings.HasPrefix(name, InternalPrefix) }
+
+// ReadRecords returns those of the named records that exist, by name, and the store's time.
+func ReadRecords(ctx context.Context, s Store, names []string) (found map[string]Record, now time.Time, err error) {
+	found = make(map[string]Record, len(names))
+	left := slices.Compact(slices.Sorted(slices.Values(names)))
+	for len(left) > 0 {
+		asked := left[:min(len(left), MaxPage)]
+		page, err := s.Records(ctx, RecordFilter{Name: asked[0], MoreNames: asked[1:], Limit: len(asked)})
+		if err != nil {
+			return nil, time.Time{}, err
+		}
+		now = page.Now
+		answered := len(asked)
+		for _, r := range page.Records { // A page that has records may have been cut short after the last.
+			found[r.Name] = r
+			index, _ := slices.BinarySearch(asked, r.Name)
+			answered = min(index+1, len(asked))
+		}
+		left = left[answered:]
+	}
+	return found, now, nil
+}
 
 // ReadInternal returns the internal record with a name, which is given without its prefix.
 // If there is no such record, it returns one that has only its Name set.

@@ -78,6 +78,18 @@ func (w *Watchers) Any() bool {
 	return len(w.all) > 0
 }
 
+// AnyOn reports whether anyone is watching a topic.
+func (w *Watchers) AnyOn(topic Topic) bool {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	for n := range w.all {
+		if n.Topic == topic {
+			return true
+		}
+	}
+	return false
+}
+
 // Notify calls the callbacks that watch for the notices, and reports whether there were any.
 func (w *Watchers) Notify(notices ...Notice) (delivered bool) {
 	w.mu.RLock()

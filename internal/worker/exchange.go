@@ -26,6 +26,7 @@ type plan struct {
 	request *store.Request // nil if there is nothing to send yet
 	timeout time.Duration  // for the request
 	wakeAt  time.Time      // when to plan again, if there is no request
+	listens bool           // the dispatcher wants hints
 
 	settled    []*dispatch.Job // the jobs that the last reply has dealt with for good
 	done       bool            // the worker has stopped, and has nothing more to send
@@ -50,6 +51,7 @@ func (w *worker) exchangeUntilDone(ctx context.Context) error {
 			return unrecordedError(next.unrecorded, trouble.outage)
 		}
 
+		w.listen(next.listens)
 		if next.request == nil {
 			last = exchange{}
 			wait := time.Until(next.wakeAt)
@@ -89,6 +91,7 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 	w.batcher.sendThoseThatCannotGrow()
 
 	next.request, next.wakeAt = w.dispatcher.Plan(now)
+	next.listens = w.dispatcher.Listens()
 	next.done = w.dispatcher.Done()
 	next.unrecorded = w.dispatcher.Unrecorded()
 	next.timeout = w.dispatcher.Timeout()

@@ -60,6 +60,8 @@ type worker struct {
 	dispatcher *dispatch.Dispatcher
 	batcher    *batcher
 
+	stopListening func() // nil while the worker does not listen for hints
+
 	changed notifier // says that the dispatcher has changed, and so may want an exchange
 	runners sync.WaitGroup
 	unknown unknownKinds
@@ -84,8 +86,8 @@ func Run(ctx context.Context, config Config) error {
 	for _, warning := range w.store.Warnings() {
 		w.events.Log.Warn(warning)
 	}
-	stopWatching := w.store.Watch(store.Work, config.Worker.Queues, w.hint)
-	defer stopWatching()
+	w.listen(true)
+	defer w.listen(false)
 	return w.run(ctx)
 }
 
@@ -146,6 +148,17 @@ func (w *worker) update(f func(*dispatch.Dispatcher)) {
 	defer w.mu.Unlock()
 	f(w.dispatcher)
 	w.changed.notify()
+}
+
+// listen starts or stops the store's hints. The caller must not hold the lock, for which a hint may be waiting.
+func (w *worker) listen(wanted bool) {
+	switch {
+	case wanted && w.stopListening == nil:
+		w.stopListening = w.store.Watch(store.Work, w.config.Worker.Queues, w.hint)
+	case !wanted && w.stopListening != nil:
+		w.stopListening()
+		w.stopListening = nil
+	}
 }
 
 // hint passes on the store's notice that a queue may have work.

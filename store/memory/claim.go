@@ -121,6 +121,7 @@ func (e *engine) describeQueue(q *queue, ahead time.Duration, status *store.Stat
 		status.Ready = min(next.Ready, capacity)
 		status.Priority = next.priority
 	}
+	status.Behind = q.counts.Ready - status.Ready
 	status.Running = max(q.counts.Running, q.Permits)
 
 	if j := first(q.fresh); j != nil {

@@ -36,8 +36,11 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 	e.recordReports(l, req.Reports)
 	e.recordOutcomes(l, req.Outcomes, isSuccess)
 	e.recordOutcomes(l, req.Outcomes, isNotSuccess)
-	for _, want := range req.Wants {
-		reply.Queues = append(reply.Queues, e.answerWant(l, want))
+	claimed := 0
+	for i := range req.Wants {
+		status := e.answerWant(l, req.WantAfter(i, claimed))
+		reply.Queues = append(reply.Queues, status)
+		claimed += len(status.Claims)
 	}
 	if req.Close {
 		e.abandon(l, len(l.claims))

@@ -40,8 +40,10 @@ func (e *engine) listRecords(f store.RecordFilter) store.RecordPage {
 	})
 	switch {
 	case f.Name != "":
-		if r := e.findRecord(f.Name); r != nil {
-			add(r)
+		for _, name := range f.Names() {
+			if r := e.findRecord(name); r != nil && !add(r) {
+				break
+			}
 		}
 	case f.Due:
 		e.timedRecords.AscendGreaterOrEqual(from, func(r *store.Record) bool {

@@ -46,9 +46,10 @@ func (e *engine) selectJobs(q *queue, l *lease, want store.Want) store.Status {
 // claimRun claims the jobs that a lane gets in a row when it is picked. That is one job, unless the want has a Run.
 func (e *engine) claimRun(s *selection, from *lane) {
 	q := s.queue
-	capacity := q.key(from.key).Allowance(&q.settings, e.nowMicros())
-	if capacity != fair.Unlimited && !s.hasFreeSlot() {
-		// The job would use up a permit while it only waited in the prefetch buffer.
+	k := q.key(from.key)
+	capacity := k.Allowance(&q.settings, e.nowMicros())
+	mayPrefetch := s.want.Run <= 1 && q.Prefetchable(q.settings.Limits.Rate) > 0 && k.PrefetchableUnder(&q.settings) > 0
+	if capacity != fair.Unlimited && !s.hasFreeSlot() && !mayPrefetch {
 		s.status.NeedsSlot = true
 		s.stopped = true
 		return

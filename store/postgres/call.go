@@ -25,12 +25,16 @@ const (
 	codeNoSchema      = "3F000"
 )
 
-// ownConns is the size of the store's own pool. A worker has only one exchange and one sweep in flight.
-const ownConns = 8
+// These are the sizes of the store's own pools. A worker has only one exchange and one sweep in flight.
+const (
+	exchangeConns = 8
+	upkeepConns   = 4
+)
 
-// ownConfig turns a copy of the shared pool's configuration into that of the store's own.
-func ownConfig(config *pgxpool.Config) *pgxpool.Config {
-	config.MaxConns = ownConns
+// ownPool returns a pool of the store's own, with the shared pool's configuration.
+func ownPool(ctx context.Context, shared *pgxpool.Pool, size int32) (*pgxpool.Pool, error) {
+	config := shared.Config()
+	config.MaxConns = size
 	config.MinConns = 0
 	config.MinIdleConns = 0
 	config.ConnConfig.OnNotification = nil
@@ -40,7 +44,7 @@ func ownConfig(config *pgxpool.Config) *pgxpool.Config {
 	config.ConnConfig.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.DeadlineContextWatcherHandler{Conn: c.Conn()}
 	}
-	return config
+	return pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 }
 
 // modeFor chooses a way to run statements that takes one round trip and, if it can,
@@ -110,7 +114,8 @@ func (e *engine) rows(ctx context.Context, pool *pgxpool.Pool, s statement, dest
 	err := e.try(ctx, pool, s, dest, each)
 	if codeOf(err) == codeReadOnly {
 		e.shared.Reset()
-		e.own.Reset()
+		e.upkeep.Reset()
+		e.exchanges.Reset()
 		e.redial.Store(true)
 		if !mayHaveCommitted(err) {
 			err = e.try(ctx, pool, s, dest, each)

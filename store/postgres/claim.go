@@ -16,6 +16,7 @@ type answer struct {
 	// These have an element for each want.
 	claimed  []int32
 	ready    []int64
+	behind   []int64
 	running  []int64
 	priority []int16
 	due      []*time.Time
@@ -76,7 +77,7 @@ type blocks struct {
 func (a *answer) fields() []any {
 	j, s := &a.jobs, &a.statuses
 	reply := composite{
-		&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.priority, &a.running, &a.due,
+		&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.behind, &a.priority, &a.running, &a.due,
 		&a.limitStatuses, &a.blocks, &a.laneReports,
 	}
 	jobs := composite{
@@ -114,6 +115,7 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 	for i, want := range req.Wants {
 		status := &reply.Queues[i]
 		status.Ready = int(a.ready[i])
+		status.Behind = int(a.behind[i])
 		status.Priority = a.priority[i]
 		status.Running = int(a.running[i])
 		if due := a.due[i]; due != nil {

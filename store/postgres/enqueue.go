@@ -94,7 +94,7 @@ func (e *engine) finishEnqueue(
 	}
 	if queues := e.arrivals.add(specs); queues != nil {
 		// If this fails, the next claim or sweep absorbs the arrivals.
-		_ = e.row(ctx, e.own, call("absorb_queues", version(), e.now(), queues))
+		_ = e.row(ctx, e.upkeep, call("absorb_queues", version(), e.now(), queues))
 	}
 	return receipts, nil
 }

@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -9,7 +11,7 @@ import (
 
 func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	var a answer
-	if err := e.change(ctx, e.own, e.exchangeCall(req), a.fields()...); err != nil {
+	if err := e.change(ctx, e.exchanges, e.exchangeCall(req), a.fields()...); err != nil {
 		return nil, err
 	}
 	return a.reply(req), nil
@@ -48,7 +50,7 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 	return call("exchange",
 		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(), req.Survey, req.Close,
 		workerName, worker.Queues, worker.Concurrency, worker.Format,
-		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings, peeks,
+		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings, peeks, cmp.Or(req.MaxClaims, math.MaxInt32),
 		s.ends, s.verbs, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)
 }
 

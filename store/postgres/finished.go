@@ -19,7 +19,7 @@ func (e *engine) Finished(ctx context.Context, f store.FinishedFilter) (store.Fi
 	var keys []string
 	query := call("finished_page", version(),
 		f.Queue, string(f.State), f.After.At, f.After.ID, f.Through, f.WithKeys, store.MaxFinished)
-	err := e.rows(ctx, e.own, query, []any{&at, &first, &count, &keys}, func() error {
+	err := e.rows(ctx, e.upkeep, query, []any{&at, &first, &count, &keys}, func() error {
 		size += count
 		if !f.WithKeys {
 			page.Add(store.FinishedRange{At: at.UTC(), First: first, Count: count})
@@ -48,7 +48,7 @@ func (e *engine) Prune(ctx context.Context, set store.FinishedSet, ranges []stor
 		for more := true; more; {
 			var pruned int
 			prune := call("prune_finished", version(), e.now(), set.Queue, string(set.State), times, firsts, lasts)
-			if err := e.change(ctx, e.own, prune, &pruned, &more); err != nil {
+			if err := e.change(ctx, e.upkeep, prune, &pruned, &more); err != nil {
 				return total, err
 			}
 			total += pruned

@@ -34,7 +34,7 @@ type listener struct {
 // listen runs a listener until it fails, or is no longer needed.
 func listen(ctx context.Context, e *engine) error {
 	e.redial.Store(false)
-	borrowed, err := e.own.Acquire(ctx)
+	borrowed, err := e.upkeep.Acquire(ctx)
 	if err != nil {
 		return err
 	}
@@ -45,11 +45,12 @@ func listen(ctx context.Context, e *engine) error {
 	for !e.redial.Load() && time.Since(wantedAt) < linger {
 		if wanted := e.Wanted(); len(wanted) > 0 {
 			wantedAt = time.Now()
-			if err := l.poll(ctx, wanted); err != nil {
-				return err
-			}
+			err = l.poll(ctx, wanted)
 		} else {
-			l.pace.interval = slowPoll
+			err = l.rest(ctx)
+		}
+		if err != nil {
+			return err
 		}
 		clear(l.heard)
 		if err := l.wait(ctx); err != nil {
@@ -83,14 +84,27 @@ func (l *listener) subscribe(ctx context.Context, wanted []store.Notice) error {
 	return l.ask(ctx, call("await", awaitFor), new(int64))
 }
 
+// rest is called in place of a poll while nobody watches. It stops listening if notifications still come.
+func (l *listener) rest(ctx context.Context) error {
+	l.pace.interval = slowPoll
+	if len(l.heard) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	l.listening = false
+	_, err := l.conn.Exec(ctx, "UNLISTEN *")
+	return err
+}
+
 // ask runs s on the listener's connection, and scans its one row into dest.
 func (l *listener) ask(ctx context.Context, s statement, dest ...any) error {
-	return l.rowsOn(ctx, l.conn, l.modes[l.own], s, dest, func() error { return nil })
+	return l.rowsOn(ctx, l.conn, l.modes[l.upkeep], s, dest, func() error { return nil })
 }
 
 // wait passes on notifications until it is time to poll.
 func (l *listener) wait(ctx context.Context) error {
-	if !l.listening {
+	if !l.canListen.Load() {
 		sleep(ctx, l.pace.withoutListen())
 		return ctx.Err()
 	}
@@ -119,5 +133,8 @@ func (l *listener) wait(ctx context.Context) error {
 			timer.Reset(l.pace.afterNotification(time.Now()))
 		}
 		l.heard[notification.Payload] = true
+		if !l.Any() {
+			return nil
+		}
 	}
 }

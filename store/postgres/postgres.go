@@ -80,8 +80,10 @@ type engine struct {
 	schema schema
 	sql    map[string]string // the statements, by name
 	shared *pgxpool.Pool     // for enqueues, reads and operators' changes
-	own    *pgxpool.Pool     // for exchanges, sweeps and listening
-	modes  map[*pgxpool.Pool]pgx.QueryExecMode
+	upkeep *pgxpool.Pool     // for sweeps, schedules and listening
+	// exchanges is for those alone. A connection takes a tenth of a second of the server's time to prepare for them.
+	exchanges *pgxpool.Pool
+	modes     map[*pgxpool.Pool]pgx.QueryExecMode
 
 	closeShared func()
 	closed      atomic.Bool
@@ -110,16 +112,22 @@ func start(ctx context.Context, shared *pgxpool.Pool, closeShared func(), option
 	}
 
 	e := &engine{schema: s.schema, sql: s.schema.statements(), shared: shared, closeShared: closeShared}
-	e.own, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), ownConfig(shared.Config()))
+	e.upkeep, err = ownPool(ctx, shared, upkeepConns)
 	if err != nil {
 		return nil, err
 	}
+	e.exchanges, err = ownPool(ctx, shared, exchangeConns)
+	if err != nil {
+		e.upkeep.Close()
+		return nil, err
+	}
 	e.modes = map[*pgxpool.Pool]pgx.QueryExecMode{}
-	for _, pool := range []*pgxpool.Pool{e.shared, e.own} {
+	for _, pool := range []*pgxpool.Pool{e.shared, e.upkeep, e.exchanges} {
 		e.modes[pool] = modeFor(pool.Config().ConnConfig, found.pooled)
 	}
 	if err := e.setUp(ctx, s.noMigrate); err != nil {
-		e.own.Close()
+		e.upkeep.Close()
+		e.exchanges.Close()
 		return nil, err
 	}
 	e.warnings = found.warnings()
@@ -147,7 +155,8 @@ func (e *engine) Warnings() []string { return e.warnings }
 func (e *engine) Close() error {
 	if !e.closed.Swap(true) {
 		e.stopWatch()
-		e.own.Close()
+		e.upkeep.Close()
+		e.exchanges.Close()
 		e.closeShared()
 	}
 	return nil

@@ -14,7 +14,7 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 	var r store.Record
 	var now time.Time
 	var nextAt *time.Time
-	query := call("records", version(), e.now(), f.Name, f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
+	query := call("records", version(), e.now(), f.Names(), f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
 	dest := []any{&now, &r.Version, &nextAt, &r.Receipt.ID, &r.Receipt.Admission, &r.Name, &r.Queue, &r.Value}
 	err = e.rows(ctx, e.poolFor(f.Due), query, dest, func() error {
 		r.NextAt = time.Time{}
@@ -36,7 +36,7 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 // pool cannot delay them.
 func (e *engine) poolFor(ticks bool) *pgxpool.Pool {
 	if ticks {
-		return e.own
+		return e.upkeep
 	}
 	return e.shared
 }

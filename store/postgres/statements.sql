@@ -60,7 +60,7 @@ CALL weir.absorb_queues($1, $2, weir.queues_of($3));
 -- name: exchange
 CALL weir.exchange(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
+    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31,
     reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, notices => NULL);
 
 -- name: complete

@@ -10,7 +10,7 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 	var finished []finishedRow
 	var stalled, expired []jobRow
 	sweep := call("sweep", version(), e.now(), req.Interval, req.Brief)
-	if err := e.change(ctx, e.own, sweep, &stalled, &expired, &finished, &swept.More, &swept.SetBack); err != nil {
+	if err := e.change(ctx, e.upkeep, sweep, &stalled, &expired, &finished, &swept.More, &swept.SetBack); err != nil {
 		return store.Swept{}, err
 	}
 	swept.Stalled = jobsOf(stalled)

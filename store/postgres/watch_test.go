@@ -72,3 +72,22 @@ func TestAWatcherOfManyQueuesFindsASilentJobThatCommitsLate(t *testing.T) {
 	live.Await(t, "it finds the job", func() bool { return len(heard) > 0 })
 	live.Equal(t, "queue", <-heard, "q7")
 }
+
+func TestAProcessListensOnlyWhileItWatches(t *testing.T) {
+	_, at, conn := fresh(t)
+	watching := store.Of(open(t, at.url()))
+	hasUnlistened := func() bool {
+		return scalar[bool](conn, "SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = user AND query = 'UNLISTEN *'")
+	}
+	heard := make(chan string, 1000)
+	for range 2 {
+		stop := watching.Watch(store.Work, []string{"q"}, func(queue string) { heard <- queue })
+		live.Await(t, "it has found what it missed", func() bool { return len(heard) > 0 })
+		stop()
+		for len(heard) > 0 {
+			<-heard
+		}
+		run(conn, "SELECT enqueue('q')")
+		live.Await(t, "it has stopped listening", hasUnlistened)
+	}
+}

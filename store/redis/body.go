@@ -32,7 +32,7 @@ const priorityBias = 1 << 15
 
 // maxInline is the most content that a body holds. It keeps a script that only looks at jobs from copying large
 // payloads.
-const maxInline = 1024
+const maxInline = 2048
 
 func isLarge(body *store.Body) bool { return len(body.Meta)+len(body.Payload) > maxInline }
 

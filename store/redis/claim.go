@@ -33,6 +33,7 @@ func (p *partition) readStatus(answer any, slots int, now time.Time) (status sto
 	fields, _ := answer.([]any)
 	r := reply(fields)
 	status.Ready = r.int()
+	status.Behind = r.int()
 	status.Priority = int16(r.int())
 	status.Running = r.int()
 	if dueAt := r.time(); !dueAt.IsZero() {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -164,11 +165,29 @@ func (p *partition) exchangeCall(req *store.Request, updates []store.Step, wantI
 		update := &updates[i]
 		c.add(p.packUpdate(update), update.Data, update.Checkpoint)
 	}
-	c.add(len(wantIndexes))
-	for _, i := range wantIndexes {
-		c.add(packWant(&req.Wants[i]))
+	groups := groupWants(req, wantIndexes)
+	c.add(cmp.Or(req.MaxClaims, maxNumber), len(groups))
+	for _, group := range groups {
+		c.add(group.wants, group.packed)
 	}
 	return c
+}
+
+// wantGroup stands for consecutive wants that are the same but for their queues.
+type wantGroup struct {
+	wants  int
+	packed []byte
+}
+
+func groupWants(req *store.Request, wantIndexes []int) (groups []wantGroup) {
+	for _, i := range wantIndexes {
+		want := packWant(&req.Wants[i])
+		if len(groups) == 0 || !bytes.Equal(want, groups[len(groups)-1].packed) {
+			groups = append(groups, wantGroup{packed: want})
+		}
+		groups[len(groups)-1].wants++
+	}
+	return groups
 }
 
 // queuesOfCall returns the queues of some wants, in order, and then the other queues that the updates name.

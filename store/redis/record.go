@@ -80,7 +80,11 @@ type recordPage struct {
 func (e *engine) recordPages(ctx context.Context, f store.RecordFilter) ([]recordPage, error) {
 	limit := shareOf(f.Limit, len(e.partitions))
 	return inEach(e.partitions, func(p *partition) (recordPage, error) {
-		r, err := p.run(ctx, p.call("records", f.Name, f.Due, f.After, microsOf(f.AfterAt), limit, maxScriptBytes))
+		c := p.call("records", f.Due, f.After, microsOf(f.AfterAt), limit, maxScriptBytes)
+		for _, name := range f.Names() {
+			c.add(name)
+		}
+		r, err := p.run(ctx, c)
 		if err != nil {
 			return recordPage{}, err
 		}

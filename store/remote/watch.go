@@ -47,6 +47,9 @@ func (e *engine) listen(ctx context.Context, query url.Values, notify func(queue
 		return
 	}
 	defer func() { _ = reply.Body.Close() }()
+	for _, queue := range query["queue"] { // Notices may have been missed while there was no stream.
+		notify(queue)
+	}
 	lines := bufio.NewScanner(reply.Body)
 	for lines.Scan() {
 		if queue := lines.Text(); queue != "" {

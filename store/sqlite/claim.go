@@ -13,13 +13,17 @@ const minWantsToScreen = 3
 // answerWants returns a status for each of the request's wants.
 func (t *txn) answerWants(req *store.Request) (statuses []store.Status) {
 	idle := t.idleQueues(req.Wants)
-	for _, want := range req.Wants {
+	claimed := 0
+	for i := range req.Wants {
+		want := req.WantAfter(i, claimed)
 		if running, isIdle := idle[want.Queue]; isIdle {
 			statuses = append(statuses, store.Status{Running: running})
 			t.drained[want.Queue] = true
 			continue
 		}
-		statuses = append(statuses, t.answerWant(req, want))
+		status := t.answerWant(req, want)
+		statuses = append(statuses, status)
+		claimed += len(status.Claims)
 		t.closeLanes()
 	}
 	return statuses
@@ -139,6 +143,7 @@ func (t *txn) describeQueue(q *queue, next *band, ahead time.Duration, status *s
 		status.Ready = min(next.Ready, capacity)
 		status.Priority = next.priority
 	}
+	status.Behind = q.counts.Ready - status.Ready
 	status.Running = max(q.counts.Running, q.Permits)
 
 	if q.counts.Scheduled > 0 {

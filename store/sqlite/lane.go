@@ -156,6 +156,8 @@ func (t *txn) saveLanes() {
 		case l.band.CanForget(&l.Lane):
 			t.exec("delete_lane", args{"id": l.id})
 			delete(t.lanes, name)
+		case l.wasOnlyServed():
+			t.exec("serve_lane", args{"id": l.id, "ready": l.Ready, "pass": l.Pass, "phase": phaseOf(&l.Lane)})
 		case l.needsFullWrite():
 			t.putLane(l)
 		case l.Ready != l.saved.Ready:
@@ -178,6 +180,15 @@ func (t *txn) closeLanes() {
 	t.saveLanes()
 	clear(t.lanes)
 	clear(t.bands)
+}
+
+// wasOnlyServed reports whether a stored lane has a new first job, and differs otherwise only in its pass and its
+// number of jobs. Among very many keys, each job that is claimed does that to a lane.
+func (l *lane) wasOnlyServed() bool {
+	served := l.saved
+	served.Ready = l.Ready
+	served.Pass = l.Pass
+	return l.hasRow && l.headChanged && !l.hasDeposits && l.Lane == served
 }
 
 // needsFullWrite reports whether more has changed than the number of jobs behind the

@@ -1,34 +1,39 @@
 package sqlite
 
-import "github.com/weir/weir/internal/store"
+import (
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/fair"
+)
 
 // A job that is under a limit takes a permit from its queue and its key. The permit is a row of
 // weir_seat. It lasts as long as the claim, even if the job is deleted or the limit is lifted.
 
-// laneCapacities returns how many jobs each lane's limits let start now, or nil if the queue has no limits.
+// addLimits adds to the terms what the limits allow each lane, unless the queue has no limits.
 //
 // A runnable lane has no capacity if a stricter default has yet to reach its key. Such a key is marked dirty.
-func (t *txn) laneCapacities(q *queue, lanes []*lane) (capacities []int) {
+func (t *txn) addLimits(terms *fair.Terms, q *queue, lanes []*lane) {
 	if !q.mayNeedPermits() {
-		return nil
+		return
 	}
+	terms.Prefetchable = q.Prefetchable(q.settings.Limits.Rate)
 	for _, l := range lanes {
 		k := t.key(q.name, l.key)
 		capacity := k.Allowance(&q.settings, t.nowMicros())
-		capacities = append(capacities, capacity)
+		terms.Capacity = append(terms.Capacity, capacity)
+		terms.LanePrefetchable = append(terms.LanePrefetchable, k.PrefetchableUnder(&q.settings))
 		if capacity == 0 {
 			t.markDirty(k)
 		}
 	}
-	return capacities
 }
 
 // takePermits counts the jobs that have been selected from one lane against their limits.
 func (t *txn) takePermits(q *queue, share *laneShare, claims []store.Claim, status *store.Status) {
-	permit := store.Permit{Key: share.key}
-	for _, pick := range share.picks {
-		t.putPermit(q, claims[pick].ID, permit)
+	ids := make([]int64, len(share.picks))
+	for i, pick := range share.picks {
+		ids[i] = claims[pick].ID
 	}
+	t.putPermits(q, share.key, ids)
 	k := t.key(q.name, share.key)
 	q.Take(len(share.picks), q.settings.Limits, t.nowMicros())
 	k.Take(len(share.picks), q.settings.LimitsOf(&k.KeySettings), t.nowMicros())
@@ -41,52 +46,54 @@ func (t *txn) grantMissingPermits(q *queue) {
 	if !q.mayNeedPermits() || q.counts.Running == 0 {
 		return
 	}
-	missing := map[int64]store.Permit{} // by job id
+	missing := map[string][]int64{} // the ids of each key's jobs
 	var id int64
-	var row store.Permit
-	for range t.rows("claims_without_permits", args{"queue": q.name}, &id, &row.Key) {
-		missing[id] = row
+	var name string
+	for range t.rows("claims_without_permits", args{"queue": q.name}, &id, &name) {
+		missing[name] = append(missing[name], id)
 	}
-	for id, permit := range missing {
-		k := t.key(q.name, permit.Key)
+	for name, ids := range missing {
+		k := t.key(q.name, name)
 		if !q.settings.NeedsPermits(&k.KeySettings) {
 			continue
 		}
-		t.putPermit(q, id, permit)
-		q.Permits++
-		k.Permits++
+		t.putPermits(q, name, ids)
+		q.Permits += len(ids)
+		k.Permits += len(ids)
 		t.markDirty(k)
 	}
 }
 
-func (t *txn) putPermit(q *queue, id int64, p store.Permit) {
-	t.exec("put_permit", args{"id": id, "queue": q.name, "key": p.Key})
+func (t *txn) putPermits(q *queue, key string, ids []int64) {
+	t.exec("put_permits", args{"ids": jsonInts(ids), "queue": q.name, "key": key})
 }
 
 // releasePermits gives back the permits of those among the jobs whose claims have ended.
 func (t *txn) releasePermits(ids []int64) {
-	type queuePermit struct {
-		queue string
-		store.Permit
-	}
-	var released []queuePermit
-	var row queuePermit
+	released := map[keyName]int{}
+	var name keyName
+	var count int
 	named := args{}
-	t.forIDs("release_permits", ids, named, func(statement string) {
-		for range t.rows(statement, named, &row.queue, &row.Key) {
-			released = append(released, row)
+	t.forIDs("ended_permits", ids, named, func(statement string) {
+		for range t.rows(statement, named, &name.queue, &name.key, &count) {
+			released[name] += count
 		}
 	})
+	if len(released) == 0 {
+		return
+	}
+	t.execForIDs("delete_ended_permits", ids, args{})
 
-	for _, permit := range released {
-		q := t.queue(permit.queue)
-		if wasFull := q.Permits == q.settings.Limits.Concurrency; wasFull {
+	for name, count := range released {
+		q := t.queue(name.queue)
+		limit := q.settings.Limits.Concurrency
+		if q.Permits >= limit && q.Permits-count < limit {
 			q.unblocked = true
 		}
-		q.Permits--
+		q.Permits -= count
 
-		k := t.key(permit.queue, permit.Key)
+		k := t.key(name.queue, name.key)
 		t.markDirty(k)
-		k.Permits--
+		k.Permits -= count
 	}
 }

@@ -17,13 +17,14 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 
 func (t *txn) listRecords(f *store.RecordFilter) store.RecordPage {
 	page := store.RecordPage{Now: t.now}
-	named := args{"name": f.Name, "now": t.nowMicros(), "after": f.After, "after_at": f.AfterAt.UnixMicro()}
+	named := args{"now": t.nowMicros(), "after": f.After, "after_at": f.AfterAt.UnixMicro()}
 	t.row("next_record_due", named, timeColumn{&page.NextAt})
 
 	var query string
 	switch {
 	case f.Name != "":
-		query = "record_named"
+		query = "records_named"
+		named["names"] = jsonText(f.Names())
 	case !f.Due:
 		query = "records_after"
 	case page.NextAt.IsZero() || page.NextAt.After(t.now):

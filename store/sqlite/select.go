@@ -21,7 +21,7 @@ type selection struct {
 	band      fair.Band     // as the picks leave it
 	shares    []laneShare   // one for each lane that took part
 	claims    []store.Claim // one for each pick, in order
-	needsSlot bool          // it stopped at a job that is under a limit and would have no slot
+	needsSlot bool          // it stopped at a job that may not be prefetched
 
 	// These fields grow as the jobs are read.
 	read          int // all jobs
@@ -73,7 +73,7 @@ func (t *txn) selectFromBand(q *queue, b *band, want *store.Want, status *store.
 	}
 	lanes := found.lanes
 	terms.Caps = found.caps
-	terms.Capacity = t.laneCapacities(q, lanes)
+	t.addLimits(&terms, q, lanes)
 	if len(t.dirtyKeys) > 0 {
 		return false // one of the lanes ought to be blocked; the caller recomputes its key and tries again
 	}

@@ -201,8 +201,13 @@ var (
 		},
 	}
 	Records = &Call[store.RecordFilter, store.RecordPage]{
-		name:  "schedules",
-		check: func(in *store.RecordFilter, _ int) error { return valid.Range("limit", in.Limit, 1, store.MaxPage) },
+		name: "schedules",
+		check: func(in *store.RecordFilter, _ int) error {
+			return cmp.Or(
+				valid.Range("limit", in.Limit, 1, store.MaxPage),
+				valid.Range("names", len(in.MoreNames), 0, store.MaxPage),
+			)
+		},
 		do: func(ctx context.Context, s store.Store, in *store.RecordFilter) (store.RecordPage, error) {
 			return s.Records(ctx, *in)
 		},

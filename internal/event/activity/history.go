@@ -80,18 +80,43 @@ func IsRecord(name string) bool { return strings.HasPrefix(name, recordPrefix) }
 // Read returns a queue's history as of now. The history is empty if its record is missing or
 // damaged. Read returns [store.ErrNewerFormat] if a newer program has written the record.
 func Read(ctx context.Context, s store.Store, queue string) (*History, error) {
-	name := RecordName(queue)
-	page, err := s.Records(ctx, store.RecordFilter{Name: name, Limit: 1})
+	histories, err := readAll(ctx, s, []string{queue})
 	if err != nil {
 		return nil, err
 	}
-	record := store.Record{Name: name, Queue: queue}
-	if len(page.Records) > 0 {
-		record = page.Records[0]
+	return histories[0], nil
+}
+
+// readAll is [Read] for several queues.
+func readAll(ctx context.Context, s store.Store, queues []string) ([]*History, error) {
+	names := make([]string, len(queues))
+	for i, queue := range queues {
+		names[i] = RecordName(queue)
+	}
+	records, now, err := store.ReadRecords(ctx, s, names)
+	if err != nil {
+		return nil, err
+	}
+	histories := make([]*History, len(queues))
+	for i, queue := range queues {
+		histories[i], err = decode(records, queue, now)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return histories, nil
+}
+
+// decode returns the history that a queue has among some records, as of the store's time.
+func decode(records map[string]store.Record, queue string, now time.Time) (*History, error) {
+	name := RecordName(queue)
+	record, exists := records[name]
+	if !exists {
+		record = store.Record{Name: name, Queue: queue}
 	}
 
 	h := &History{}
-	err = json.Unmarshal(record.Value, h)
+	err := json.Unmarshal(record.Value, h)
 	if h.Format > format { // A newer format may be the reason for err, so it is checked first.
 		return nil, store.ErrNewerFormat
 	}
@@ -99,7 +124,7 @@ func Read(ctx context.Context, s store.Store, queue string) (*History, error) {
 		h = &History{}
 	}
 	h.stored = record
-	h.advanceTo(page.Now)
+	h.advanceTo(now)
 	return h, nil
 }
 
@@ -180,23 +205,27 @@ func (h *History) Remember(ctx context.Context, s store.Store) error {
 		return nil // It was renewed within the last day.
 	}
 	h.stored.NextAt = h.Now.Add(rememberFor)
-	return h.write(ctx, s)
+	return write(ctx, s, h)
 }
 
-// write stores the history. It returns [store.ErrConflict] if the record has changed since it was
-// read. The record lasts as long as any of its points could be shown, or longer after Remember.
-func (h *History) write(ctx context.Context, s store.Store) error {
-	h.Format = format
-	value, err := json.Marshal(h)
-	if err != nil {
-		return err
+// write stores histories of one partition. It returns [store.ErrConflict] if any record has changed since it
+// was read. A record lasts as long as any of its points could be shown, or longer after Remember.
+func write(ctx context.Context, s store.Store, histories ...*History) error {
+	swaps := make([]store.Swap, len(histories))
+	for i, h := range histories {
+		h.Format = format
+		value, err := json.Marshal(h)
+		if err != nil {
+			return err
+		}
+		swap := h.stored.Next()
+		swap.Value = value
+		swap.NextAt = h.Now.Add(Spans[len(Spans)-1].Length)
+		if h.stored.NextAt.After(swap.NextAt) {
+			swap.NextAt = h.stored.NextAt
+		}
+		swaps[i] = swap
 	}
-	swap := h.stored.Next()
-	swap.Value = value
-	swap.NextAt = h.Now.Add(Spans[len(Spans)-1].Length)
-	if h.stored.NextAt.After(swap.NextAt) {
-		swap.NextAt = h.stored.NextAt
-	}
-	_, err = s.Swap(ctx, []store.Swap{swap}, nil)
+	_, err := s.Swap(ctx, swaps, nil)
 	return err
 }

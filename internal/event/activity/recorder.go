@@ -12,11 +12,15 @@ import (
 )
 
 const (
-	// After a flush, a recorder waits flushIntervalFactor times as long as the flush took,
-	// within these bounds.
-	minFlushInterval    = 4 * time.Second
-	maxFlushInterval    = 30 * time.Second
-	flushIntervalFactor = 100
+	// After a flush, a recorder waits flushIntervalFactor times as long as the flush took, or
+	// flushIntervalPerQueue for each queue that has counts if that is longer, within these bounds.
+	minFlushInterval      = 4 * time.Second
+	maxFlushInterval      = 30 * time.Second
+	flushIntervalFactor   = 100
+	flushIntervalPerQueue = 250 * time.Millisecond
+
+	// batchQueues is how many histories are read and written together.
+	batchQueues = 50
 
 	flushTimeout = 30 * time.Second
 	// The final flush holds up a worker's stop, so it gets less time.
@@ -136,9 +140,7 @@ func (r *Recorder) Run(ctx context.Context, s store.Store) {
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(interval + rand.N(interval/4)):
-		case <-ctx.Done():
+		if !sleep(ctx, interval+rand.N(interval/4)) || !sleep(ctx, r.intervalForQueues()-interval) {
 			return
 		}
 		began := time.Now()
@@ -146,6 +148,22 @@ func (r *Recorder) Run(ctx context.Context, s store.Store) {
 		r.flush(flushCtx, s)
 		cancel()
 		interval = min(max(minFlushInterval, flushIntervalFactor*time.Since(began)), maxFlushInterval)
+	}
+}
+
+func (r *Recorder) intervalForQueues() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return min(time.Duration(len(r.queues))*flushIntervalPerQueue, maxFlushInterval)
+}
+
+// sleep waits for d, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 
@@ -171,16 +189,40 @@ func (r *Recorder) flush(ctx context.Context, s store.Store) (conflicted bool) {
 	r.queues = map[string]*pendingCounts{}
 	r.mu.Unlock()
 
-	for queue, counts := range queues {
-		h, err := Read(ctx, s, queue)
-		if err != nil {
-			r.putBack(queue, counts)
-			continue
+	byPartition := map[int][]string{}
+	for queue := range queues {
+		partition := store.PartitionOf(s, queue)
+		byPartition[partition] = append(byPartition[partition], queue)
+	}
+	for _, names := range byPartition {
+		for batch := range slices.Chunk(names, batchQueues) {
+			conflicted = r.flushBatch(ctx, s, batch, queues) || conflicted
 		}
-		h.add(counts)
-		if err := h.write(ctx, s); errors.Is(err, store.ErrConflict) {
-			r.putBack(queue, counts)
-			conflicted = true
+	}
+	return conflicted
+}
+
+// flushBatch is flush for some queues of one partition. After a conflict it tries each of them alone.
+func (r *Recorder) flushBatch(
+	ctx context.Context, s store.Store, batch []string, pending map[string]*pendingCounts,
+) (conflicted bool) {
+	histories, err := readAll(ctx, s, batch)
+	if err == nil {
+		for i, h := range histories {
+			h.add(pending[batch[i]])
+		}
+		if err = write(ctx, s, histories...); !errors.Is(err, store.ErrConflict) {
+			return false
+		}
+	}
+
+	isDueToOneQueue := errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNewerFormat)
+	for _, queue := range batch {
+		if isDueToOneQueue && len(batch) > 1 {
+			conflicted = r.flushBatch(ctx, s, []string{queue}, pending) || conflicted
+		} else {
+			r.putBack(queue, pending[queue])
+			conflicted = errors.Is(err, store.ErrConflict)
 		}
 	}
 	return conflicted

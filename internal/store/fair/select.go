@@ -13,9 +13,13 @@ type Terms struct {
 	// is at least 1, or [Unlimited]. A lane that uses up its capacity is blocked as [Full].
 	// A nil Capacity means that no lane has a limit.
 	Capacity []int
-	// Slots is how many of the jobs can start at once. A lane under a limit can be picked
-	// only for one of the first Slots jobs.
+	// Slots is how many of the jobs can start at once. The later jobs are prefetched.
 	Slots int
+	// A job of a lane that is under a limit is prefetched only if it is among the first Prefetchable
+	// jobs of the selection, and among the first LanePrefetchable of its lane. LanePrefetchable has an
+	// element for each lane, unless Capacity is nil.
+	Prefetchable     int
+	LanePrefetchable []int
 	// Caps has an element for each lane: the most jobs to take from it, which is at least 1, or
 	// [Unlimited]. A lane that reaches its cap takes no further part in the selection, but it stays
 	// runnable. A nil Caps means that no lane has a cap.
@@ -48,9 +52,18 @@ func (terms Terms) RunLength(l *Lane, capacity, capLeft, selected int) int {
 	return min(length, terms.Jobs-selected)
 }
 
+// lacksSlot reports whether the next job of a lane that is under a limit would get no slot, and may not be prefetched.
+func (terms Terms) lacksSlot(lane, capacityLeft, selected int) bool {
+	if selected < terms.Slots {
+		return false
+	}
+	selectedFromLane := terms.Capacity[lane] - capacityLeft
+	return terms.Run > 1 || selected >= terms.Prefetchable || selectedFromLane >= terms.LanePrefetchable[lane]
+}
+
 // Select takes jobs from lanes, exactly as it would if it took them one at a time. For each
 // job, picks has the index of its lane. The selection stops early if a run does not fit, or
-// if the next lane is under a limit and no slot is left, which needsSlot reports.
+// if the next job may not be prefetched and no slot is left, which needsSlot reports.
 //
 // lanes must be the band's first Jobs+1 runnable lanes in the order of [Compare], or all of
 // them if there are fewer. No other lane can matter, which is why a claim costs the same
@@ -63,7 +76,7 @@ func (b *Band) Select(lanes []*Lane, terms Terms) (picks []int, needsSlot bool) 
 	for len(picks) < terms.Jobs && len(heap.indexes) > 0 {
 		index := heap.indexes[0]
 		lane := lanes[index]
-		if capacities.of(index) != Unlimited && len(picks) >= terms.Slots {
+		if capacity := capacities.of(index); capacity != Unlimited && terms.lacksSlot(index, capacity, len(picks)) {
 			return picks, true
 		}
 		length := terms.RunLength(lane, capacities.of(index), caps.of(index), len(picks))

@@ -21,6 +21,7 @@ func Request(r *store.Request) error {
 		Range("number", r.Number, 1, store.MaxExact),
 		Range("heard", r.LastReply, 0, r.Number), // "heard" is the field's name on the wire
 		checkTTL(r.TTL),
+		Range("max claims", r.MaxClaims, 0, MaxCount),
 		Each(r.Starts, checkClaimRef),
 		Each(r.Reports, checkReport),
 		Each(r.Outcomes, checkOutcome),

@@ -46,6 +46,9 @@ var cases = []struct {
 	{"limits/a new default reaches every key", defaultReachesEveryKey},
 	{"limits/every end of a job frees its permit and wakes a worker", everyEndFreesItsPermit},
 	{"limits/a limited key is not crowded out by a prefetch buffer", limitedJobsSkipThePrefetchBuffer},
+	{"limits/jobs are prefetched under a concurrency, and count against it", looseLimitIsPrefetchedUnder},
+	{"limits/a worker does not prefetch with permits that others could use", bindingLimitIsNotHoarded},
+	{"limits/a rate lets few jobs be prefetched", rateBoundsPrefetching},
 	{"limits/weights hold among keys that meet their limits", weightsHoldAmongLimitedKeys},
 	{"limits/only the ratios of weights matter", onlyRatiosOfWeightsMatter},
 	{"limits/keys keep to their rates, and reach them", ratesHold},
@@ -220,6 +223,7 @@ var cases = []struct {
 	{"bounded/a search scans a limited number of jobs for each page", searchesAreBounded},
 	{"bounded/a long history is truncated", historyIsCut},
 	{"bounded/a brief sweep visits no queue", briefSweepVisitsNoQueue},
+	{"bounded/the wants of an exchange share its most claims", wantsShareMaxClaims},
 	{"bounded/only one sweep runs in an interval", oneSweepAnInterval},
 
 	{"retention/the count takes from the key that has the most", countTakesFromLargestKey},

@@ -106,6 +106,7 @@ func (p *storePair) swap(t *rapid.T) {
 		after := rapid.SampledFrom([]string{due.Name, "r", "sa"}).Draw(t, "after")
 		p.records(t, store.RecordFilter{Due: true, AfterAt: due.NextAt, After: after})
 	}
+	p.records(t, store.RecordFilter{Name: "a", MoreNames: []string{"r", "s", "t"}})
 	p.records(t, store.RecordFilter{After: rapid.SampledFrom([]string{"", "r"}).Draw(t, "after")})
 }
 

@@ -66,6 +66,7 @@ func (w *randomWorker) request(t *rapid.T) *store.Request {
 		TTL:       3 * time.Second,
 		Number:    w.number,
 		LastReply: w.lastReply,
+		MaxClaims: rapid.SampledFrom([]int{0, 0, 0, 1, 3}).Draw(t, "max claims"),
 		Survey:    rapid.Bool().Draw(t, "survey"),
 		Close:     rarely(t, "close"),
 	}

@@ -224,6 +224,37 @@ func limitedJobsSkipThePrefetchBuffer(h *harness) {
 	h.between("starts", len(starts), 48, 52)
 }
 
+func looseLimitIsPrefetchedUnder(h *harness) {
+	h.setQueue(weir.QueueSettings{Concurrency: 100, KeyConcurrency: 30})
+	for _, key := range []string{"a", "b"} {
+		h.addBacklog(key, 200)
+	}
+	l := h.lease()
+	got, status := l.ask(store.Want{Count: 500, Bytes: 1 << 30})
+	h.equal("prefetched, ready and behind", []int{len(got), status.Ready, status.Behind}, []int{60, 0, 340})
+	h.equal("starts while they are held", len(h.lease().start(10)), 0)
+
+	l.settle(got, release)
+	h.setQueue(weir.QueueSettings{KeyConcurrency: weir.NoLimit})
+	h.equal("prefetched under the queue's limit alone", len(l.prefetch(500)), 100)
+}
+
+func bindingLimitIsNotHoarded(h *harness) {
+	h.setQueue(weir.QueueSettings{Concurrency: 20})
+	h.addBacklog("a", 5000)
+	g := newGauge()
+	h.worker(8, g.taking(10*time.Millisecond)).start()
+	sleep(200 * time.Millisecond) // It is now prefetching with the permits that it has no slots for.
+	h.fleet(8, g.taking(10*time.Millisecond))
+	sleep(200 * time.Millisecond)
+	_, before := g.read("a")
+	sleep(500 * time.Millisecond)
+
+	most, starts := g.read("a")
+	h.equal("most at once", most, 20)
+	h.between("starts in the time of 1,000", len(starts)-len(before), 950, 1020)
+}
+
 func weightsHoldAmongLimitedKeys(h *harness) {
 	h.setQueue(weir.QueueSettings{KeyConcurrency: 1})
 	h.setWeight("a", 3)

@@ -82,6 +82,27 @@ func rateChangesAtOnce(h *harness) {
 	}
 }
 
+func rateBoundsPrefetching(h *harness) {
+	for _, set := range []func(weir.Rate){
+		func(rate weir.Rate) { h.setQueue(weir.QueueSettings{Rate: rate}) },
+		func(rate weir.Rate) { h.setQueue(weir.QueueSettings{KeyRate: rate}) },
+	} {
+		h.addBacklog("a", 200)
+		l := h.lease()
+		set(weir.Rate{Count: 5000, Burst: 1000})
+		got, status := l.ask(store.Want{Count: 100, Slots: 10, Bytes: 1 << 30})
+		h.equal("claims, which the rate allows in 10 ms", []any{len(got), status.NeedsSlot}, []any{48, true})
+		h.equal("prefetched while those are held", len(l.prefetch(10)), 0)
+		started := l.start(10)
+		h.equal("claims for slots", len(started), 10)
+
+		l.settle(append(got, started...), succeed)
+		h.equal("prefetched once all have ended", len(l.prefetch(10)), 10)
+		set(weir.Rate{Count: weir.NoLimit})
+		l.exchange(store.Request{Close: true})
+	}
+}
+
 func lateReplyKeepsTheSpacing(h *harness) {
 	h.setQueue(weir.QueueSettings{Rate: weir.Rate{Count: 1}})
 	h.addBacklog("a", 10)

@@ -42,3 +42,23 @@ func briefSweepVisitsNoQueue(h *harness) {
 	h.expect(expiring, jobStatus{State: weir.Expired})
 	h.equal("those of a full sweep", len(h.sweep().Finished), 2)
 }
+
+func wantsShareMaxClaims(h *harness) {
+	var wants []store.Want
+	for i, name := range []string{"none", "one", "two", "three"} {
+		for range i {
+			h.add("a", weir.Queue(name))
+		}
+		wants = append(wants, store.Want{Queue: name, Count: 4, Slots: 4})
+	}
+	req := h.lease().request(store.Request{Wants: wants, MaxClaims: 4})
+	req.Worker.Queues = []string{"none", "one", "two", "three"}
+	reply, err := h.direct.Exchange(h.ctx, req)
+	h.ok(err)
+	var claimed, left []int
+	for _, status := range reply.Queues {
+		claimed = append(claimed, len(status.Claims))
+		left = append(left, status.Ready)
+	}
+	h.equal("claimed and left", [][]int{claimed, left}, [][]int{{0, 1, 2, 1}, {0, 0, 0, 2}})
+}

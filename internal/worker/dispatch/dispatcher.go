@@ -69,12 +69,15 @@ type Dispatcher struct {
 	prefetchedJobs  int
 	prefetchedBytes int
 
+	lateHintsAt time.Time // when to follow the hints that have been deferred; zero if there are none
+
 	outbox    outbox
 	lease     lease
 	budget    budget
 	ceiling   ceiling
 	polls     polls
 	gatherer  gatherer
+	mute      mute
 	manyKinds manyKinds
 	batches   batches
 }
@@ -82,12 +85,13 @@ type Dispatcher struct {
 // New returns the dispatcher of a worker that has yet to call its store.
 func New(config Config) *Dispatcher {
 	d := &Dispatcher{
-		config:  config,
-		byName:  map[string]*queue{},
-		planner: share.New(share.Config{Slots: config.Worker.Concurrency, Reserve: config.Reserve, IdleLanes: idleLanes}),
-		lease:   lease{id: config.NewLease()},
-		budget:  budget{baseTTL: config.Lease},
-		batches: batches{ending: map[*Job]struct{}{}},
+		config:   config,
+		byName:   map[string]*queue{},
+		planner:  share.New(share.Config{Slots: config.Worker.Concurrency, Reserve: config.Reserve, IdleLanes: idleLanes}),
+		lease:    lease{id: config.NewLease()},
+		budget:   budget{baseTTL: config.Lease},
+		gatherer: gatherer{slots: config.Worker.Concurrency},
+		batches:  batches{ending: map[*Job]struct{}{}},
 	}
 	for _, name := range config.Worker.Queues {
 		q := &queue{name: name, share: d.planner.AddQueue()}
@@ -111,6 +115,9 @@ func (d *Dispatcher) Hint(queue string, now time.Time) bool {
 	if now.Sub(q.hintedAt) >= repeatWithin {
 		q.hintedAt = now
 		d.gatherer.recordHint(now)
+	}
+	if hadLateHints := !d.lateHintsAt.IsZero(); d.deferHint(q, now) {
+		return !hadLateHints
 	}
 	wasStale := q.stale
 	d.markStale(q)

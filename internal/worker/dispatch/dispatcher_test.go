@@ -195,8 +195,11 @@ func TestASlowStoreIsAskedForMoreAndNotLess(t *testing.T) {
 func TestOverduePrefetchedJobsAreReleased(t *testing.T) {
 	s := newScript(t, 4, "q")
 	s.warm(nil)
-	s.equal("rest", s.rest(), maxPrefetchWait)
-	s.now = s.now.Add(maxPrefetchWait)
+	arrived := s.now
+	for range maxFailedChecks {
+		s.now = s.now.Add(s.rest())
+	}
+	s.equal("wait", s.now.Sub(arrived), maxPrefetchWait)
 	s.equal("wants", s.plan(), []string{"q 0/0"})
 	s.equal("outcomes", s.verdicts(), []store.Verdict{store.Release, store.Release, store.Release, store.Release})
 }
@@ -207,11 +210,26 @@ func TestNewerJobsDoNotPassThoseHandedBack(t *testing.T) {
 	running = append(running[2:], s.finish(running[:2]...)...)
 	s.equal("wants", s.plan(), []string{"q 4/0"})
 
-	s.now = s.now.Add(maxPrefetchWait) // the exchange is slow
+	s.now = s.now.Add(firstCheckAfter) // the exchange is slow
+	for range maxFailedChecks - 1 {
+		s.releaseIfOverdue(s.queues[0], s.now)
+		s.now = s.now.Add(overdueCheckEvery)
+	}
 	s.equal("started from an overdue buffer", len(s.finish(running[0])), 0)
 	s.equal("started from the late reply", len(s.reply(s.grant(nil))), 0)
 	s.plan()
 	s.equal("outcomes", len(s.req.Outcomes), 1+2+4)
+}
+
+func TestAWorkerThatWasOnlyHeldUpKeepsItsQuickJobs(t *testing.T) {
+	s := newScript(t, 4, "q")
+	running := s.warm(nil)
+	s.now = s.now.Add(2 * maxPrefetchWait)
+	running = s.finish(running[0])
+	for range 3 {
+		running = s.finish(running...)
+		s.equal("started", len(running), 1)
+	}
 }
 
 func TestUrgentJobsGoToTheFront(t *testing.T) {

@@ -29,10 +29,12 @@
 //
 //   - slot.go gives out slots to the jobs that queue.go offers. Package share chooses among those.
 //   - plan.go and want.go build a request, and reply.go applies the answer.
-//   - gather.go puts off exchanges at a steady trickle, and poll.go keeps idle queues cheap.
+//   - stream.go, gather.go and mute.go make a steady trickle of jobs cheap.
+//   - yield.go does that for a slow trickle, and poll.go for idle queues.
 //   - manykinds.go keeps batches large when very many queues have backlogs.
 //   - prefetch.go sizes the buffer of jobs that are claimed before they have slots,
-//     and line.go keeps them in order.
+//     line.go keeps them in order, and overdue.go releases them if they wait too long.
+//   - limit.go keeps that buffer from using up a concurrency limit.
 //   - outbox.go and report.go keep updates until the store has confirmed them.
 //   - lease.go numbers exchanges, and budget.go fits them to a slow link.
 //   - solo.go, ceiling.go and batch.go cover jobs that must run alone, a worker

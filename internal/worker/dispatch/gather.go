@@ -3,83 +3,80 @@ package dispatch
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
+
+	"github.com/weir/weir/internal/store"
 )
 
 // An exchange has a fixed cost, and at a steady trickle that is most of what a job costs the store. So while
-// hints come quickly, a worker gathers them and its outcomes for a moment before it calls the store.
+// hints come quickly (see stream.go), a worker gathers them and its outcomes for a moment before it
+// calls the store. If that goes on, it also stops listening for hints: see mute.go.
 const (
-	// A worker gathers while hints come less than busyInterval apart, on average over about smoothingHints.
-	busyInterval   = 7 * time.Millisecond
-	smoothingHints = 16
-	// Hints for one queue within repeatWithin count as one. A store can repeat a notice.
-	repeatWithin = 2 * time.Millisecond
-	// After a silence of idleAfter the next hint is followed at once, however busy the worker was.
-	idleAfter = 100 * time.Millisecond
-
 	// A lone worker gathers for gatherRoundTrips times as long as an exchange takes, up to maxLoneGather.
-	gatherRoundTrips = 8
-	maxLoneGather    = 20 * time.Millisecond
+	// It gathers no more jobs than fill one in slotsPerGatheredJob of its slots.
+	gatherRoundTrips    = 9
+	maxLoneGather       = 48 * time.Millisecond
+	slotsPerGatheredJob = 4
 	// Several workers each gather for longer, up to maxGather, since a job waits only for the first of them.
-	// They stretch by a power of their number that is below 1, which keeps their shares of the jobs even.
-	maxGather       = 60 * time.Millisecond
-	stretchExponent = 0.6
-	// The worker's part of the jobs is measured over about smoothingShare hints.
-	smoothingShare = 256
-
-	// Producers that wait for their jobs send no more meanwhile, so gathering would only slow them down. So it
-	// ends early after longLull average intervals with no hint. If gatherings keep ending in at least a
-	// shortLull, the worker does not gather for restAfterLulls.
-	longLull       = 6
-	shortLull      = 3
-	maxLulls       = 4
-	restAfterLulls = time.Second
+	// They stretch by a power below 1 of what would keep the waits the same, which keeps their shares even.
+	maxGather       = 120 * time.Millisecond
+	stretchExponent = 0.7
+	// A muted worker needs little jitter, because it takes turns with the others.
+	listeningJitter = 0.3
+	mutedJitter     = 0.05
+	// The stretch is measured over about smoothingWaits jobs.
+	smoothingWaits = 64
 )
 
 // gatherer decides for how long a worker puts off an exchange that is not urgent.
 type gatherer struct {
-	hintedAt time.Time
-	interval time.Duration // the average time between hints
+	stream
+	slots int // the worker's
 
-	// These two decay together, so their ratio is the worker's part of the jobs that it has heard of.
-	hints  float64
-	claims float64
+	// These two sums decay together. For each gathered job, waits has the time that it waited, and
+	// lengths the time that its gathering took. A lone worker's jobs wait for half of that on average.
+	waits      float64
+	lengths    float64
+	lastLength time.Duration // of the gathering that the exchange in flight has ended, or 0
 
-	lulls     float64   // rises with each gathering that ends in a lull, and falls by half as much with any other
-	restUntil time.Time // the worker does not gather before this
-	waited    bool      // the next exchange has been put off
+	waited bool // the next exchange has been put off
 }
 
-func (g *gatherer) recordHint(now time.Time) {
-	if since := now.Sub(g.hintedAt); since >= idleAfter {
-		g.interval = 2 * busyInterval
-	} else {
-		g.interval += (since - g.interval) / smoothingHints
+// recordWaits learns from the jobs that a gathering has brought, and returns how long they waited on average.
+func (g *gatherer) recordWaits(reply *store.Reply) time.Duration {
+	const decay = 1 - 1.0/smoothingWaits
+	var total, jobs time.Duration
+	for _, status := range reply.Queues {
+		for i := range status.Claims {
+			// A job that seems to have waited for longer was added in a long transaction, or held back by a limit.
+			if waited := status.Claims[i].Waited; waited <= g.lastLength {
+				g.waits = g.waits*decay + float64(waited)
+				g.lengths = g.lengths*decay + float64(g.lastLength)
+				total += waited
+				jobs++
+			}
+		}
 	}
-	g.hintedAt = now
-
-	const decay = 1 - 1.0/smoothingShare
-	g.hints = g.hints*decay + 1
-	g.claims *= decay
+	return total / max(1, jobs)
 }
 
-func (g *gatherer) recordClaims(jobs int) { g.claims = min(g.claims+float64(jobs), g.hints) }
-
-// isBusy reports whether hints are coming quickly enough to gather.
-func (g *gatherer) isBusy(now time.Time) bool {
-	return g.interval < busyInterval && now.Sub(g.hintedAt) < idleAfter && !now.Before(g.restUntil)
-}
-
-// length returns how long to leave between the starts of two exchanges.
+// length returns how long to leave between the starts of two exchanges, on average.
 func (g *gatherer) length(l *lease) time.Duration {
-	const maxWorkers = 100
-	workers := min(g.hints/g.claims, maxWorkers)
-	alone := min(gatherRoundTrips*l.roundTrip, maxLoneGather)
-	length := min(float64(alone)*math.Pow(workers, stretchExponent), float64(maxGather))
+	alone := min(gatherRoundTrips*l.roundTrip, maxLoneGather, time.Duration(g.slots)*g.interval/slotsPerGatheredJob)
+	stretch := 1.0
+	if g.waits > 0 {
+		stretch = math.Pow(max(1, g.lengths/g.waits/2), stretchExponent)
+	}
+	return time.Duration(min(float64(alone)*stretch, float64(maxGather)))
+}
 
+// nextExchangeAt returns when a gathering that began with the latest request is complete. Its length varies at
+// random, by up to a part that jitter gives.
+func (g *gatherer) nextExchangeAt(l *lease, jitter float64) time.Time {
 	// Workers that kept in step could always come just after one another, and find nothing.
-	jitter := rand.New(rand.NewPCG(uint64(l.id), uint64(l.lastRequest))).Float64()
-	return time.Duration(length * (0.6 + 0.6*jitter))
+	random := rand.New(rand.NewPCG(uint64(l.id), uint64(l.lastRequest))).Float64()
+	return l.sentAt.Add(time.Duration(float64(g.length(l)) * (1 + jitter*(2*random-1))))
 }
 
 // until returns the time until which to put off an exchange, which may have passed.
@@ -87,24 +84,64 @@ func (g *gatherer) until(l *lease, now time.Time) time.Time {
 	if !g.isBusy(now) {
 		return now
 	}
-	lullAt := g.hintedAt.Add(longLull * g.interval)
-	return earliest(l.sentAt.Add(g.length(l)), lullAt)
+	return earliest(g.nextExchangeAt(l, listeningJitter), g.longLullAt())
 }
 
-// end records that an exchange is being made.
-func (g *gatherer) end(now time.Time) {
-	if !g.waited {
-		return
+// isBusy reports whether jobs are coming quickly enough to gather.
+func (d *Dispatcher) isBusy(now time.Time) bool { return d.mute.isOn() || d.gatherer.isBusy(now) }
+
+// gatherUntil returns the time until which the worker is to gather hints and outcomes, which may have passed.
+func (d *Dispatcher) gatherUntil(now time.Time) time.Time {
+	until := d.mute.askAt
+	if !d.mute.isOn() {
+		until = d.gatherer.until(&d.lease, now)
 	}
+	if !now.Before(until) || d.polls.due || !d.mayGather(now) {
+		return now
+	}
+	for _, q := range d.active {
+		until = earliest(until, q.dueAt)
+	}
+	until = earliest(until, d.outbox.reportsDueAt)
+	return earliest(until, earliest(d.nextPollAt(), d.nextTickAt()))
+}
+
+// endGathering records that a request has just been numbered. The previous one was sent at previousAt.
+func (d *Dispatcher) endGathering(previousAt, now time.Time) {
+	g := &d.gatherer
+	waited := g.waited
 	g.waited = false
-	if now.Sub(g.hintedAt) < shortLull*g.interval {
-		g.lulls = max(0, g.lulls-0.5)
+	g.lastLength = 0
+	switch {
+	case d.mute.isDue(now):
+		g.lastLength = now.Sub(d.mute.askedAt)
+		d.continueMute(now)
+	case d.mute.isOn() || !waited:
+	default:
+		g.lastLength = now.Sub(previousAt)
+		if isSteady := g.recordGathering(g.lastLength, now); isSteady {
+			d.beginMute(now)
+		}
+	}
+}
+
+// receiveGathered is the part of Receive for a worker that gathers.
+func (d *Dispatcher) receiveGathered(reply *store.Reply, now time.Time) {
+	g := &d.gatherer
+	hasJobs := slices.ContainsFunc(reply.Queues, func(s store.Status) bool { return len(s.Claims) > 0 })
+	if hasJobs {
+		d.mute.recordClaims(now)
+	}
+	if g.lastLength == 0 {
 		return
 	}
-	g.lulls++
-	if g.lulls >= maxLulls {
-		g.lulls = 0
-		g.restUntil = now.Add(restAfterLulls)
+	g.hasHadJobs = hasJobs
+	waited := g.recordWaits(reply)
+	if d.mute.isOn() && g.lengths > 0 {
+		// Jobs that have waited less than usual show that another worker has come just before this one. If
+		// each worker then comes a little later, and otherwise a little sooner, they end up taking turns.
+		usual := time.Duration(float64(g.length(&d.lease)) * g.waits / g.lengths)
+		d.mute.askAt = d.mute.askAt.Add(max(-usual, usual-waited))
 	}
 }
 

@@ -119,7 +119,7 @@ func (q *queue) earliestArrival(now time.Time) time.Time {
 // pushPrefetched adds a job to q's buffer, behind the jobs that are at least as urgent.
 func (d *Dispatcher) pushPrefetched(q *queue, c claim) {
 	if q.buffered == 0 {
-		q.oldest = c.arrived
+		q.overdue = overdue{checkAt: c.arrived.Add(firstCheckAfter)}
 	}
 	index := len(q.unsorted)
 	if index > 0 && q.unsorted[index-1].Priority > c.Priority {

@@ -43,30 +43,19 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 		return nil, earliest(exchangeAt, d.nextTickAt())
 	}
 
+	previousAt := d.lease.sentAt
 	req := d.lease.nextRequest(&d.config, d.budget.ttl(), now)
 	d.steer(wants, now)
 	req.Wants = wants
+	req.MaxClaims = d.planner.Pooled()
 	req.Survey = d.polls.due && d.surveys()
 	req.Close = closing
 	d.budget.sentBytes = d.outbox.pack(req, starts, outcomes, &d.budget, now)
 	d.budget.claiming = claiming
 	clear(d.batches.ending)
-	d.gatherer.end(now)
-	d.markAsked(wants, allOutcomesFit, now)
+	d.endGathering(previousAt, now)
+	d.markAsked(wants, allOutcomesFit, previousAt, now)
 	return req, time.Time{}
-}
-
-// gatherUntil returns the time until which the worker is to gather hints and outcomes, which may have passed.
-func (d *Dispatcher) gatherUntil(now time.Time) time.Time {
-	until := d.gatherer.until(&d.lease, now)
-	if !now.Before(until) || d.polls.due || !d.mayGather(now) {
-		return now
-	}
-	for _, q := range d.active {
-		until = earliest(until, q.dueAt)
-	}
-	until = earliest(until, d.outbox.reportsDueAt)
-	return earliest(until, earliest(d.nextPollAt(), d.nextTickAt()))
 }
 
 // hasNews reports whether the worker has outcomes to send, or hints to follow.
@@ -75,13 +64,15 @@ func (d *Dispatcher) hasNews() bool {
 }
 
 // markAsked records that the request which is about to be sent will refresh the wants' queues.
-func (d *Dispatcher) markAsked(wants []store.Want, allOutcomesFit bool, now time.Time) {
+func (d *Dispatcher) markAsked(wants []store.Want, allOutcomesFit bool, previousAt, now time.Time) {
 	if d.polls.due || len(wants) == len(d.queues) {
 		d.lease.polledAt = now
 	}
 	d.polls.due = false
 	for _, want := range wants {
 		q := d.byName[want.Queue]
+		q.heldWhenAsked = q.held()
+		q.beginRace(&want, previousAt, now)
 		q.stale = false
 		q.askedIn = d.lease.lastRequest
 		if allOutcomesFit {
@@ -101,6 +92,12 @@ func (d *Dispatcher) tick(now time.Time) {
 	if pollDue || mayBeDrained || ceilingRose {
 		d.beginPoll()
 	}
+	d.followLateHints(now)
+	if d.mute.isDue(now) {
+		for _, q := range d.queues {
+			d.markStale(q)
+		}
+	}
 	for _, q := range d.active {
 		d.releaseIfOverdue(q, now)
 		if q.releasing || q.dueBy(now) {
@@ -113,6 +110,7 @@ func (d *Dispatcher) tick(now time.Time) {
 // nextExchangeAt returns when the store must be called, even if nothing is urgent.
 func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 	at := earliest(d.nextPollAt(), d.outbox.reportsDueAt)
+	at = earliest(at, d.mute.askAt)
 	for _, q := range d.active {
 		at = earliest(at, q.dueAt)
 		if !q.stale {
@@ -126,13 +124,14 @@ func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 	return at
 }
 
-// nextTickAt returns when the worker must next look at its own jobs and its ceiling. It
-// returns the zero time if there is no need to.
+// nextTickAt returns when the worker must next look at its own jobs, its ceiling and its
+// hints. It returns the zero time if there is no need to.
 func (d *Dispatcher) nextTickAt() time.Time {
 	at := earliest(d.outbox.checkStartsAt, d.ceiling.raiseAt)
+	at = earliest(at, d.lateHintsAt)
 	for _, q := range d.active {
 		if q.buffered > 0 {
-			at = earliest(at, q.oldest.Add(maxPrefetchWait))
+			at = earliest(at, q.checkAt)
 		}
 	}
 	return at

@@ -14,9 +14,6 @@ const (
 	maxHorizon        = 100 * time.Millisecond
 	horizonRoundTrips = 3
 
-	// A prefetched job that has not started after maxPrefetchWait is released, so that it
-	// does not sit behind slow jobs while another worker is idle.
-	maxPrefetchWait = 250 * time.Millisecond
 	// maxPrefetchBytes bounds the prefetch buffers of all queues together.
 	maxPrefetchBytes = 8 << 20
 	// A queue prefetches no more jobs than are likely to produce maxOutputBytes of results
@@ -31,14 +28,15 @@ const (
 // buffer, so that taking in a large reply does not hold up the next exchange.
 type claim struct {
 	*store.Claim
-	token   int64
-	arrived time.Time
+	token     int64
+	arrived   time.Time
+	hasPermit bool // it may count against a limit
 }
 
 // job copies the claim into a Job. Without the copy, one long job would keep its whole
 // reply in memory.
 func (c claim) job(q *queue) *Job {
-	return &Job{Claim: *c.Claim, Arrived: c.arrived, queue: q, token: c.token}
+	return &Job{Claim: *c.Claim, Arrived: c.arrived, queue: q, token: c.token, hasPermit: c.hasPermit}
 }
 
 // prefetchBuffer holds the jobs of one queue that are claimed and have no slot yet, and the
@@ -47,8 +45,8 @@ type prefetchBuffer struct {
 	// The jobs arrive in unsorted, in the store's order. Some then move to a line: see line.go.
 	unsorted []claim // most urgent first
 	lines    []*line
-	buffered int       // the jobs in both
-	oldest   time.Time // none of them arrived before this
+	buffered int // the jobs in both
+	overdue
 
 	pacer
 	quickRunTime time.Duration // the smoothed run time of a quick job
@@ -135,21 +133,4 @@ func (d *Dispatcher) recordRefill(q *queue, want *store.Want, status *store.Stat
 	if q.starved && int(q.pace) < d.config.Prefetch {
 		q.pacedAt = now
 	}
-}
-
-// releaseIfOverdue releases q's whole buffer if any job has waited there for too long. If it
-// released only that job, newer jobs would overtake it.
-func (d *Dispatcher) releaseIfOverdue(q *queue, now time.Time) {
-	if q.buffered == 0 || now.Sub(q.oldest) < maxPrefetchWait {
-		return
-	}
-	q.oldest = q.earliestArrival(now) // It was only a lower bound, since the job that set it may have started.
-	if now.Sub(q.oldest) < maxPrefetchWait {
-		return
-	}
-	d.releasePrefetched(q, anyJob)
-	q.pace = 0
-	q.quickJobs = 0
-	d.manyKinds.pace = 0
-	q.releasing = true
 }

@@ -14,6 +14,8 @@ type queue struct {
 	name string
 	prefetchBuffer
 	batching
+	limiting
+	yielding
 
 	share *share.Queue // its slots, and the jobs that it has in the store
 	dueAt time.Time    // when a scheduled or throttled job can be claimed; zero if there is no such job
@@ -36,6 +38,8 @@ type queue struct {
 func (q *queue) setStatus(want *store.Want, status *store.Status, now time.Time) {
 	q.share.RunLength = q.runLength
 	q.share.Observe(want, status, now)
+
+	q.recordLimits(status, now)
 
 	q.dueAt = time.Time{}
 	if status.Scheduled {
@@ -96,8 +100,8 @@ func (q *queue) givesWay(stored *share.Offer, prefetched []share.Offer) bool {
 	return int(stored.Priority) >= bestPriority
 }
 
-// isOwedASlot reports whether the queue's next job needs a permit, and no slot is planned for it. Such a
-// job cannot be prefetched, so it would otherwise wait for as long as other keys keep the buffer full.
+// isOwedASlot reports whether the queue's next job has been waiting for a limit, and no slot is planned for it.
+// The limit would otherwise go unused for as long as other keys keep the buffer full.
 func (q *queue) isOwedASlot() bool {
 	return (q.share.NeedsSlot() || q.permitFreedBy != nil) && q.share.Planned() == 0
 }

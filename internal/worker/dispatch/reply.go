@@ -36,6 +36,7 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 	for i := range reply.Queues {
 		d.receiveClaims(d.byName[req.Wants[i].Queue], &reply.Queues[i], &admission, now)
 	}
+	d.receiveGathered(reply, now)
 	if req.Survey {
 		d.receiveSurvey(req, reply)
 	}
@@ -149,8 +150,8 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 	if tooLateForRate(status.Spacing, lateBy) {
 		q.releasing = true
 	}
+	q.endRace(status, now)
 	d.recordRefill(q, want, status, now)
-	d.gatherer.recordClaims(len(status.Claims))
 }
 
 // receiveClaims takes in the jobs that one want has claimed.
@@ -158,7 +159,7 @@ func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *sh
 	var refused []string // the keys of jobs that the reserve has refused; their later jobs must not overtake those
 	q.unsorted = slices.Grow(q.unsorted, len(status.Claims))
 	for i := range status.Claims {
-		c := claim{Claim: &status.Claims[i], token: d.lease.lastRequest, arrived: now}
+		c := claim{Claim: &status.Claims[i], token: d.lease.lastRequest, arrived: now, hasPermit: status.TookPermits}
 		// A job can be too early for this worker if another worker has made it ready ahead of time.
 		tooEarly := c.DueIn > d.config.Ahead
 		switch {
@@ -174,7 +175,6 @@ func (d *Dispatcher) receiveClaims(q *queue, status *store.Status, admission *sh
 				d.outbox.release(j)
 				continue
 			}
-			j.hasPermit = status.TookPermits
 			if block := status.BlockOf(j.Key); block.For > 0 {
 				j.keyOpensAt = now.Add(block.For)
 				j.keyHasBacklog = block.Backlog

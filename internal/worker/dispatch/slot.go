@@ -76,17 +76,19 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 	o.Ran = now.Sub(j.began)
 
 	q := j.queue
-	j.hold.End(!j.hasPermit, now)
-	if j.hasPermit {
+	j.hold.End(true, now)
+	if j.hasPermit && q.hasJobsBehind {
 		q.permitFreedBy = j
 		q.share.FreePermit()
 		d.activate(q)
-	} else if o.Ran <= share.MaxQuickRun {
+	}
+	if o.Ran <= share.MaxQuickRun {
 		q.recordQuickJob(o.Ran)
 		if q.share.MayBeInstant() {
 			d.manyKinds.quickJobs++
 		}
 	}
+	q.recordEnd(o.Ran)
 	q.recordOutput(len(o.Result) + len(o.Error))
 	if j.batched {
 		d.finishBatched(j, o.Ran)

@@ -26,6 +26,7 @@ const roundTrip = 2 * time.Millisecond
 type countingLink struct {
 	store.Store
 	exchanges, wants, fullSweeps atomic.Int64
+	hints                        atomic.Int64
 	dropsNotices                 bool
 	ignoresSurveys               bool // as a server of the first release does
 }
@@ -50,7 +51,10 @@ func (l *countingLink) Watch(topic store.Topic, queues []string, notify func(str
 	if l.dropsNotices {
 		return func() {}
 	}
-	return l.Store.Watch(topic, queues, notify)
+	return l.Store.Watch(topic, queues, func(queue string) {
+		l.hints.Add(1)
+		notify(queue)
+	})
 }
 
 type payload struct {
@@ -150,7 +154,8 @@ func TestATrickleIsGathered(t *testing.T) {
 
 			waits := s.takeWaits()
 			atMost(s, "jobs that have not started", 3000-len(waits), 0)
-			atMost(s, "exchanges", s.exchanges.Load(), 1500)
+			atMost(s, "exchanges", s.exchanges.Load(), 1200)
+			atMost(s, "hints for each worker", s.hints.Load()/int64(workers), 3000/4)
 			atMost(s, "median wait", waits[len(waits)/2], 20*time.Millisecond)
 			atMost(s, "longest wait", waits[len(waits)-1], 80*time.Millisecond)
 			if workers > 1 { // Their shares vary at random, but one that kept in step with the others took four fifths.
@@ -169,24 +174,77 @@ func TestJobsThatComeSlowlyAreNotGathered(t *testing.T) {
 		s.start(1)
 		for range 200 {
 			s.add(0, 0)
-			time.Sleep(10 * time.Millisecond)
+			time.Sleep(15 * time.Millisecond)
 		}
 		waits := s.takeWaits()
 		atMost(s, "the 95th percentile of the waits", waits[190], roundTrip)
 	})
 }
 
+func TestATrickleUnderALooseLimitIsGathered(t *testing.T) {
+	simulate(t, 40, func(s *site) {
+		for kind := range s.kinds {
+			err := s.client.SetQueue(s.Context(), fmt.Sprint("kind", kind), weir.QueueSettings{KeyConcurrency: 10})
+			if err != nil {
+				s.Fatal(err)
+			}
+		}
+		s.start(4)
+		s.trickle(3000)
+		atMost(s, "exchanges", s.exchanges.Load(), 1200)
+	})
+}
+
+func TestASlowJobWakesAboutOneWorker(t *testing.T) {
+	simulate(t, 2, func(s *site) {
+		s.start(8)
+		for i := range 400 {
+			s.add(i%2, 5*time.Millisecond)
+			time.Sleep(20 * time.Millisecond)
+		}
+		waits := s.takeWaits()
+		atMost(s, "jobs that have not started", 400-len(waits), 0)
+		atMost(s, "the longest wait", waits[len(waits)-1], 2*roundTrip)
+		atMost(s, "exchanges", s.exchanges.Load(), 400*5) // Eight workers that raced would make nine for each job.
+	})
+}
+
+func TestAWorkerThatYieldsTakesOverFromOneThatHasGone(t *testing.T) {
+	simulate(t, 1, func(s *site) {
+		ctx, stopWinner := context.WithCancel(s.Context())
+		var running sync.WaitGroup
+		running.Go(func() { _ = s.worker(1, 10).Run(ctx) })
+		time.Sleep(time.Second)
+		s.add(0, 2*time.Second)
+		time.Sleep(100 * time.Millisecond)
+		s.start(1)
+		s.add(0, 0, weir.Delay(time.Hour)) // The hint finds no job but the one that runs elsewhere.
+		time.Sleep(100 * time.Millisecond)
+		stopWinner()
+		running.Wait()
+		s.takeWaits()
+
+		for range 2 {
+			s.add(0, 0)
+			time.Sleep(200 * time.Millisecond)
+		}
+		waits := s.takeWaits()
+		atMost(s, "the wait of the first job", waits[1], 130*time.Millisecond)
+		atMost(s, "the wait of the next", waits[0], roundTrip)
+	})
+}
+
 func TestProducersThatWaitAreNotSlowedDown(t *testing.T) {
-	for _, producers := range []int{1, 8} {
+	for _, c := range []struct{ workers, producers int }{{1, 1}, {1, 8}, {4, 1}} {
 		simulate(t, 8, func(s *site) {
-			s.start(1)
+			s.start(c.workers)
 			began := time.Now()
 			var sending sync.WaitGroup
-			for i := range producers {
+			for i := range c.producers {
 				sending.Go(func() {
 					time.Sleep(time.Duration(i) * time.Millisecond)
 					for range 500 {
-						if _, err := s.client.Wait(s.Context(), s.add(i, 0)); err != nil {
+						if _, err := s.client.Wait(s.Context(), s.add(i%8, 0)); err != nil {
 							s.Error(err)
 						}
 					}

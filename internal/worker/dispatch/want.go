@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -16,8 +17,8 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 		d.cancelPlans()
 	} else if q := d.onlyCandidate(); q != nil {
 		d.plannedSlots += q.share.PlanUnseen(d.plannableSlots(), q.stale)
-	} else if d.gatherer.isBusy(now) {
-		d.planForHints()
+	} else if d.isBusy(now) && d.plannedSlots == 0 && !d.anyQueueReady() {
+		d.poolSlots()
 	}
 
 	prefetchLeft := min(d.config.Prefetch-d.prefetchedJobs, d.budget.bytes()/itemBytes)
@@ -26,12 +27,15 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 		if mayClaim && q.mayPrefetch() {
 			borrowed := d.borrowedRefill(q, now)
 			q.share.PrefetchesUntried = borrowed > 0
-			prefetch = min(max(d.refillSize(q, now), borrowed), prefetchLeft)
+			prefetch = min(max(d.refillSize(q, now), borrowed), q.prefetchableUnderLimits(now), prefetchLeft)
 		}
 		if prefetch > 0 {
 			prefetchLeft -= prefetch
 		}
 		slots, runLength := d.slotsToClaim(q, now)
+		if q.drawsOnPool() {
+			slots += d.planner.Pooled()
+		}
 		if q.stale || slots+prefetch > 0 {
 			wants = append(wants, store.Want{
 				Queue: q.name,
@@ -45,20 +49,17 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 	return wants
 }
 
-// planForHints gives a few slots to each queue that was empty and is stale. At a steady trickle each has
-// about one new job, so asking for their statuses first would double the exchanges. It leaves half of the free
-// slots, in case one of them has got a backlog that is more urgent.
-func (d *Dispatcher) planForHints() {
-	const slotsForAHint = 4
-	left := d.plannableSlots() / 2
-	for _, q := range d.active {
-		if q.stale && !q.share.HasJobs() && q.runLength <= 1 {
-			slots := q.share.PlanUnseen(min(slotsForAHint, left), false)
-			d.plannedSlots += slots
-			left -= slots
-		}
+// poolSlots sets slots aside for whichever of the stale queues turn out to have jobs. At a steady trickle each
+// has one or none, so asking for their statuses first would double the exchanges. It leaves half of the free
+// slots, in case one of the queues has got a backlog that is more urgent.
+func (d *Dispatcher) poolSlots() {
+	if slices.ContainsFunc(d.active, (*queue).drawsOnPool) {
+		d.plannedSlots += d.planner.PlanPool(d.plannableSlots())
 	}
 }
+
+// drawsOnPool reports whether the queue's want may claim for the pooled slots, if there are any.
+func (q *queue) drawsOnPool() bool { return q.stale && q.runLength <= 1 }
 
 // mayPrefetch reports whether the queue is likely to have jobs that can be prefetched.
 func (q *queue) mayPrefetch() bool {

@@ -57,8 +57,7 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 	q.countStart(h)
 }
 
-// End frees the slot of a job that has run. mayPrefetch is false if such a job cannot be prefetched,
-// however quick it is.
+// End frees the slot of a job that has run. mayPrefetch is false if its worker never prefetches.
 func (h *Hold) End(mayPrefetch bool, at time.Time) {
 	l := h.lane
 	q := l.queue

@@ -34,8 +34,21 @@ func (q *Queue) PlanUnseen(most int, isLikely bool) int {
 	return slots
 }
 
+// PlanPool sets up to most free slots aside for jobs that any queues may have got since their latest statuses.
+// It takes half of those that are outside the reserve, and returns their number.
+func (p *Planner) PlanPool(most int) int {
+	p.pooled = min(most, p.unreservedSlots()/2)
+	p.busy += p.pooled
+	return p.pooled
+}
+
+// Pooled returns how many slots PlanPool has set aside.
+func (p *Planner) Pooled() int { return p.pooled }
+
 // CancelPlans frees all the slots that were set aside for claims.
 func (p *Planner) CancelPlans() {
+	p.busy -= p.pooled
+	p.pooled = 0
 	for _, q := range p.queues {
 		if q.planned == 0 {
 			continue

@@ -28,6 +28,7 @@ type Planner struct {
 	forgetAbove int // the number of lanes at which the idle ones are forgotten
 
 	busy          int    // slots that jobs hold, or that are planned for a claim
+	pooled        int    // those of them that are planned for the claims of any queue
 	holders       []*key // the keys that have such slots, those with the most first
 	holdersWeight fair.Weight
 	// waitingEmptyHanded counts the keys that have a listed lane and no slot.

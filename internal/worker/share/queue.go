@@ -12,6 +12,8 @@ const (
 	fullPeek   = 16
 	shortPeek  = 2
 	largeCrowd = 64
+
+	keepsSlotsFor = time.Second // see Queue.keepsSlotsUntil
 )
 
 // Queue is what the planner knows about one of the worker's queues.
@@ -40,6 +42,8 @@ type Queue struct {
 	weights    map[string]fair.Weight
 	shareJobs  bool
 	needsSlot  bool
+	// Until keepsSlotsUntil, a want that prefetches keeps its slots, since a job has lately needed one.
+	keepsSlotsUntil time.Duration
 
 	hasCrowd      bool
 	hasLargeCrowd bool
@@ -67,10 +71,13 @@ func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 }
 // MayBeInstant reports whether the queue's latest job took next to no time, or none has ended yet.
 func (q *Queue) MayBeInstant() bool { return q.speed == untried || q.speed == instant }
 
+// Running returns how many slots the queue's jobs hold.
+func (q *Queue) Running() int { return len(q.holds) }
+
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }
 
-// NeedsSlot reports whether the queue's next job needs a permit, and so cannot be prefetched.
+// NeedsSlot reports whether the queue's next job is under a rate that does not let it be prefetched.
 func (q *Queue) NeedsSlot() bool { return q.needsSlot }
 
 // HasCrowd reports whether the store's order decides which of the queue's keys goes next.
@@ -88,6 +95,9 @@ func (q *Queue) Observe(want *store.Want, status *store.Status, at time.Time) {
 	q.shareJobs = status.ShareJobs
 	// Only a want that tries to claim can find out that the next job no longer needs a slot.
 	q.needsSlot = status.NeedsSlot || (q.needsSlot && want.Count == 0)
+	if status.NeedsSlot {
+		q.keepsSlotsUntil = now + keepsSlotsFor
+	}
 	q.misses.observe(want, status, p.freed)
 
 	if status.Ready == 0 && status.Throttled {

@@ -25,7 +25,7 @@ func (q *Queue) Steer(want *store.Want, at time.Time) {
 	allowances := q.allowances(want, now)
 
 	isCappedButQuick := func(a allowance) bool { return a.isQuick && a.slots < want.Slots }
-	if want.Count > want.Slots && slices.ContainsFunc(allowances, isCappedButQuick) {
+	if want.Count > want.Slots && now >= q.keepsSlotsUntil && slices.ContainsFunc(allowances, isCappedButQuick) {
 		if q.plansSlowJobs(now) {
 			want.Count = want.Slots
 		} else {
@@ -64,7 +64,7 @@ func (q *Queue) expectsRefusal() bool {
 
 // plansSlowJobs reports whether any planned slot is for a job that is not to be prefetched.
 func (q *Queue) plansSlowJobs(now time.Duration) bool {
-	return q.needsSlot || slices.ContainsFunc(q.plannedLanes, func(l *Lane) bool { return !l.isQuick(now) })
+	return slices.ContainsFunc(q.plannedLanes, func(l *Lane) bool { return !l.isQuick(now) })
 }
 
 // allowances returns those of the keys that may not fill all of a want, the most important first.

@@ -12,7 +12,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT (_pass[_a], _tie_breaker[_a]) < (_pass[_b], 
 --   served      the lanes that gave jobs, as they now are; these are always the first few of _lanes
 --   taken       for each of those lanes, how many jobs it gave
 --   picks       for each job, in order, the number of its lane
---   needs_slot  whether the selection stopped at a job that is under a limit, and would have got no slot
+--   needs_slot  whether the selection stopped at a job that may not be prefetched, and would have got no slot
 --
 -- The loop runs once for each job, and a call in PL/pgSQL is slow. So the function is long, and keeps the lanes' fields
 -- in plain arrays. The lanes that wait to be picked are in two places. A lane that has just been served usually belongs
@@ -23,6 +23,8 @@ CREATE OR REPLACE FUNCTION weir.select_jobs(
     _jobs integer,
     _capacity integer[] DEFAULT NULL,
     _slots integer DEFAULT NULL,
+    _prefetchable integer DEFAULT NULL,
+    _lane_prefetchable integer[] DEFAULT NULL,
     _caps integer[] DEFAULT NULL,
     _run integer DEFAULT 0,
     _whole integer DEFAULT NULL,
@@ -43,6 +45,7 @@ DECLARE
     _tie_breaker bigint[];
     _stride bigint[];
     _ready bigint[];
+    _had bigint[]; -- _ready as it was before the selection
 
     -- These variables hold numbers of lanes.
     _best integer := 1; -- the lane that goes next
@@ -67,11 +70,16 @@ BEGIN
         _stride[_back] := weir.stride(_lane.weight);
         _ready[_back] := _lane.ready;
     END LOOP;
+    _had := _ready;
 
-    -- The band's only runnable lane gives all but its last job in one step, unless it is under a limit.
-    IF band.weight = _lane.weight AND _capacity[1] IS NULL AND least(_jobs, _caps[1]) > 1 AND _run <= 1 THEN
-        _skipped := least(_jobs, _caps[1]) - 1;
+    -- The band's only runnable lane gives all but its last job in one step.
+    IF band.weight = _lane.weight AND _run <= 1 THEN
+        _skipped := least(_jobs, _caps[1], _capacity[1], _prefetchable, _lane_prefetchable[1]) - 1;
+        _skipped := greatest(0, _skipped);
+    END IF;
+    IF _skipped > 0 THEN
         _caps[1] := _caps[1] - _skipped;
+        _capacity[1] := _capacity[1] - _skipped;
         picks := array_fill(1, ARRAY[_skipped]);
         _pass[1] := _pass[1] + _skipped * _stride[1];
         _ready[1] := _ready[1] - _skipped;
@@ -84,7 +92,8 @@ BEGIN
     FOR _pick IN _skipped + 1.._jobs LOOP
         -- Apply limits, caps and runs. The usual job skips all this with one test.
         IF _capacity[_best] IS NOT NULL OR _caps[_best] IS NOT NULL OR _run > 1 THEN
-            needs_slot := _capacity[_best] IS NOT NULL AND _pick > _slots;
+            needs_slot := _capacity[_best] IS NOT NULL AND _pick > _slots AND (
+                _run > 1 OR _pick > _prefetchable OR _had[_best] - _ready[_best] >= _lane_prefetchable[_best]);
             EXIT WHEN needs_slot;
             IF _run > 1 AND _left_in_run = 0 THEN -- A run begins, as in Terms.RunLength.
                 _left_in_run := least(

@@ -12,6 +12,10 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT 1000000::bigint $$;
 CREATE OR REPLACE FUNCTION weir.catch_up_micros() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 20000::bigint $$;
 
+-- As many jobs may be prefetched under a rate as it allows in this time.
+CREATE OR REPLACE FUNCTION weir.max_prefetch_micros() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 10000::bigint $$;
+
 -- The largest integer, which stands for no limit on a count.
 CREATE OR REPLACE FUNCTION weir.unlimited() RETURNS integer
 LANGUAGE sql IMMUTABLE AS $$ SELECT 2147483647 $$;
@@ -65,6 +69,10 @@ LANGUAGE sql IMMUTABLE AS $$
         (_now - weir.next_start(_next_allowed_at, _now) + _limits.burst * _limits.spacing) / _limits.spacing
     ))::integer
 $$;
+
+-- Returns how many more jobs a rate lets be claimed without slots, or NULL if there is no rate.
+CREATE OR REPLACE FUNCTION weir.prefetchable(_limits weir.limits, _permits bigint) RETURNS integer
+LANGUAGE sql IMMUTABLE AS $$ SELECT (weir.max_prefetch_micros() / _limits.spacing - _permits)::integer $$;
 
 -- Returns _next_allowed_at as it is after _started jobs have started now. With no rate or no starts it is unchanged.
 CREATE OR REPLACE FUNCTION weir.advance_rate(_limits weir.limits, _next_allowed_at bigint, _started bigint, _now bigint)

@@ -159,6 +159,7 @@ BEGIN
         FROM (
             SELECT key,
                    bool_or(review) AS dirty,
+                   bool_and(seats <> 0) AS only_permits,
                    sum(seats) AS permits,
                    sum(started) AS started,
                    sum(scheduled) AS scheduled,
@@ -185,7 +186,10 @@ BEGIN
             _key.seats := _key.seats + _change.permits;
             _key.turn := weir.advance_rate(_limits, _key.turn, _change.started, _now_micros);
             _key := weir.recompute_key(_queue, _key, _limits, _now_micros);
-            _recomputed := _recomputed || _key;
+            -- Permits that neither block nor unblock a key leave its lanes as they are.
+            IF NOT _change.only_permits OR _key.until > 0 OR (_change.old_key).until > 0 THEN
+                _recomputed := _recomputed || _key;
+            END IF;
 
             -- Jobs may have been released if the key opens sooner than it did, or a full queue gets a permit back.
             IF _key.until < (_change.old_key).until

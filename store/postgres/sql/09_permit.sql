@@ -1,19 +1,21 @@
 -- Permits, which are the rows of weir.seat. A claimed job that counts against a limit has one until its claim ends.
 -- Each function that takes or frees permits returns key changes, which the caller must pass to weir.change_keys.
 
--- Returns for each lane how many jobs its key's limits let start now, and the shortest spacing of its rates. The
--- capacity of a lane that needs no permits is NULL, and both arrays are NULL if no lane needs any.
+-- Returns for each lane how many jobs its key's limits let start now, how many they let be prefetched, and the shortest
+-- spacing of its rates. The capacity of a lane that needs no permits is NULL. If no lane needs any, the arrays are.
 --
 -- A runnable lane has no capacity only if a stricter default has yet to reach its key. stale marks those keys dirty.
 CREATE OR REPLACE FUNCTION weir.lane_capacities(
     _queue weir.queue, _lanes weir.lane[], _now bigint,
-    OUT capacities integer[], OUT spacings bigint[], OUT stale weir.stir[])
+    OUT capacities integer[], OUT prefetchable integer[], OUT spacings bigint[], OUT stale weir.stir[])
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    SELECT array_agg(capacity), array_agg(spacing), array_agg(weir.mark_dirty(key)) FILTER (WHERE capacity = 0)
-    INTO capacities, spacings, stale
+    SELECT array_agg(capacity), array_agg(without_slots), array_agg(spacing),
+           array_agg(weir.mark_dirty(key)) FILTER (WHERE capacity = 0)
+    INTO capacities, prefetchable, spacings, stale
     FROM (
         SELECT key,
+               weir.prefetchable(limits, coalesce((key_row).seats, 0)) AS without_slots,
                least(limits.spacing, (_queue.limits).spacing) AS spacing,
                CASE WHEN weir.needs_permits(_queue, limits) THEN
                    weir.capacity(limits, coalesce((key_row).seats, 0), coalesce((key_row).turn, 0), _now)
@@ -25,22 +27,25 @@ BEGIN
     HAVING count(capacity) > 0;
 END $$;
 
--- Takes a permit for each selected job whose lane needs one. _ids and _picks have each job's id and the number of its
--- lane. spacing is the shortest among those lanes.
+-- Takes a permit for each selected job whose lane needs one. _served, _taken and _picks are the results of
+-- weir.select_jobs, and _ids has the picked jobs. spacing is the shortest among those lanes.
 CREATE OR REPLACE FUNCTION weir.take_permits(
-    _lanes weir.lane[], _picks integer[], _ids bigint[], _capacities integer[], _spacings bigint[],
+    _served weir.lane[], _taken integer[], _picks integer[], _ids bigint[], _capacities integer[], _spacings bigint[],
     OUT key_changes weir.stir[], OUT spacing bigint)
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH limited AS (
-        SELECT id, pick, _lanes[pick] AS lane
-        FROM (SELECT unnest(_ids) AS id, unnest(_picks) AS pick) AS jobs
+        SELECT *
+        FROM (
+            SELECT generate_series(1, cardinality(_served)) AS pick, (unnest(_served)).key, unnest(_taken) AS taken
+        ) AS lanes
         WHERE _capacities[pick] IS NOT NULL
     ), added AS (
         INSERT INTO weir.seat (id, priority, lent, key)
-        SELECT id, (lane).priority, false, (lane).key FROM limited
+        SELECT id, _served[1].priority, false, key
+        FROM (SELECT unnest(_ids) AS id, unnest(_picks) AS pick) AS jobs JOIN limited USING (pick)
     )
-    SELECT array_agg(weir.mark_dirty((lane).key, _permits => 1, _started => 1)), min(_spacings[pick])
+    SELECT array_agg(weir.mark_dirty(key, _permits => taken, _started => taken)), min(_spacings[pick])
     INTO key_changes, spacing
     FROM limited;
 END $$;
@@ -56,9 +61,12 @@ BEGIN
             SELECT permit.ctid
             FROM unnest(_claims) AS claim, unnest(claim.ids) AS run,
                  LATERAL (SELECT ctid FROM weir.seat WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS permit))
-        RETURNING *
+        RETURNING key, lent
     )
-    SELECT array_agg(weir.mark_dirty(key, _permits => -1)) INTO _changes FROM freed;
+    -- A lane that a program of format 1 has charged in advance gets a second change, which has it written again.
+    SELECT array_agg(weir.mark_dirty(key, _permits => -permits)) || array_agg(weir.mark_dirty(key)) FILTER (WHERE lent)
+    INTO _changes
+    FROM (SELECT key, count(*) AS permits, bool_or(lent) AS lent FROM freed GROUP BY key) AS by_key;
     RETURN _changes;
 END $$;
 

@@ -150,6 +150,7 @@ DECLARE
     _skipped_jobs bigint := 0;
     _steered record;
     _capacities integer[];
+    _prefetchable integer[];
     _spacings bigint[];
     _selection record;
     _jobs record;
@@ -175,7 +176,8 @@ BEGIN
     END IF;
 
     IF _queue.governed THEN
-        SELECT * INTO _capacities, _spacings, key_changes FROM weir.lane_capacities(_queue, _lanes, weir.micros(_now));
+        SELECT * INTO _capacities, _prefetchable, _spacings, key_changes
+        FROM weir.lane_capacities(_queue, _lanes, weir.micros(_now));
         IF key_changes IS NOT NULL THEN
             RETURN;
         END IF;
@@ -196,6 +198,8 @@ BEGIN
             band, _lanes, _count,
             _capacity => _capacities,
             _slots => want.slots,
+            _prefetchable => weir.prefetchable(_queue.limits, _queue.seats),
+            _lane_prefetchable => _prefetchable,
             _caps => _caps,
             _run => _run,
             _whole => _whole,
@@ -226,7 +230,8 @@ BEGIN
     weights := weir.weights_of(_selection.served);
 
     IF _capacities IS NOT NULL THEN
-        _permits := weir.take_permits(_selection.served, _selection.picks, ids, _capacities, _spacings);
+        _permits := weir.take_permits(
+            _selection.served, _selection.taken, _selection.picks, ids, _capacities, _spacings);
         key_changes := _permits.key_changes;
         limit_status.seated := limit_status.seated OR key_changes IS NOT NULL;
         limit_status.spacing := least(limit_status.spacing, _permits.spacing);

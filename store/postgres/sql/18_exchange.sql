@@ -58,7 +58,7 @@ CREATE OR REPLACE PROCEDURE weir.exchange(
     _queue_names text[],
     -- The wants, as an array for each field of store.Want.
     _counts integer[], _slots integer[], _bytes bigint[], _aheads interval[], _slot_bytes bigint[], _runs integer[],
-    _steerings text[], _peeks integer[],
+    _steerings text[], _peeks integer[], _max_claims integer,
     -- The updates, queue after queue, as an array for each field of store.Step. _last_steps has for each queue the
     -- number of steps up to the end of its own.
     _last_steps integer[], _verbs text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
@@ -84,6 +84,7 @@ DECLARE
     _old weir.queue;
     _queue weir.queue;
     _step integer; -- its first step that has not been recorded
+    _count integer; -- the most jobs to claim from it
     _succeeded bigint;
     _room bigint;
     _claim record;
@@ -97,6 +98,7 @@ DECLARE
     _started bigint[];
     _claimed_counts integer[] := array_fill(0, ARRAY[coalesce(cardinality(_counts), 0)]);
     _ready_counts bigint[];
+    _behind_counts bigint[] := _claimed_counts;
     _priorities smallint[];
     _running_counts bigint[];
     _next_dues timestamptz[];
@@ -154,6 +156,7 @@ BEGIN
         _queue := _old;
         _step := coalesce(_last_steps[_i - 1], 0) + 1;
         _claimed := NULL;
+        _count := least(_counts[_i], _max_claims - cardinality(_ids));
 
         -- Try the shortcuts for a light load. Each does nothing unless the case is as simple as it looks.
         WHILE _last_steps[_i] - _step BETWEEN 0 AND 15 AND _verbs[_step] = 'succeed' AND NOT _lost_reply LOOP
@@ -178,9 +181,9 @@ BEGIN
                 CONTINUE;
             END IF;
             IF _queue.ready = 0 AND NOT _queue.paused AND (_queue.due_from <= _now + _aheads[_i]) IS NOT TRUE
-               AND _slots[_i] > 0 AND _slot_bytes_left > 0 THEN
+               AND least(_count, _slots[_i]) > 0 AND _slot_bytes_left > 0 THEN
                 _claim := weir.claim_arrivals(
-                    _queue, least(_counts[_i], _slots[_i]), least(_slot_bytes_left, nullif(_slot_bytes[_i], 0)),
+                    _queue, least(_count, _slots[_i]), least(_slot_bytes_left, nullif(_slot_bytes[_i], 0)),
                     _steerings[_i], _runs[_i], _lease, _number, _now);
                 _claimed := _claim.ids;
             END IF;
@@ -212,7 +215,7 @@ BEGIN
             IF _counts[_i] IS NOT NULL THEN
                 _room := least(_slot_bytes_left, nullif(_slot_bytes[_i], 0));
                 _claim := weir.claim(
-                    _queue, weir.new_want(_counts[_i], _slots[_i], _bytes[_i], _room),
+                    _queue, weir.new_want(_count, least(_count, _slots[_i]), _bytes[_i], _room),
                     _steerings[_i], _peeks[_i], _runs[_i], _lease, _number, _aheads[_i], _now);
                 _claimed := _claim.ids;
                 _queue := _claim.queue;
@@ -230,6 +233,7 @@ BEGIN
         IF _claimed IS NOT NULL THEN
             _ids := _ids || _claimed;
             _claimed_counts[_i] := cardinality(_claimed);
+            _behind_counts[_i] := _queue.ready - _ready_counts[_i];
             _running_counts[_i] := greatest(_queue.running, _queue.seats); -- A deleted job keeps its permit as it runs.
             IF NOT _limit_status IS NULL THEN
                 _limit_status.want := _i;
@@ -245,8 +249,8 @@ BEGIN
         END IF;
         notices := notices || weir.put_queue(_old, _queue);
     END LOOP;
-    reply := ROW(_now, _ids, _started, _claimed_counts, _ready_counts, _priorities, _running_counts, _next_dues,
-                 to_json(_limit_statuses), to_json(_blocks), to_json(_lane_reports));
+    reply := ROW(_now, _ids, _started, _claimed_counts, _ready_counts, _behind_counts, _priorities, _running_counts,
+                 _next_dues, to_json(_limit_statuses), to_json(_blocks), to_json(_lane_reports));
 
     IF _close THEN
         IF _ids <> '{}' THEN -- The claimed jobs must be read before they are taken back.

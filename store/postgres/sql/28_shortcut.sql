@@ -67,7 +67,8 @@ BEGIN
     IF _queue.seats > 0 THEN
         DELETE FROM weir.seat WHERE id = _first_id RETURNING * INTO _permit;
         IF _permit.lent THEN -- A program of format 1 has charged the job's lane, which must be written again.
-            _queue := weir.change_keys(_queue, ARRAY[weir.mark_dirty(_permit.key, _permits => -1)], _now);
+            _queue := weir.change_keys(
+                _queue, ARRAY[weir.mark_dirty(_permit.key, _permits => -1), weir.mark_dirty(_permit.key)], _now);
         ELSIF FOUND THEN
             _queue := weir.count_permit(_queue, _permit.key, -1, _now);
         END IF;

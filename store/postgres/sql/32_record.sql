@@ -1,12 +1,12 @@
 -- Records, which are named values with versions, stored in weir.schedule. Schedules are records, and weir also uses
 -- records for its own purposes. Only the Go code knows what a value means.
 
--- Returns the record _name or, if that is '', a page of records. With _due the page has the records that are due, in
--- order of time, and otherwise it has all records in order of name.
+-- Returns a page of the records with _names. If that is NULL, the page has with _due the records that are due, in order
+-- of time, and otherwise all records in order of name.
 --
 -- The first row is not a record. It has an empty name, the time, and when the first record after the cursor is due.
 CREATE OR REPLACE FUNCTION weir.records(
-    _format integer, _clock timestamptz, _name text, _due boolean, _after text, _after_at timestamptz,
+    _format integer, _clock timestamptz, _names text[], _due boolean, _after text, _after_at timestamptz,
     _limit integer, _max_bytes bigint)
 RETURNS TABLE (
     now timestamptz, version bigint, next_at timestamptz, job bigint, admission integer, name text, queue text,
@@ -27,20 +27,24 @@ BEGIN
     FROM weir.schedule AS stored
     WHERE (stored.next_at, stored.name) > (_after_at, _after);
     RETURN NEXT;
-    IF _due AND (next_at <= now) IS NOT TRUE THEN
+    IF _names IS NULL AND _due AND (next_at <= now) IS NOT TRUE THEN
         RETURN;
     END IF;
 
     FOR version, next_at, job, admission, name, queue, value IN
-        SELECT * FROM weir.schedule AS stored WHERE _name <> '' AND stored.name = _name
+        (SELECT found.*
+         FROM (SELECT unnest(_names) AS name) AS wanted,
+              LATERAL (SELECT * FROM weir.schedule AS stored WHERE stored.name = wanted.name OFFSET 0) AS found
+         LIMIT _limit)
         UNION ALL
         (SELECT * FROM weir.schedule AS stored
-         WHERE _due AND (stored.next_at, stored.name) > (_after_at, _after) AND stored.next_at <= now
+         WHERE _names IS NULL AND _due
+           AND (stored.next_at, stored.name) > (_after_at, _after) AND stored.next_at <= now
          ORDER BY stored.next_at, stored.name
          LIMIT _limit)
         UNION ALL
         (SELECT * FROM weir.schedule AS stored
-         WHERE _name = '' AND NOT _due AND stored.name > _after
+         WHERE _names IS NULL AND NOT _due AND stored.name > _after
          ORDER BY stored.name
          LIMIT _limit)
     LOOP

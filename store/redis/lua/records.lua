@@ -6,12 +6,12 @@
 
 --#include call
 
-local only_name = text_arg()
 local only_due = flag_arg()
 local after_name = text_arg() -- the cursor is this name and, for due records, this time
 local after_time = number_arg()
 local limit = number_arg()
 local bytes_left = number_arg()
+local only_names = {unpack(ARGV, args_read + 1)}
 
 local ticks_key = root .. 'ticks'
 
@@ -45,19 +45,19 @@ local first_rank = rank_after_cursor()
 local next_at = tonumber(call('ZRANGE', ticks_key, first_rank, first_rank, 'WITHSCORES')[2]) or 0
 
 local function names_on_page()
+  if only_names[1] then return only_names end
   if only_due then
     if next_at == 0 or next_at > now then return {} end
     local due_count = call('ZCOUNT', ticks_key, 0, now)
     return call('ZRANGE', ticks_key, first_rank, math.min(first_rank + limit, due_count) - 1)
   end
-  if only_name ~= '' then return {only_name} end
   return call('ZRANGEBYLEX', root .. 'schedule_names', '(' .. after_name, '+', 'LIMIT', 0, limit)
 end
 
 local names = names_on_page()
 local page = {}
 for _, name in ipairs(names) do
-  if bytes_left <= 0 then break end
+  if bytes_left <= 0 or #page == 2 * limit then break end
   local stored = call('HGET', root .. 'schedules', name)
   if stored then
     page[#page + 1] = name
@@ -66,5 +66,5 @@ for _, name in ipairs(names) do
   end
 end
 
-local is_cut_short = bytes_left <= 0 or #names == limit
+local is_cut_short = bytes_left <= 0 or #page == 2 * limit
 return {{}, now, next_at, is_cut_short and 1 or 0, page}

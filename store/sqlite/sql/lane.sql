@@ -49,6 +49,20 @@ ON CONFLICT (id) DO UPDATE
 SET weight = excluded.weight, until = excluded.until, ready = excluded.ready, pass = excluded.pass,
     ticket = excluded.ticket, lent = 0, charged = 0, phase = excluded.phase, head_at = excluded.head_at;
 
+-- name: serve_lane
+-- Writes only the columns that a claim changes.
+UPDATE weir_lane
+SET ready = :ready, pass = :pass, phase = :phase, head_at = (
+    SELECT coalesce(s.run_at, j.created_at)
+    FROM weir_ready AS r
+    CROSS JOIN weir_job AS j ON j.id = r.id
+    LEFT JOIN weir_status AS s ON s.id = r.id
+    WHERE r.lane = :id
+    ORDER BY r.seq
+    LIMIT 1
+)
+WHERE id = :id;
+
 -- name: grow_lane
 -- Jobs that join the back of a lane change none of its indexes.
 UPDATE weir_lane SET ready = :ready WHERE id = :id;

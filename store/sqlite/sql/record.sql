@@ -1,7 +1,7 @@
 -- The statements about records, which are rows of weir_schedule.
 
--- name: record_named
-SELECT * FROM weir_schedule WHERE name = :name;
+-- name: records_named
+SELECT r.* FROM json_each(:names) AS n CROSS JOIN weir_schedule AS r ON r.name = n.value;
 
 -- name: records_due
 SELECT * FROM weir_schedule INDEXED BY weir_schedule_due

@@ -96,12 +96,18 @@ local function take_from_band(queue, priority, want, ids)
   local lanes, any_held_back = first_lanes(queue, priority, lane_limit, want.steering)
   local boundary_lane = lanes[lane_limit]
   want.lanes_read = want.lanes_read + #lanes
-  if queue.rules.stored ~= '' and not Permit.set_capacities(queue, lanes) then return true end
+  local limited_jobs = 0 -- a job that is under a limit can be prefetched while taken is below this
+  if queue.rules.stored ~= '' then
+    if not Permit.set_capacities(queue, lanes) then return true end
+    if want.run <= 1 then
+      limited_jobs = taken + Limit.prefetchable(queue.rules.queue_limits, queue)
+    end
+  end
 
   local served = {}
   local function take(lane)
     if taken == count or lane == boundary_lane then return false end
-    if lane.capacity and taken >= slots then
+    if lane.capacity and taken >= slots and (taken >= limited_jobs or #lane.claimed_ids >= lane.prefetchable) then
       want.needs_slot = true
       return false
     end
@@ -130,7 +136,8 @@ local function take_from_band(queue, priority, want, ids)
     taken = taken + 1
     ids[taken] = id
     if lane.capacity then
-      Permit.take(queue, lane, id, want)
+      lane.capacity = lane.capacity - 1
+      lane.claimed_ids[#lane.claimed_ids + 1] = id
     end
     return true
   end
@@ -155,6 +162,9 @@ local function take_from_band(queue, priority, want, ids)
   for _, lane in ipairs(served) do
     Lane.drop_front(queue, lane, lane.front, lane.front_at)
     lane.front = nil
+    if lane.capacity and lane.claimed_ids[1] then
+      Permit.take(queue, lane, want)
+    end
     if lane.weight ~= DEFAULT_WEIGHT then
       want.weights = want.weights or {}
       table.insert(want.weights, lane.key)

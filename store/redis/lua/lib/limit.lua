@@ -36,6 +36,7 @@ Limit.NO_RULES = {
 local LIMITS_LAYOUT = '>i4i4i7i4i4I7'
 local RULES_LAYOUT = '>BBI4I4' -- followed by the queue's limits and by its default for keys
 local MAX_CATCH_UP = 20000 -- how much lateness a rate makes up for
+local MAX_PREFETCH = 10000 -- as many jobs may be prefetched under a rate as it allows in this time
 local UNLIMITED = 2 ^ 31
 
 -- Reads the rules that begin at a position of a stored queue.
@@ -75,6 +76,12 @@ function Limit.capacity(limits, meter)
     capacity = math.min(capacity, math.floor(allowance / limits.spacing))
   end
   return math.max(0, capacity)
+end
+
+-- Returns how many more jobs the rate lets be claimed without slots. The result can be negative.
+function Limit.prefetchable(limits, meter)
+  if limits.spacing == 0 then return UNLIMITED end
+  return math.floor(MAX_PREFETCH / limits.spacing) - meter.permits
 end
 
 function Limit.unpack(stored, at)
@@ -132,11 +139,11 @@ function Limit.needs_permits(rules, key_limits)
   return Limit.slows(rules.queue_limits) or Limit.slows(key_limits)
 end
 
--- Counts a job that starts now.
-function Limit.take(limits, meter)
-  meter.permits = meter.permits + 1
+-- Counts jobs that start now.
+function Limit.take(limits, meter, jobs)
+  meter.permits = meter.permits + jobs
   if limits.spacing > 0 then
-    meter.next_allowed_at = next_start(meter) + limits.spacing
+    meter.next_allowed_at = next_start(meter) + jobs * limits.spacing
   end
 end
 

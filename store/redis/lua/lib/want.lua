@@ -7,8 +7,7 @@
 --#include due
 
 local WANT_LAYOUT = '>I7I7I7I7I7I7B' -- followed by the steering: see packWant in claim.go
-local NO_WAITING_JOBS = string.rep('\0', 2 * 7) -- a stored queue begins with its scheduled and its ready jobs
-local RUNNING_LAYOUT = '>I7c35I7' -- then come its running jobs, five other counts, and its permits
+local COUNTS_LAYOUT = '>I7I7I7I7I7I7I7I7I7' -- the start of a stored queue: see queue.lua
 
 -- These budgets keep a script short, and never keep a job from a free slot. The wants of an exchange share them by
 -- need. Each has what is left of it, how many wants have yet to draw on it, and how much those may need in all.
@@ -42,10 +41,9 @@ local function running_if_idle(name)
     if queue.scheduled + queue.ready > 0 then return nil end
     return math.max(queue.running, queue.permits)
   end
-  local stored = Queue.preloaded[name]
-  if stored:sub(1, #NO_WAITING_JOBS) ~= NO_WAITING_JOBS then return nil end
-  local running, _, permits = unpack_from(RUNNING_LAYOUT, stored, #NO_WAITING_JOBS + 1)
-  return math.max(running, permits)
+  local scheduled, ready, running, _, _, _, _, _, permits = unpack_from(COUNTS_LAYOUT, Queue.preloaded[name])
+  if scheduled + ready > 0 then return nil end
+  return running > permits and running or permits
 end
 
 local function open_want(queue, packed)
@@ -125,6 +123,7 @@ local function answer_want(lease, want)
 
   local answer = {
     ready,
+    queue.ready - ready,
     ready > 0 and Queue.unpack_priority(priority) or 0,
     math.max(queue.running, queue.permits), -- a deleted job keeps its permit until its claim ends
     next_due_at,
@@ -147,23 +146,38 @@ local function answer_want(lease, want)
   return answer
 end
 
--- Reads a list of wants from the arguments, and answers them. The names of their queues begin at ARGV[names_at]. For
--- a queue with no waiting job, the answer is only the number of its running jobs.
+-- Answers the wants in the arguments. The names of their queues begin at ARGV[names_at]. For a queue with no waiting
+-- job, the answer is only the number of its running jobs.
+--
+-- The arguments are store.Request.MaxClaims and a list of groups, after its length. A group is a number of
+-- consecutive wants that are the same but for their queues, and that want.
 local function answer_wants(lease, names_at)
   local answers = {}
   local wants = {}
-  local want_count = number_arg()
-  for i = 1, want_count do
-    local name = ARGV[names_at + i - 1]
+  local want_count = 0
+  local claims_left = number_arg()
+  for _ = 1, number_arg() do
+    local first = want_count + 1
+    want_count = want_count + number_arg()
     local packed = text_arg()
     local asks_about_blocks = unpack_from('>I7', packed) > 0 -- the first field is run
-    answers[i] = not asks_about_blocks and running_if_idle(name)
-    if not answers[i] then
-      wants[i] = open_want(Queue.open(name), packed)
+    for i = first, want_count do
+      local name = ARGV[names_at + i - 1]
+      answers[i] = not asks_about_blocks and running_if_idle(name)
+      if not answers[i] then
+        wants[i] = open_want(Queue.open(name), packed)
+      end
     end
   end
   for i = 1, want_count do
-    answers[i] = answers[i] or answer_want(lease, wants[i])
+    local want = wants[i]
+    if want then
+      want.count = math.min(want.count, claims_left)
+      want.slots = math.min(want.slots, want.count)
+      local held = lease.held
+      answers[i] = answer_want(lease, want)
+      claims_left = claims_left - (lease.held - held)
+    end
   end
   return answers
 end
