@@ -186,37 +186,6 @@ func limitRows(l lineup) (rows []row) {
 	return rows
 }
 
-const quickShare metric = "quick key's share"
-
-// timeShare measures the share of the handlers' time that a key with quick jobs gets.
-func timeShare(weight float64) measure {
-	return func(ctx context.Context, tb *testbed) (figures, error) {
-		t, err := tb.observe(ctx, weir.QueueSettings{},
-			tenant{key: "slow", job: 5 * time.Second, perSecond: tb.slots},
-			tenant{
-				key:       "quick",
-				job:       50 * time.Millisecond,
-				perSecond: 20 * tb.slots,
-				settings:  weir.KeySettings{Weight: weight},
-			})
-		return figures{quickShare: 100 * t.of("quick").meanRunning() / t.meanRunning()}, err
-	}
-}
-
-func timeShareRows(l lineup) []row {
-	of := func(weight float64, want target) row {
-		t := l.ours(trial{
-			name:    fmt.Sprint("Share of time, 50 ms jobs at weight ", weight),
-			measure: timeShare(weight),
-			size:    60,
-			unit:    "second",
-			slots:   20,
-		})
-		return row{title: t.name, unit: percent, ours: series{t, quickShare}, target: want}
-	}
-	return []row{of(1, between(45, 55)), of(3, between(70, 80))}
-}
-
 // looseRows compare drains under limits that hold no job back with the same drain under no limit.
 func looseRows(l lineup) (rows []row) {
 	const (

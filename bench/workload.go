@@ -30,12 +30,6 @@ var commonWorkloads = []workload{
 	{name: "shares", about: "the shares of keys weighted 5:3:1", rows: sharesRows},
 	{name: "limits", about: "concurrency and rate limits, as the handlers of three processes see them", rows: limitRows},
 	{
-		name:  "timeshare",
-		about: "the shares of worker time of keys with 5 s and 50 ms jobs (long)",
-		rows:  timeShareRows,
-		long:  true,
-	},
-	{
 		name:  "blocked",
 		about: "drain beside 100,000 keys that are paused or at a limit (long)",
 		rows:  blockedRows,

@@ -10,6 +10,13 @@ import (
 )
 
 func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
+	if isIdleSurvey(req) {
+		return e.exchangeWhileIdle(ctx, req)
+	}
+	return e.exchange(ctx, req)
+}
+
+func (e *engine) exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	var a answer
 	if err := e.change(ctx, e.exchanges, e.exchangeCall(req), a.fields()...); err != nil {
 		return nil, err

@@ -90,6 +90,7 @@ type engine struct {
 	clock       atomic.Pointer[func() time.Time]
 	warnings    []string
 	arrivals    arrivalCounter
+	idleSurvey  atomic.Pointer[idleSurvey]
 }
 
 // start opens a store on a pool. Closing the store calls closeShared.

@@ -13,7 +13,14 @@ const (
 	// inotify reports the first write of a commit, but the commit shows only after its sync.
 	// So after a write the polls start at fastestPoll, and slow down to slowestPoll while all is quiet.
 	fastestPoll = 250 * time.Microsecond
-	slowestPoll = 250 * time.Millisecond
+	slowestPoll = time.Second
+	// They slow down by pollBackoff each time, or by quietBackoff if they are unlikely to find anything. That is so
+	// once they are longestSync apart, and after a write of the process's own.
+	pollBackoff  = 2
+	quietBackoff = 8
+	longestSync  = 128 * time.Millisecond
+	// A write that is reported within ownWriteWithin of the process's own commit is taken for that.
+	ownWriteWithin = 500 * time.Microsecond
 
 	// Following each commit takes several wake-ups, which are wasted on a worker that is busy or is gathering
 	// its notices. So the poll after a notice comes only after relaxedPoll, and inotify is left off. That ends
@@ -32,12 +39,13 @@ type commitWatcher struct {
 	watcherAdded chan struct{}
 
 	// The writer's goroutine owns these fields.
-	timer       *time.Timer // until the next poll; nil while nobody watches
-	interval    time.Duration
-	wal         *fileWatcher // nil if the system has no inotify to give
-	notifiedAt  time.Time    // when the last poll notified a watcher; zero if it did not
-	dataVersion int64        // at the last poll
-	lastSignal  int64        // the highest signal number seen so far
+	timer         *time.Timer // until the next poll; nil while nobody watches
+	interval      time.Duration
+	wal           *fileWatcher // nil if the system has no inotify to give
+	notifiedAt    time.Time    // when the last poll notified a watcher; zero if it did not
+	expectsCommit bool         // the write that inotify last reported may have been another process's
+	dataVersion   int64        // at the last poll
+	lastSignal    int64        // the highest signal number seen so far
 }
 
 func (e *engine) Watch(topic store.Topic, queues []string, notify func(string)) (stop func()) {
@@ -71,14 +79,16 @@ func (w *commitWatcher) pollEvents() (pollDue <-chan time.Time, walWritten <-cha
 // pollSoon goes back to the fastest polling, because a commit is on its way.
 func (w *commitWatcher) pollSoon() {
 	w.notifiedAt = time.Time{}
+	w.expectsCommit = true
 	w.interval = fastestPoll
 	w.timer.Reset(w.interval)
 }
 
-// followWrite is called when inotify has reported a write.
-func (w *commitWatcher) followWrite() {
+// followWrite is called when inotify has reported a write. The process's own last transaction ended at committedAt.
+func (w *commitWatcher) followWrite(committedAt time.Time) {
 	if w.notifiedAt.IsZero() {
 		w.pollSoon()
+		w.expectsCommit = time.Since(committedAt) >= ownWriteWithin
 	}
 }
 
@@ -108,9 +118,12 @@ func (w *commitWatcher) poll(s *session) {
 	case !w.wal.arm():
 		w.interval = fixedPoll
 	case wasRelaxed:
+		w.expectsCommit = true
 		w.interval = relaxedPoll / 4 // inotify cannot report a commit that is being synced already
+	case w.expectsCommit && w.interval < longestSync:
+		w.interval *= pollBackoff
 	default:
-		w.interval = min(2*w.interval, slowestPoll)
+		w.interval = min(quietBackoff*w.interval, slowestPoll)
 	}
 	w.timer.Reset(w.interval)
 }

@@ -156,7 +156,7 @@ func (w *writer) serve() {
 		case <-w.watcherAdded:
 			w.startPolling(*w.walPath.Load())
 		case <-walWritten:
-			w.followWrite()
+			w.followWrite(w.idleSince)
 		case <-pollDue:
 			w.poll(w.session)
 		case <-w.files.lost:

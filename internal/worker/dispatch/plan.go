@@ -33,7 +33,7 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	// If some outcomes do not fit, nothing is claimed. New jobs could overtake jobs that
 	// are waiting to be released.
 	allOutcomesFit := outcomes == len(d.outbox.settled)
-	wants := d.planWants(now, d.takesJobs() && allOutcomesFit)
+	wants, maxClaims := d.planWants(now, d.takesJobs() && allOutcomesFit)
 	claiming := slices.ContainsFunc(wants, func(w store.Want) bool { return w.Count > 0 })
 	closing := d.readyToClose() && allOutcomesFit
 
@@ -47,7 +47,7 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	req := d.lease.nextRequest(&d.config, d.budget.ttl(), now)
 	d.steer(wants, now)
 	req.Wants = wants
-	req.MaxClaims = d.planner.Pooled()
+	req.MaxClaims = maxClaims
 	req.Survey = d.polls.due && d.surveys()
 	req.Close = closing
 	d.budget.sentBytes = d.outbox.pack(req, starts, outcomes, &d.budget, now)

@@ -25,10 +25,10 @@ const (
 	// Or hints come maxSlowdown times as far apart as they did before the worker began to gather.
 	maxSlowdown = 2
 
-	// Each gathering with such a sign adds 1 to the worker's doubt, and any other takes away a half. At maxDoubt
+	// Each gathering with such a sign adds 1 to the worker's doubt, and any other takes 1 away. At maxDoubt
 	// the worker does not gather for restLength. At minDoubt it takes the stream for steady.
 	maxDoubt   = 4
-	minDoubt   = -2
+	minDoubt   = -4
 	restLength = time.Second
 )
 
@@ -44,7 +44,7 @@ type stream struct {
 	promptInterval time.Duration // the average time between them; 0 until the spell has ended
 
 	hasHadJobs bool // the latest gathering has brought jobs
-	doubt      float64
+	doubt      int
 	restUntil  time.Time // the stream does not count as busy before this
 }
 
@@ -78,10 +78,13 @@ func (s *stream) beginPromptSpell(now time.Time) {
 	s.promptInterval = 0
 }
 
-// isBusy reports whether hints are coming quickly enough to gather.
-func (s *stream) isBusy(now time.Time) bool {
-	return s.interval < busyInterval && now.Sub(s.hintedAt) < idleAfter && !now.Before(s.restUntil)
+// isQuick reports whether hints are coming quickly enough to gather.
+func (s *stream) isQuick(now time.Time) bool {
+	return s.interval < busyInterval && now.Sub(s.hintedAt) < idleAfter
 }
+
+// isBusy reports whether the worker is to gather them.
+func (s *stream) isBusy(now time.Time) bool { return s.isQuick(now) && !now.Before(s.restUntil) }
 
 // longLullAt returns when a gathering is to be cut short, unless another hint comes.
 func (s *stream) longLullAt() time.Time { return s.hintedAt.Add(longLull * s.interval) }
@@ -92,7 +95,7 @@ func (s *stream) recordGathering(length time.Duration, now time.Time) (isSteady 
 	hasSlowedDown := s.promptInterval > 0 && s.interval > maxSlowdown*s.promptInterval
 	if !endsInLull && !hasSlowedDown {
 		if s.hasHadJobs { // A worker that gets no jobs delays none, and so learns nothing.
-			s.doubt = max(minDoubt, s.doubt-0.5)
+			s.doubt = max(minDoubt, s.doubt-1)
 		}
 		return s.doubt == minDoubt
 	}

@@ -7,20 +7,21 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// planWants returns what to ask of each queue.
+// planWants returns what to ask of each queue, and the request's MaxClaims.
 //
 // A stale queue is usually asked only for its status. Once the reply is in, Next shares
 // out the free slots by priority, and the following exchange claims for them. But if only
 // one queue could have work there is nothing to share, so it gets the free slots at once.
-func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want) {
+func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want, maxClaims int) {
 	if !mayClaim {
 		d.cancelPlans()
 	} else if q := d.onlyCandidate(); q != nil {
 		d.plannedSlots += q.share.PlanUnseen(d.plannableSlots(), q.stale)
-	} else if d.isBusy(now) && d.plannedSlots == 0 && !d.anyQueueReady() {
+	} else if d.mute.isOn() || d.gatherer.isQuick(now) {
 		d.poolSlots()
 	}
 
+	var pooled []store.Want // These go last, so that they take no slot which is planned for another queue.
 	prefetchLeft := min(d.config.Prefetch-d.prefetchedJobs, d.budget.bytes()/itemBytes)
 	for _, q := range d.active {
 		prefetch := 0
@@ -33,20 +34,24 @@ func (d *Dispatcher) planWants(now time.Time, mayClaim bool) (wants []store.Want
 			prefetchLeft -= prefetch
 		}
 		slots, runLength := d.slotsToClaim(q, now)
-		if q.drawsOnPool() {
-			slots += d.planner.Pooled()
-		}
-		if q.stale || slots+prefetch > 0 {
-			wants = append(wants, store.Want{
-				Queue: q.name,
-				Count: slots + prefetch,
-				Slots: slots,
-				Ahead: d.config.Ahead,
-				Run:   runLength,
-			})
+		want := store.Want{Queue: q.name, Count: slots + prefetch, Slots: slots, Ahead: d.config.Ahead, Run: runLength}
+		switch {
+		case q.drawsOnPool() && d.planner.Pooled() > 0:
+			want.Count = d.planner.Pooled()
+			want.Slots = want.Count
+			pooled = append(pooled, want)
+		case q.stale || want.Count > 0:
+			wants = append(wants, want)
 		}
 	}
-	return wants
+	if len(pooled) == 0 {
+		return wants, 0
+	}
+	maxClaims = d.planner.Pooled()
+	for _, want := range wants {
+		maxClaims += want.Count
+	}
+	return append(wants, pooled...), maxClaims
 }
 
 // poolSlots sets slots aside for whichever of the stale queues turn out to have jobs. At a steady trickle each
@@ -59,7 +64,9 @@ func (d *Dispatcher) poolSlots() {
 }
 
 // drawsOnPool reports whether the queue's want may claim for the pooled slots, if there are any.
-func (q *queue) drawsOnPool() bool { return q.stale && q.runLength <= 1 }
+func (q *queue) drawsOnPool() bool {
+	return q.stale && q.share.Ready() == 0 && q.share.Planned() == 0 && q.runLength <= 1
+}
 
 // mayPrefetch reports whether the queue is likely to have jobs that can be prefetched.
 func (q *queue) mayPrefetch() bool {
