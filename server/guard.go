@@ -244,15 +244,16 @@ func (g *guard) Holders(ctx context.Context, name store.Path) ([]int64, error) {
 // Records shows an owner every record. Other tokens see only the schedules and the activity
 // histories of their queues, and never a record that is due, since the server fires those.
 func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.RecordPage, error) {
+	isNoHistory := func(name string) bool { return !activity.IsRecord(name) }
+	onlyHistories := f.Name != "" && !slices.ContainsFunc(f.Names(), isNoHistory)
 	switch {
 	case g.token.isOwner():
 		return g.inner.Records(ctx, f)
 	case f.Due:
 		return store.RecordPage{}, nil
-	case activity.IsRecord(f.Name) && (g.token.has(Work) || g.token.has(Read)):
-		isHidden := func(r store.Record) bool { return !activity.IsRecord(r.Name) || !g.token.reaches(r.Queue) }
+	case onlyHistories && (g.token.has(Work) || g.token.has(Read)):
 		page, err := g.inner.Records(ctx, f)
-		page.Records = slices.DeleteFunc(page.Records, isHidden)
+		page.Records = slices.DeleteFunc(page.Records, func(r store.Record) bool { return !g.token.reaches(r.Queue) })
 		return page, err
 	case len(f.MoreNames) > 0:
 		return store.RecordPage{}, g.token.mayEverywhere(Admin)

@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -135,6 +136,15 @@ func TestOnlyAQueuesWorkersWriteItsHistory(t *testing.T) {
 			live.Equal(t, "a record that is read along with another", record.Name, first)
 		}
 	}
+	// If a hidden record could fill the page, the answer would show whether it exists.
+	answers := map[string]bool{}
+	for _, name := range []string{secret.Name, store.InternalPrefix + "missing"} {
+		more := []string{name, activity.RecordName("b")}
+		filter := store.RecordFilter{Name: activity.RecordName("none"), MoreNames: more, Limit: 1}
+		page, err := store.Of(open("work")).Records(t.Context(), filter)
+		answers[fmt.Sprint(len(page.Records), err)] = true
+	}
+	live.Equal(t, "different answers for a hidden record and a missing one", len(answers), 1)
 	for _, c := range [][3]string{{"read", "a", "a"}, {"confined", "b", "b"}, {"confined", "b", "a"}} {
 		note := store.Record{Name: activity.RecordName(c[1]), Queue: c[2], Value: []byte("{}")}
 		if _, err := store.Of(open(c[0])).Swap(t.Context(), []store.Swap{note.Next()}, nil); !errors.Is(err, weir.ErrDenied) {
