@@ -57,8 +57,9 @@ const (
 	idleAfterMicros  = 1_000_000 // a meter is idle once an allowed start has gone unused for this long
 )
 
-// A prefetched job starts some time after its rate has counted it, and so may fall into a later period. The rate's
-// margin has room for as many such jobs as the rate allows in maxPrefetchMicros.
+// A prefetched job starts some time after its rate has counted it, and so may fall into a later period. So there are
+// no more such jobs than the rate allows in maxPrefetchMicros. The margin of a period of a second or more has room
+// for them and for maxCatchUpMicros.
 const maxPrefetchMicros = 10_000
 
 // Meter is how much of its limits a queue or a key is using. Times are Unix microseconds.

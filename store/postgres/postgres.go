@@ -81,7 +81,7 @@ type engine struct {
 	sql    map[string]string // the statements, by name
 	shared *pgxpool.Pool     // for enqueues, reads and operators' changes
 	upkeep *pgxpool.Pool     // for sweeps, schedules and listening
-	// exchanges is for those alone. A connection takes a tenth of a second of the server's time to prepare for them.
+	// Exchanges have their own pool, since a connection takes the server a tenth of a second to prepare for them.
 	exchanges *pgxpool.Pool
 	modes     map[*pgxpool.Pool]pgx.QueryExecMode
 

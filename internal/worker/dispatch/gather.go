@@ -19,7 +19,8 @@ const (
 	maxLoneGather       = 48 * time.Millisecond
 	slotsPerGatheredJob = 4
 	// Several workers each gather for longer, up to maxGather, since a job waits only for the first of them.
-	// They stretch by a power below 1 of what would keep the waits the same, which keeps their shares even.
+	// The stretch is the factor that would keep the waits the same, raised to stretchExponent. An exponent
+	// below 1 keeps the workers' shares even.
 	maxGather       = 120 * time.Millisecond
 	stretchExponent = 0.7
 	// A muted worker needs little jitter, because it takes turns with the others.
@@ -72,7 +73,7 @@ func (g *gatherer) length(l *lease) time.Duration {
 }
 
 // nextExchangeAt returns when a gathering that began with the latest request is complete. Its length varies at
-// random, by up to a part that jitter gives.
+// random, by up to the fraction jitter.
 func (g *gatherer) nextExchangeAt(l *lease, jitter float64) time.Time {
 	// Workers that kept in step could always come just after one another, and find nothing.
 	random := rand.New(rand.NewPCG(uint64(l.id), uint64(l.lastRequest))).Float64()

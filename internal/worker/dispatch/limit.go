@@ -11,7 +11,7 @@ import (
 // a concurrency limit, the worker holds an eighth fewer of the queue's jobs for a while. Under a limit that keeps
 // binding it soon prefetches none, and under one that is far from binding it keeps most of its buffer.
 
-// holdBackFor is how long that lasts.
+// holdBackFor is how long a worker holds fewer jobs after a claim has used up a limit.
 const holdBackFor = time.Second
 
 // limiting is what a worker knows about a queue's concurrency limits.

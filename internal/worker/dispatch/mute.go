@@ -49,7 +49,7 @@ func (d *Dispatcher) beginMute(now time.Time) {
 	}
 }
 
-// continueMute is called when a muted worker asks all its queues. It sets the time of the next asking, or ends the mute.
+// continueMute is called when a muted worker asks all its queues. It sets when to ask next, or ends the mute.
 func (d *Dispatcher) continueMute(now time.Time) {
 	m := &d.mute
 	isQuiet := m.quiet >= quietGatherings && now.Sub(m.claimedAt) >= idleAfter

@@ -4,12 +4,12 @@ import "time"
 
 // A prefetched job that has not started after maxPrefetchWait is released, so that it does not sit behind slow
 // jobs while another worker is idle. But a worker that is merely short of a processor would spend more on
-// releasing quick jobs than on running them. So a buffer is kept while its jobs keep ending, if most of
-// them take next to no time.
+// releasing quick jobs than on running them. So a buffer is kept while its oldest jobs keep ending, if most
+// of them take next to no time.
 const (
 	maxPrefetchWait = 250 * time.Millisecond
-	// An old buffer is checked every overdueCheckEvery, and released once it fails maxFailedChecks in a row. The first
-	// of those always fails.
+	// An old buffer is checked every overdueCheckEvery, and released once it fails maxFailedChecks in a row. A
+	// check that it passes counts as the first of those.
 	overdueCheckEvery = 25 * time.Millisecond
 	maxFailedChecks   = 3
 	firstCheckAfter   = maxPrefetchWait - (maxFailedChecks-1)*overdueCheckEvery
@@ -21,12 +21,15 @@ type overdue struct {
 	checkAt      time.Time // when to look at their age next
 	failedChecks int
 
-	// Since the last check, ended jobs have ended, of which tiny took under maxTinyRun.
-	ended int
-	tiny  int
+	oldestArrival time.Time // of the jobs that were in the buffer at the last check
+	ended         int       // how many jobs that were at least as old have ended since then
+	tiny          int       // how many of those took under maxTinyRun
 }
 
-func (o *overdue) recordEnd(ran time.Duration) {
+func (o *overdue) recordEnd(arrived time.Time, ran time.Duration) {
+	if arrived.After(o.oldestArrival) {
+		return // Newer jobs can keep passing one that is stuck, such as one that the reserve bars.
+	}
 	o.ended++
 	if ran < maxTinyRun {
 		o.tiny++
@@ -40,15 +43,16 @@ func (d *Dispatcher) releaseIfOverdue(q *queue, now time.Time) {
 		return
 	}
 	// The job that set the time of the check may have started.
-	if at := q.earliestArrival(now).Add(firstCheckAfter); now.Before(at) {
+	oldestArrival := q.earliestArrival(now)
+	if at := oldestArrival.Add(firstCheckAfter); now.Before(at) {
 		q.overdue = overdue{checkAt: at}
 		return
 	}
 	failedChecks := q.failedChecks + 1
-	if 2*q.tiny > q.ended && q.failedChecks > 0 {
+	if 2*q.tiny > q.ended {
 		failedChecks = 1
 	}
-	q.overdue = overdue{checkAt: now.Add(overdueCheckEvery), failedChecks: failedChecks}
+	q.overdue = overdue{checkAt: now.Add(overdueCheckEvery), failedChecks: failedChecks, oldestArrival: oldestArrival}
 	if failedChecks < maxFailedChecks {
 		return
 	}

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -33,7 +34,7 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 		d.receiveStatus(&req.Wants[i], &reply.Queues[i], lateBy, now)
 	}
 	var admission share.Admission
-	for i := range reply.Queues {
+	for _, i := range admissionOrder(req, reply) {
 		d.receiveClaims(d.byName[req.Wants[i].Queue], &reply.Queues[i], &admission, now)
 	}
 	d.receiveGathered(reply, now)
@@ -152,6 +153,22 @@ func (d *Dispatcher) receiveStatus(want *store.Want, status *store.Status, lateB
 	}
 	q.endRace(status, now)
 	d.recordRefill(q, want, status, now)
+}
+
+// admissionOrder returns the indexes of the wants that have claimed jobs. Wants that share a pool can get more jobs
+// than there are slots, so then the most urgent go first.
+func admissionOrder(req *store.Request, reply *store.Reply) (indexes []int) {
+	for i := range reply.Queues {
+		if len(reply.Queues[i].Claims) > 0 {
+			indexes = append(indexes, i)
+		}
+	}
+	if req.MaxClaims > 0 {
+		slices.SortStableFunc(indexes, func(a, b int) int {
+			return cmp.Compare(reply.Queues[a].Claims[0].Priority, reply.Queues[b].Claims[0].Priority)
+		})
+	}
+	return indexes
 }
 
 // receiveClaims takes in the jobs that one want has claimed.

@@ -88,7 +88,7 @@ func (d *Dispatcher) Finish(j *Job, o store.Outcome, now time.Time) bool {
 			d.manyKinds.quickJobs++
 		}
 	}
-	q.recordEnd(o.Ran)
+	q.recordEnd(j.Arrived, o.Ran)
 	q.recordOutput(len(o.Result) + len(o.Error))
 	if j.batched {
 		d.finishBatched(j, o.Ran)

@@ -26,16 +26,25 @@ const roundTrip = 2 * time.Millisecond
 type countingLink struct {
 	store.Store
 	exchanges, wants, fullSweeps atomic.Int64
-	hints                        atomic.Int64
+	hints, releases              atomic.Int64
 	dropsNotices                 bool
 	ignoresSurveys               bool // as a server of the first release does
+	ignoresMaxClaims             bool // as such a server does, or a store with a partition for each queue
 }
 
 func (l *countingLink) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	l.exchanges.Add(1)
 	l.wants.Add(int64(len(req.Wants)))
+	for _, o := range req.Outcomes {
+		if o.Verdict == store.Release {
+			l.releases.Add(1)
+		}
+	}
 	sent := *req
 	sent.Survey = req.Survey && !l.ignoresSurveys
+	if l.ignoresMaxClaims {
+		sent.MaxClaims = 0
+	}
 	time.Sleep(roundTrip)
 	return l.Store.Exchange(ctx, &sent)
 }
@@ -192,6 +201,70 @@ func TestATrickleUnderALooseLimitIsGathered(t *testing.T) {
 		s.start(4)
 		s.trickle(3000)
 		atMost(s, "exchanges", s.exchanges.Load(), 1200)
+	})
+}
+
+func TestAnUrgentJobGetsASlotWhenAPoolIsOverdrawn(t *testing.T) {
+	simulate(t, 4, func(s *site) {
+		s.ignoresMaxClaims = true
+		s.start(1)
+		s.trickle(600)
+		for i := range 300 {
+			s.add(i%3, 10*time.Second, weir.Key(fmt.Sprint(i)))
+		}
+		urgent := s.add(3, 0, weir.Priority(-1), weir.Key("0"))
+		began := time.Now()
+		if _, err := s.client.Wait(s.Context(), urgent); err != nil {
+			s.Fatal(err)
+		}
+		atMost(s, "the time until the urgent job has ended", time.Since(began), 300*time.Millisecond)
+	})
+}
+
+func TestAnotherKeysQuickJobsDoNotKeepOverdueJobsPrefetched(t *testing.T) {
+	simulate(t, 1, func(s *site) {
+		for range 1000 {
+			s.add(0, 0, weir.Key("hangs"))
+		}
+		for range 200 {
+			s.add(0, 20*time.Second, weir.Key("hangs"))
+		}
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		sending.Go(func() {
+			for range 1000 {
+				s.add(0, 0, weir.Key("quick"))
+				time.Sleep(4 * time.Millisecond)
+			}
+		})
+		s.start(1)
+		held := 0
+		filter := store.Filter{States: []store.State{store.Running}, Brief: true}
+		for jobs, err := range store.Pages(s.Context(), s.Store, filter) {
+			if err != nil {
+				s.Fatal(err)
+			}
+			held += len(jobs)
+		}
+		atMost(s, "jobs that a worker with 100 slots holds after a second", held, 100)
+	})
+}
+
+func TestARateIsNotSpentOnJobsThatTheReserveBars(t *testing.T) {
+	simulate(t, 1, func(s *site) {
+		settings := weir.QueueSettings{Rate: weir.Rate{Count: 1000}}
+		if err := s.client.SetQueue(s.Context(), "kind0", settings); err != nil {
+			s.Fatal(err)
+		}
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 4000 {
+			s.add(0, time.Duration(90_000+random.IntN(20_000))*time.Microsecond, weir.Key("long"))
+			s.add(0, time.Duration(9000+random.IntN(2000))*time.Microsecond, weir.Key("short"))
+		}
+		ctx, cancel := context.WithTimeout(s.Context(), 4*time.Second)
+		defer cancel()
+		_ = s.worker(0, 20).Run(ctx)
+		atMost(s, "jobs that were handed back", s.releases.Load(), 30)
 	})
 }
 

@@ -19,7 +19,7 @@ func (a *Admission) Admit(q *Queue, claim *store.Claim, h *Hold, at time.Time) b
 	l := q.Lane(claim.Key, claim.Priority)
 	switch {
 	case p.FreeSlots() == 0:
-		return false // The store has not kept to the request's MaxClaims.
+		return false // Wants that share a pool can get more jobs than there are slots.
 	case l.key.slots() == 0:
 		a.hasNewcomer = true
 	case a.hasNewcomer && p.headroomBesideLargest(l.key) > 0:

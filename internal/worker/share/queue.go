@@ -77,7 +77,7 @@ func (q *Queue) Running() int { return len(q.holds) }
 // Planned returns how many slots wait for the queue's next claim.
 func (q *Queue) Planned() int { return q.planned }
 
-// NeedsSlot reports whether the queue's next job is under a rate that does not let it be prefetched.
+// NeedsSlot reports whether the queue's next job is under a limit that does not let it be prefetched.
 func (q *Queue) NeedsSlot() bool { return q.needsSlot }
 
 // HasCrowd reports whether the store's order decides which of the queue's keys goes next.

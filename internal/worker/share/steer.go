@@ -25,12 +25,17 @@ func (q *Queue) Steer(want *store.Want, at time.Time) {
 	allowances := q.allowances(want, now)
 
 	isCappedButQuick := func(a allowance) bool { return a.isQuick && a.slots < want.Slots }
-	if want.Count > want.Slots && now >= q.keepsSlotsUntil && slices.ContainsFunc(allowances, isCappedButQuick) {
-		if q.plansSlowJobs(now) {
-			want.Count = want.Slots
-		} else {
-			want.Slots = 0 // All the jobs are prefetched, and get their slots when they have arrived.
+	isBarredButQuick := func(a allowance) bool { return a.barred && isCappedButQuick(a) }
+	switch {
+	case want.Count == want.Slots || !slices.ContainsFunc(allowances, isCappedButQuick):
+	case now < q.keepsSlotsUntil:
+		if slices.ContainsFunc(allowances, isBarredButQuick) {
+			want.Count = want.Slots // A job that the reserve refused would have used up some of its rate.
 		}
+	case q.plansSlowJobs(now):
+		want.Count = want.Slots
+	default:
+		want.Slots = 0 // All the jobs are prefetched, and get their slots when they have arrived.
 	}
 
 	prefetches := want.Count > want.Slots
