@@ -108,6 +108,29 @@ func (g *guard) checkFormat(ctx context.Context, req *store.Request) (*store.Req
 	return &checked, nil
 }
 
+// Permits is allowed for any worker, since a shared limit belongs to no queue.
+func (g *guard) Permits(ctx context.Context, req *store.PermitRequest) (*store.PermitReply, error) {
+	if err := g.token.may(Work); err != nil {
+		return nil, err
+	}
+	return g.inner.Permits(ctx, req)
+}
+
+// KeyBacklogs is allowed for a producer too, which must keep to its tenant's cap.
+func (g *guard) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) {
+	if err := g.token.may(Read); err != nil && !g.token.has(Enqueue) {
+		return nil, err
+	}
+	return g.inner.KeyBacklogs(ctx, keys)
+}
+
+func (g *guard) ForgetKey(ctx context.Context, key string) (bool, error) {
+	if err := g.token.mayEverywhere(Admin); err != nil {
+		return false, err
+	}
+	return g.inner.ForgetKey(ctx, key)
+}
+
 // Format is allowed for every token.
 func (g *guard) Format(ctx context.Context) (store.Format, error) {
 	return store.FormatOf(ctx, g.inner)

@@ -14,6 +14,8 @@ const (
 	// DeleteJob removes the job and its history at once. If the job is running, its
 	// claim lasts until the worker has stopped it, and the outcome is dropped.
 	DeleteJob
+	// UrgeJob applies [Job.Urge].
+	UrgeJob
 )
 
 // Accepts reports whether the action applies to a job in state s. allowed lists the
@@ -27,6 +29,8 @@ func (a Action) Accepts(s State, allowed []State) bool {
 		return s == Scheduled || s.Final()
 	case CancelJob:
 		return !s.Final()
+	case UrgeJob:
+		return s.Waiting()
 	default:
 		return true
 	}
@@ -38,7 +42,7 @@ func (a Action) Accepted(allowed []State) []State {
 }
 
 // actionVerbs calls a manual retry "revive", because "retry" is the verb of a verdict.
-var actionVerbs = map[Action]string{RetryJob: "revive", CancelJob: "cancel", DeleteJob: "delete"}
+var actionVerbs = map[Action]string{RetryJob: "revive", CancelJob: "cancel", DeleteJob: "delete", UrgeJob: "urge"}
 
 // Verb returns the name of the action in stores written in SQL or Lua.
 func (a Action) Verb() string { return actionVerbs[a] }

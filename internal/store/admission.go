@@ -77,7 +77,7 @@ func (s *Spec) plan(id int64, record Name, jobs Jobs, now time.Time) Plan {
 		switch {
 		case holder == nil && record.kept(jobs, now):
 			return skipInFavourOf(record.Latest, record)
-		case holder == nil && record.Deleted != 0:
+		case holder == nil && record.Deleted != 0 && s.Sequence == "":
 			p.waitForRunning(record.Deleted)
 		case holder == nil:
 			// The name is free.

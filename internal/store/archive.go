@@ -2,7 +2,7 @@ package store
 
 // ArchivedJob is a job for [Store.Restore] to add, with its state and history. The job must
 // be waiting or finished, and have no Predecessor and no Seq. A ready job goes to the back
-// of its lane.
+// of its lane. A waiting job that has a sequence joins it: see [Job.JoinSequence].
 //
 // The jobs of one call must have rising ids. They keep these ids if the store has one
 // partition and has not reached the first id yet. Otherwise they get new ids. Caps on
@@ -22,7 +22,8 @@ func (a *ArchivedJob) Usual() bool {
 	untroubled := a.Failures() == 0 && a.Stalls == 0 && !a.Suspect && a.Error == ""
 	untimed := a.RunAt.Equal(a.CreatedAt) && a.ExpiresAt.IsZero()
 	unreported := len(a.History) == 0 && len(a.Progress) == 0 && len(a.Checkpoint) == 0
-	return onPath && untroubled && untimed && unreported
+	plain := a.Sequence == "" && !a.Urgent
+	return onPath && untroubled && untimed && unreported && plain
 }
 
 // Failures returns how many of the job's attempts failed. Stores keep this rather than Spent.

@@ -47,6 +47,9 @@ type Request struct {
 	// Survey asks for [Reply.Occupied]. That costs much less than a want for each of many queues.
 	Survey bool `cbor:",omitempty"`
 
+	// Record, unless it is empty, asks for [Reply.RecordVersion]. It names a record whose Queue is "".
+	Record string `cbor:",omitempty"`
+
 	// Close ends the lease. Jobs that it still holds are treated as lost.
 	Close bool
 }
@@ -84,7 +87,7 @@ type Outcome struct {
 	ClaimRef
 	Verdict Verdict
 	Ran     time.Duration // how long the handler took
-	Delay   time.Duration // for Retry, Snooze and SnoozeKey
+	Delay   time.Duration // for Retry, Snooze, SnoozeKey and Release
 	Error   string        // valid UTF-8 with no NUL
 	Result  []byte        // for Succeed; either nil or not empty
 	// LosePlace applies to Snooze in an ordered queue. The job then does not block
@@ -95,6 +98,11 @@ type Outcome struct {
 // Took returns Ran as a store keeps it: in whole milliseconds, so that quick jobs
 // can be recorded together.
 func (o *Outcome) Took() time.Duration { return o.Ran.Truncate(time.Millisecond) }
+
+// BlocksKey reports whether the outcome blocks its job's key for its Delay.
+func (o *Outcome) BlocksKey() bool {
+	return o.Verdict == SnoozeKey || (o.Verdict == Release && o.Delay > 0)
+}
 
 // Verdict is what a worker has decided about a job that it held.
 type Verdict int
@@ -114,7 +122,7 @@ const (
 	// Interrupt returns a job to its old place after a shutdown has stopped its run.
 	Interrupt
 	// Release returns a job that never started to its old place. A job that is not
-	// due yet is scheduled again.
+	// due yet is scheduled again. With an [Outcome.Delay] it also blocks the key, as SnoozeKey does.
 	Release
 	// Expire ends a job that was too late to start.
 	Expire
@@ -132,6 +140,8 @@ type Reply struct {
 	// Occupied then lists the queues that have scheduled, ready or running jobs after the exchange, in order
 	// of name. It leaves out none of the worker's queues, but it may leave out any other.
 	Occupied []string `cbor:",omitempty"`
+	// RecordVersion is the version of the request's Record at some moment of the call, or 0 if there is no such record.
+	RecordVersion int64 `cbor:",omitempty"`
 	// Stops lists the ids of the lease's jobs that have been cancelled or deleted, in
 	// rising order. Every reply repeats an id until the job's outcome arrives.
 	Stops []int64

@@ -7,7 +7,7 @@ type State string
 
 // The states. The last four are final.
 const (
-	Scheduled State = "scheduled" // waiting for a time, or for its predecessor
+	Scheduled State = "scheduled" // waiting for a time, its predecessor or its turn
 	Ready     State = "ready"     // waiting in its lane
 	Running   State = "running"   // claimed by a worker, which may not have started it yet
 	Succeeded State = "succeeded"
@@ -72,6 +72,11 @@ type Spec struct {
 	// MaxWait bounds how long a series of replacements can put off the work: the job
 	// is due no later than this after [Name.Since]. 0 means no limit.
 	MaxWait time.Duration
+
+	// Sequence names the job's sequence, or is empty: see sequence.go. A job that has one has no
+	// OnDuplicate but Skip, and is never a successor.
+	Sequence string `cbor:",omitempty"`
+	Urgent   bool   `cbor:",omitempty"` // see urgent.go
 }
 
 // Receipt says what became of one [Spec].
@@ -85,7 +90,9 @@ type Receipt struct {
 type Job struct {
 	ID int64
 	Body
-	Unique Unique
+	Unique   Unique
+	Sequence string `cbor:",omitempty"`
+	Urgent   bool   `cbor:",omitempty"`
 
 	State      State
 	Spent      int  // attempts that ended in a success or a failure
@@ -102,6 +109,7 @@ type Job struct {
 	Seq int64
 
 	// Predecessor is the id of the job that this scheduled job waits for, or 0. See [Unique].
+	// It is the job's own id while the job waits for its turn in its sequence.
 	Predecessor int64 `cbor:"Behind"`
 	// Fresh says that the job has been scheduled ever since it was added. [Want.Ahead]
 	// applies only to fresh jobs.

@@ -21,6 +21,7 @@ type Filter struct {
 	Keys         []string
 	Kinds        []string
 	States       []State
+	Name         string    `cbor:",omitempty"` // the job's unique name
 	Error        string    // a substring of the job's error
 	Erring       bool      // the job has an error
 	Since, Until time.Time // the job was last updated in [Since, Until)
@@ -82,7 +83,7 @@ func (f *Filter) Sifts() bool {
 	}
 	byList := len(f.Queues) > 0 || len(f.Keys) > 0 || len(f.Kinds) > 0 || len(f.States) > 0
 	byTime := !f.Since.IsZero() || !f.Until.IsZero()
-	return byList || byTime || f.needsError()
+	return byList || byTime || f.needsError() || f.Name != ""
 }
 
 func (f *Filter) needsError() bool { return f.Error != "" || f.Erring }
@@ -127,6 +128,8 @@ func Pages(ctx context.Context, s Store, f Filter) iter.Seq2[[]Job, error] {
 				yield(nil, fmt.Errorf("list jobs: %w", err))
 				return
 			}
+			// A server of the first release does not know this part of the filter.
+			page.Jobs = slices.DeleteFunc(page.Jobs, func(j Job) bool { return f.Name != "" && j.Unique.Name != f.Name })
 			if len(page.Jobs) > 0 && !yield(page.Jobs, nil) {
 				return
 			}

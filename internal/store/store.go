@@ -30,6 +30,11 @@ type Store interface {
 	// effect, or may still do so. A lost lease is not an error: see [Reply.LeaseLost].
 	Exchange(ctx context.Context, req *Request) (*Reply, error)
 
+	// Permits changes what a lease holds of semaphores, and takes from buckets. The change is as durable
+	// as a claim. It returns [ErrStale], and changes nothing, if the lease has made a request with
+	// this number or a later one. After any other error the call may have taken effect, or may still do so.
+	Permits(ctx context.Context, req *PermitRequest) (*PermitReply, error)
+
 	// Complete makes a job's success part of tx. The job succeeds if and when tx
 	// commits, whatever outcome its worker sends afterwards.
 	//
@@ -61,6 +66,9 @@ type Store interface {
 
 	// List returns the next page of the jobs that match the filter. Most callers
 	// should use [Pages], which follows the pages to their end.
+	//
+	// If the filter has a Name, or Keys of which none is "", the cost follows the jobs
+	// that have that name or those keys, and not the jobs in the store.
 	List(ctx context.Context, filter Filter) (Page, error)
 
 	// Apply applies an action to jobs, in the order given, and returns the ids of
@@ -68,6 +76,7 @@ type Store interface {
 	//
 	// It skips a job that is missing, or whose state fails [Action.Accepts]. It
 	// retries a finished job that has a unique name only if [Names.AllowRetry].
+	// A job that is urgent already counts as urged, and does not change.
 	Apply(ctx context.Context, action Action, ids []int64, states []State) ([]int64, error)
 
 	// Retryable returns the ids of the jobs that Apply would retry, judging each
@@ -105,6 +114,17 @@ type Store interface {
 	// ConfigureKey changes a key's settings, as ConfigureQueue does for a queue.
 	// Neither the queue nor the key need exist.
 	ConfigureKey(ctx context.Context, queue, key string, change KeyChange) error
+
+	// KeyBacklogs returns for each key how many jobs it has scheduled or ready, in all queues together.
+	// It takes at most [MaxPage] distinct keys.
+	KeyBacklogs(ctx context.Context, keys []string) ([]int, error)
+
+	// ForgetKey deletes all that the store keeps about a key apart from its jobs: its settings, its lanes
+	// and its unique names, in every queue. It leaves out a queue in which the key has an unfinished job,
+	// a permit or a sequence, and reports whether there was no such queue.
+	//
+	// If the key has no job at all and the call reports true, nothing in the store but a record has its name.
+	ForgetKey(ctx context.Context, key string) (forgotten bool, err error)
 
 	// Stats describes each queue, in order of name, without scanning its jobs.
 	Stats(ctx context.Context) ([]QueueStats, error)

@@ -41,6 +41,9 @@ func TakeOver(table JobTable, successors []*Job, now time.Time) {
 		case j.CanTrade(predecessor, now):
 			table.Trade(j, predecessor)
 			table.Move(predecessor, predecessor.Replace)
+		case predecessor.AwaitsTurn():
+			moves = append(moves, moveUp{job: j})
+			table.Move(predecessor, predecessor.Replace)
 		default:
 			moves = append(moves, moveUp{job: j, newPredecessor: predecessor.Predecessor})
 			table.Move(predecessor, predecessor.Replace)
@@ -56,7 +59,8 @@ func TakeOver(table JobTable, successors []*Job, now time.Time) {
 // Without that, a job that keeps being replaced would never get through a backlog.
 func (j *Job) CanTrade(predecessor *Job, now time.Time) bool {
 	bothDue := !j.RunAt.After(now) && !predecessor.RunAt.After(now)
-	return predecessor.State == Ready && predecessor.Priority == j.Priority && bothDue
+	equallyUrgent := predecessor.Priority == j.Priority && predecessor.Urgent == j.Urgent
+	return predecessor.State == Ready && equallyUrgent && bothDue
 }
 
 // Trade makes a successor ready in its predecessor's place, and makes the predecessor

@@ -17,7 +17,8 @@ type SweepRequest struct {
 
 // Swept says what a sweep did. A sweep, in this order and in bounded batches:
 //
-//  1. ends overdue leases, and takes back their jobs ([Job.Abandon]) in order of id;
+//  1. ends overdue leases, and takes back their jobs ([Job.Abandon]) in order of id,
+//     and frees the semaphores of all leases that have ended;
 //  2. expires waiting jobs whose time is up;
 //  3. recomputes the keys whose [Key.RecomputeAt] has come;
 //  4. describes the sets of finished jobs, which the caller is to prune;

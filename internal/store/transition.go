@@ -16,12 +16,15 @@ import (
 //	running    scheduled          Settle
 //	running    ready, final       Settle, Abandon
 //	waiting    final              Expire, Cancel, Replace
-//	final      ready              Retry
+//	final      waiting            Retry
 
 // NewJob returns the job that a spec and its plan describe, as added at now.
 func NewJob(s *Spec, p *Plan, now time.Time) Job {
 	j := Job{ID: p.ID, Body: s.Body, Unique: s.Unique, Predecessor: p.Predecessor, CreatedAt: now, UpdatedAt: now}
+	j.Sequence = s.Sequence
+	j.Urgent = s.Urgent
 	j.schedule(now, p.Due.Sub(now), false)
+	j.JoinSequence()
 	j.Fresh = j.State == Scheduled
 	if s.Expire > 0 {
 		j.ExpiresAt = after(j.RunAt, s.Expire)
@@ -178,7 +181,11 @@ func (j *Job) Retry(now time.Time) []Event {
 		j.ExpiresAt = time.Time{}
 	}
 	j.UpdatedAt = now
+	wasFinished := j.State.Final()
 	j.schedule(now, 0, j.State == Scheduled)
+	if wasFinished {
+		j.JoinSequence()
+	}
 	return append(events, Event{At: now, Type: Retried})
 }
 

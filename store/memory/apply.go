@@ -22,9 +22,14 @@ func (e *engine) Apply(
 				e.move(j, j.Cancel)
 			case store.DeleteJob:
 				e.remove(j, 0) // unlike a pruned job, a deleted job does not keep its name
+			case store.UrgeJob:
+				if !j.Urgent {
+					e.move(j, j.Urge)
+				}
 			}
 			done = append(done, id)
 		}
+		e.giveTurns()
 		return nil
 	})
 	return done, err

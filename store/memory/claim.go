@@ -94,11 +94,14 @@ func (e *engine) beginClaim(q *queue, j *job, l *lease, started bool) {
 }
 
 // endClaim takes a claim from its lease, and frees what waited for it: the job's successor,
-// the name of a deleted job, and the permit. The caller moves the job itself.
+// the name and the sequence of a deleted job, and the permit. The caller moves the job itself.
 func (e *engine) endClaim(c *claim) {
 	delete(c.lease.claims, c.ID)
 	e.queueTakeOver(c.ID)
 	e.releaseDeletedName(c.ID)
+	if c.job == nil {
+		e.sequences.leave(c.ID)
+	}
 	if c.permit != nil {
 		e.releasePermit(e.queue(c.Queue), c.permit)
 	}

@@ -45,6 +45,7 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 	if req.Close {
 		e.abandon(l, len(l.claims))
 	}
+	reply.RecordVersion = e.recordVersion(req.Record)
 	if req.Survey {
 		reply.Surveyed = true
 		reply.Occupied = e.occupiedQueues()
@@ -131,7 +132,7 @@ func (e *engine) settle(c *claim, outcome store.Outcome) {
 	q := e.queue(j.Queue)
 	outcome.Result = bytes.Clone(outcome.Result)
 	e.move(j, func(now time.Time) []store.Event { return j.Settle(&outcome, q.settings.Ordered, now) })
-	if outcome.Verdict == store.SnoozeKey {
+	if outcome.BlocksKey() {
 		k := q.key(j.Key)
 		k.Snooze(&outcome, e.nowMicros())
 		e.markDirty(k)

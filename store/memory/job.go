@@ -10,7 +10,7 @@ import (
 
 // job is a stored job. Its state decides which index has it:
 //
-//	scheduled   its queue's fresh or rescheduled set, or engine.successors
+//	scheduled   its queue's fresh or rescheduled set, engine.successors, or only its sequence
 //	ready       its lane
 //	running     the claims of a lease
 //	finished    its queue's finished set for that state
@@ -60,9 +60,12 @@ func (e *engine) index(j *job) {
 	}
 	switch j.State {
 	case store.Scheduled:
-		if j.Predecessor == 0 {
+		switch {
+		case j.Predecessor == 0:
 			q.scheduledSetOf(j).ReplaceOrInsert(j)
-		} else {
+		case j.AwaitsTurn():
+			e.sequences.join(j)
+		default:
 			e.successors[j.Predecessor] = j
 		}
 		e.countScheduled(q, j, +1)
@@ -72,6 +75,7 @@ func (e *engine) index(j *job) {
 		j.claim.lease.claims[j.ID] = j.claim
 	default:
 		q.finished[j.State].ReplaceOrInsert(j)
+		e.sequences.leave(j.ID)
 	}
 
 	if j.State.Waiting() || j.Cancelling {
@@ -91,7 +95,9 @@ func (e *engine) unindex(j *job) {
 	switch j.State {
 	case store.Scheduled:
 		q.scheduledSetOf(j).Delete(j)
-		delete(e.successors, j.Predecessor)
+		if !j.AwaitsTurn() {
+			delete(e.successors, j.Predecessor)
+		}
 		e.countScheduled(q, j, -1)
 	case store.Ready:
 		e.leaveLane(q, j)
@@ -113,6 +119,8 @@ func (e *engine) remove(j *job, keepNameUntil int64) {
 		j.claim.job = nil
 		j.claim.lease.claims[j.ID] = j.claim
 		e.addNotice(store.Work, j.Queue)
+	} else {
+		e.sequences.leave(j.ID)
 	}
 	e.addNotice(store.Ended, j.Queue)
 }

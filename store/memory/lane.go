@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/fair"
 )
 
@@ -110,10 +111,10 @@ func (e *engine) joinLane(q *queue, j *job) {
 	q.updateLane(l, func() {
 		if j.Seq == 0 {
 			e.lastSeq++
-			j.Seq = e.lastSeq
-			l.band.Add(&l.Lane, j.Seq)
+			j.Seq = store.SeqAt(e.lastSeq, j.Urgent)
+			l.band.Add(&l.Lane, e.lastSeq)
 		} else {
-			l.band.Return(&l.Lane, j.Seq)
+			l.band.Return(&l.Lane, store.NumberOf(j.Seq))
 		}
 		l.jobs.ReplaceOrInsert(j)
 	})

@@ -66,6 +66,9 @@ func matches(j *job, f *store.Filter) bool {
 	if f.Erring && j.Error == "" {
 		return false
 	}
+	if f.Name != "" && j.Unique.Name != f.Name {
+		return false
+	}
 	return allows(f.IDs, j.ID) &&
 		allows(f.Queues, j.Queue) &&
 		allows(f.Keys, j.Key) &&

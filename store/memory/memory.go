@@ -35,6 +35,8 @@ func New() *Store {
 		names:        map[store.Path]store.Names{},
 		deletedNames: map[int64]store.Path{},
 		successors:   map[int64]*job{},
+		sequences:    newSequences(),
+		shared:       newShared(),
 	}
 	e.ids = newSet(e, cmp.Compare[int64])
 	e.expiring = newSet(e, byExpiresAt)
@@ -76,6 +78,9 @@ type engine struct {
 	deletedNames map[int64]store.Path // the unique names of deleted jobs that a lease still holds, by job id
 	keptNames    *set[*keptName]      // soonest to be free first
 	successors   map[int64]*job       // by the id of the predecessor
+
+	sequences sequences
+	shared    shared
 
 	records      *set[*store.Record] // by name
 	timedRecords *set[*store.Record] // the records that have a NextAt, soonest first

@@ -19,6 +19,7 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 			}
 			e.restoreJob(&archived)
 		}
+		e.giveTurns()
 		e.writeRecord(swap.Record, store.Receipt{})
 		return nil
 	})
@@ -32,6 +33,7 @@ func (e *engine) restoreJob(archived *store.ArchivedJob) {
 		e.restoreName(j)
 	}
 	e.lastID = j.ID
+	j.JoinSequence()
 	e.insert(j)
 }
 

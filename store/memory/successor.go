@@ -20,7 +20,7 @@ func (e *engine) queueTakeOver(predecessorID int64) {
 }
 
 // endStep ends a step that has added jobs or ended claims. It recomputes the dirty
-// keys, and then lets the queued successors take over, in order of id.
+// keys, and then lets the queued successors take over, in order of id. Then sequences move on.
 func (e *engine) endStep() {
 	e.recomputeDirtyKeys()
 	slices.SortFunc(e.takeOvers, func(a, b *store.Job) int { return cmp.Compare(a.ID, b.ID) })
@@ -34,6 +34,7 @@ func (e *engine) endStep() {
 	}
 	store.TakeOver(table, e.takeOvers, e.now)
 	e.takeOvers = nil
+	e.giveTurns()
 }
 
 // tradePlaces gives a successor its predecessor's place in their lane.

@@ -26,7 +26,9 @@ func (e *engine) sweep(req store.SweepRequest) store.Swept {
 	swept := store.Swept{SetBack: store.SetBackBy(e.sweptAt, e.now)}
 
 	e.recoverLeases(&swept)
+	e.sweepShared()
 	e.expireJobs(&swept)
+	e.giveTurns()
 	e.recomputeDirtyKeys()
 	e.recomputeDueKeys(&swept)
 	e.freeKeptNames()

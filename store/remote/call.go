@@ -33,6 +33,18 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 	return reply.Unpack(), nil
 }
 
+func (e *engine) Permits(ctx context.Context, req *store.PermitRequest) (*store.PermitReply, error) {
+	return wire.Permits.Make(ctx, e.postOnce, *req)
+}
+
+func (e *engine) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) {
+	return wire.KeyBacklogs.Make(ctx, e.post, keys)
+}
+
+func (e *engine) ForgetKey(ctx context.Context, key string) (bool, error) {
+	return wire.ForgetKey.Make(ctx, e.post, key)
+}
+
 func (*engine) Complete(context.Context, store.Tx, int64, *store.Outcome) error { return errNoTx }
 
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {

@@ -67,7 +67,7 @@ type (
 var Calls = []Answerer{
 	Hello, LastIDs, Enqueue, Exchange, Sweep, Get, List, Apply, Retryable, Holders, Holder, Records, Swap, Restore,
 	ConfigureQueue, ConfigureKey, Stats, Keys, Place, Workers, Finished, Prune, SetPin, Format,
-	EnqueueWithTickets, GetWithTicket,
+	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey,
 }
 
 // Watch names the one call that is a stream. It is a GET with a topic and any number of
@@ -108,6 +108,33 @@ var (
 		do: func(ctx context.Context, s store.Store, in *Request) (*Reply, error) {
 			reply, err := s.Exchange(ctx, in.Unpack())
 			return PackReply(reply), err
+		},
+	}
+	Permits = &Call[store.PermitRequest, *store.PermitReply]{
+		name:  "permits",
+		check: func(in *store.PermitRequest, _ int) error { return valid.Permits(in) },
+		do: func(ctx context.Context, s store.Store, in *store.PermitRequest) (*store.PermitReply, error) {
+			return s.Permits(ctx, in)
+		},
+	}
+	KeyBacklogs = &Call[[]string, []int]{
+		name: "key-backlogs",
+		check: func(in *[]string, _ int) error {
+			return cmp.Or(
+				valid.Range("keys", len(*in), 0, store.MaxPage),
+				valid.Filter(&store.Filter{Keys: *in}),
+				valid.Distinct("keys", *in, func(key *string) string { return *key }),
+			)
+		},
+		do: func(ctx context.Context, s store.Store, in *[]string) ([]int, error) {
+			return s.KeyBacklogs(ctx, *in)
+		},
+	}
+	ForgetKey = &Call[string, bool]{
+		name:  "forget-key",
+		check: func(in *string, _ int) error { return valid.Key("key", *in) },
+		do: func(ctx context.Context, s store.Store, in *string) (bool, error) {
+			return s.ForgetKey(ctx, *in)
 		},
 	}
 	Sweep = &Call[store.SweepRequest, store.Swept]{
@@ -164,7 +191,7 @@ var (
 		name: "apply",
 		check: func(in *Application, _ int) error {
 			return cmp.Or(
-				valid.Range("action", in.Action, store.RetryJob, store.DeleteJob),
+				valid.Range("action", in.Action, store.RetryJob, store.UrgeJob),
 				valid.Range("ids", len(in.IDs), 0, store.MaxPage),
 				valid.Filter(&store.Filter{States: in.States}),
 				valid.Distinct("ids", in.IDs, func(id *int64) int64 { return *id }),

@@ -33,7 +33,7 @@ func Records(jobs []store.ArchivedJob) error {
 // could have enqueued, since the limit of the client that added the job is not known.
 func ArchivedJob(j *store.ArchivedJob) error {
 	return cmp.Or(
-		Spec(&store.Spec{Body: j.Body, Unique: j.Unique}, MaxBatchBytes),
+		Spec(&store.Spec{Body: j.Body, Unique: j.Unique, Sequence: j.Sequence}, MaxBatchBytes),
 		Range("id", j.ID, 1, maxID),
 		checkState(j.State),
 		checkConsistent(j),

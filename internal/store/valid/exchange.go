@@ -3,6 +3,7 @@ package valid
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -21,6 +22,7 @@ func Request(r *store.Request) error {
 		Range("number", r.Number, 1, store.MaxExact),
 		Range("heard", r.LastReply, 0, r.Number), // "heard" is the field's name on the wire
 		checkTTL(r.TTL),
+		Key("record", strings.TrimPrefix(r.Record, store.InternalPrefix)),
 		Range("max claims", r.MaxClaims, 0, MaxCount),
 		Each(r.Starts, checkClaimRef),
 		Each(r.Reports, checkReport),
@@ -28,6 +30,41 @@ func Request(r *store.Request) error {
 		Each(r.Wants, checkWant),
 		Distinct("outcomes", r.Outcomes, func(o *store.Outcome) claim { return claim{o.ID, o.Token} }),
 		Distinct("queues", r.Wants, func(w *store.Want) string { return w.Queue }),
+	)
+}
+
+// Permits checks a request for permits.
+func Permits(r *store.PermitRequest) error {
+	return cmp.Or(
+		Range("lease", r.Lease, 1, store.MaxExact),
+		Range("number", r.Number, 1, store.MaxExact),
+		Range("semaphores", len(r.Semaphores), 0, store.MaxAsks),
+		Range("buckets", len(r.Buckets), 0, store.MaxAsks),
+		Each(r.Semaphores, checkSemaphoreAsk),
+		Each(r.Buckets, checkBucketAsk),
+		Distinct("semaphores", r.Semaphores, func(a *store.SemaphoreAsk) string { return a.Name }),
+		Distinct("buckets", r.Buckets, func(a *store.BucketAsk) string { return a.Name }),
+	)
+}
+
+func checkSemaphoreAsk(a *store.SemaphoreAsk) error {
+	return cmp.Or(
+		Name("semaphore", a.Name),
+		Range("limit", a.Limit, 0, MaxLimit),
+		Range("permits to keep", a.Keep, 0, MaxLimit),
+		Range("permits wanted", a.Want, 0, MaxLimit),
+	)
+}
+
+func checkBucketAsk(a *store.BucketAsk) error {
+	const longest = 10 * 366 * 24 * time.Hour
+	return cmp.Or(
+		Name("bucket", a.Name),
+		Range("count", a.Count, 0, MaxCount),
+		Range("adjustment", a.Adjust, -longest, longest),
+		Range("unit", a.Unit, time.Microsecond, longest),
+		Range("slack", a.Slack, 0, longest),
+		Range("debt", a.MaxDebt, 0, longest),
 	)
 }
 

@@ -20,6 +20,7 @@ func Options(s *store.Spec) error {
 		Name("queue", s.Queue),
 		Key("key", s.Key),
 		Key("unique name", s.Unique.Name),
+		Key("sequence", s.Sequence),
 		Range("attempts", s.Policy.Attempts, 1, MaxCount),
 		Range("max stalls", s.Policy.MaxStalls, 0, MaxCount),
 		Duration("backoff", s.Policy.Backoff),
@@ -36,6 +37,9 @@ func Options(s *store.Spec) error {
 func Together(s *store.Spec) error {
 	if s.Unique.Name != "" && s.MaxWait != 0 && s.OnDuplicate != store.Replace {
 		return Errorf("max wait", "it is for a job that replaces its duplicates")
+	}
+	if s.Sequence != "" && s.OnDuplicate != store.Skip {
+		return Errorf("sequence", "a job in a sequence cannot replace or throttle its duplicates")
 	}
 	return nil
 }
@@ -97,6 +101,7 @@ func Filter(f *store.Filter) error {
 	return cmp.Or(
 		Each(f.States, func(s *store.State) error { return checkState(*s) }),
 		checkErrorText("error text", f.Error),
+		Key("unique name", f.Name),
 		eachKey("queue", f.Queues),
 		eachKey("key", f.Keys),
 		eachKey("kind", f.Kinds),

@@ -17,6 +17,16 @@ var cases = []struct {
 	{"one outcome/an outcome that the store forgets strands no job", forgottenOutcomeStrandsNoJob},
 	{"one outcome/a worker that was cut off is stopped and ignored", cutOffWorker},
 
+	{"primitives/a semaphore lasts as long as its leases", semaphoresLastAsLongAsTheirLeases},
+	{"primitives/a bucket spaces its units", bucketsSpaceTheirUnits},
+	{"primitives/an exchange reads the version of a record", exchangeReadsARecordsVersion},
+	{"primitives/a release can block the key", releaseCanBlockTheKey},
+	{"primitives/a sequence runs in order, however its jobs end", sequenceRunsInOrder},
+	{"primitives/a sequence goes on after an expiry", sequenceGoesOnAfterAnExpiry},
+	{"primitives/an urgent job passes only its own key's", urgentJobPassesOnlyItsOwnKey},
+	{"primitives/a key is counted and forgotten in all queues", keyIsCountedAndForgottenInAllQueues},
+	{"primitives/jobs are found by key and by name", jobsAreFoundByKeyAndName},
+
 	{"order/lower priority numbers go first", priorityOrder},
 	{"order/keys share by weight", sharesByWeight},
 	{"order/a lane is in the order of becoming ready", laneOrder},

@@ -33,6 +33,8 @@ func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 			"list":      p.list,
 			"place":     p.place,
 			"prune":     p.prune,
+			"permits":   p.permits,
+			"tenant":    p.tenant,
 		}
 		// Exchanges and enqueues make up most of a real store's work, so they are listed several times.
 		for i := range 3 {
@@ -47,6 +49,7 @@ func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 				p.limit(rt)
 			}
 		}
+		p.withSequences = rapid.Bool().Draw(rt, "with sequences and urgent jobs")
 		p.withNames = rapid.Bool().Draw(rt, "with names")
 		if p.withNames {
 			actions["holder"] = p.holder
@@ -66,8 +69,9 @@ type storePair struct {
 	subject store.Store  // the store under test
 	now     atomic.Int64 // the clock of both stores, in Unix microseconds
 
-	keepCount int  // the subject's default KeepCount, or 0 if it has the usual default
-	withNames bool // whether this comparison uses unique names, records, and claims of jobs that are not yet due
+	keepCount     int  // the subject's default KeepCount, or 0 if it has the usual default
+	withNames     bool // whether this comparison uses unique names, records, and claims of jobs that are not yet due
+	withSequences bool // whether it uses sequences and urgent jobs
 
 	lastID      int64
 	lastLease   int64
@@ -222,6 +226,9 @@ func (p *storePair) someIDs(t *rapid.T) []int64 {
 
 func (p *storePair) apply(t *rapid.T) {
 	action := store.Action(rapid.IntRange(int(store.RetryJob), int(store.DeleteJob)).Draw(t, "action"))
+	if p.withSequences && rapid.IntRange(0, 3).Draw(t, "urge") == 3 {
+		action = store.UrgeJob
+	}
 	ids := p.someIDs(t)
 	var states []store.State
 	if rarely(t, "by state") {
@@ -304,6 +311,9 @@ func (p *storePair) list(t *rapid.T) {
 	}
 	if rarely(t, "by id") {
 		f.IDs = p.someIDs(t)
+	}
+	if p.withNames && rapid.IntRange(0, 3).Draw(t, "by name") == 3 {
+		f.Name = someName.Draw(t, "name")
 	}
 	f.Erring = rarely(t, "erring")
 	if rarely(t, "by time") {

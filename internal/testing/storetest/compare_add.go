@@ -43,6 +43,10 @@ func (p *storePair) someSpec(t *rapid.T, others []store.Spec) store.Spec {
 		Payload:  []byte("0"),
 	}
 	s.Policy.MaxStalls = rapid.SampledFrom([]int{3, 1, 0}).Draw(t, "max stalls")
+	if p.withSequences {
+		s.Sequence = rapid.SampledFrom([]string{"", "s", "s", "", "t"}).Draw(t, "sequence")
+		s.Urgent = rapid.IntRange(0, 3).Draw(t, "urgent") == 3
+	}
 	if !p.withNames || rapid.IntRange(0, 3).Draw(t, "has a name") == 0 {
 		return s
 	}
@@ -55,6 +59,9 @@ func (p *storePair) someSpec(t *rapid.T, others []store.Spec) store.Spec {
 		return s
 	}
 	s.Unique = store.Unique{Name: name, Period: someDuration.Draw(t, "period")}
+	if s.Sequence != "" {
+		return s
+	}
 	modes := []store.OnDuplicate{store.Replace, store.Throttle, store.Skip}
 	s.OnDuplicate = rapid.SampledFrom(modes).Draw(t, "on duplicate")
 	if s.OnDuplicate == store.Replace {

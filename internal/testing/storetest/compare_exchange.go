@@ -14,10 +14,11 @@ import (
 
 // randomWorker is a worker that sends random updates, including some that a correct worker would never send.
 type randomWorker struct {
-	lease     int64            // 0 if its next exchange opens a new lease
-	number    int64            // of its latest exchange
-	lastReply int64            // the number of the latest exchange whose reply it received
-	claims    []store.ClaimRef // including some that are stale
+	lease        int64            // 0 if its next exchange opens a new lease
+	number       int64            // of its latest exchange
+	lastReply    int64            // the number of the latest exchange whose reply it received
+	permitNumber int64            // of its latest request for permits
+	claims       []store.ClaimRef // including some that are stale
 }
 
 // exchange makes an exchange for one of the workers. Now and then it repeats a number or loses the reply.
@@ -152,6 +153,8 @@ func someOutcome(t *rapid.T, ref store.ClaimRef) store.Outcome {
 	switch o.Verdict {
 	case store.Succeed:
 		o.Result = someBytes.Draw(t, "result")
+	case store.Release:
+		o.Delay = someDuration.Draw(t, "delay")
 	case store.Fail, store.Retry, store.Snooze, store.SnoozeKey:
 		o.Delay = someDuration.Draw(t, "delay")
 		o.Error = rapid.SampledFrom([]string{"", "boom", "bang"}).Draw(t, "error")

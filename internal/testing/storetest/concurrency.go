@@ -132,7 +132,11 @@ func defaultReachesEveryKey(h *harness) {
 
 func everyEndFreesItsPermit(h *harness) {
 	verdict := func(v store.Verdict) func(*lease, claims) {
-		return func(l *lease, held claims) { l.settle(held, store.Outcome{Verdict: v, Delay: time.Hour}) }
+		outcome := store.Outcome{Verdict: v, Delay: time.Hour}
+		if v == store.Release {
+			outcome.Delay = 0 // A delay would block the key.
+		}
+		return func(l *lease, held claims) { l.settle(held, outcome) }
 	}
 	stopped := func(stop func(context.Context, int64) error) func(*lease, claims) {
 		return func(l *lease, held claims) {
