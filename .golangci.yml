@@ -30,6 +30,7 @@ linters:
             - "**/internal/bulk/**"
             - "**/internal/enqueue/**"
             - "**/internal/event/**"
+            - "**/internal/quota/**"
             - "**/internal/schedule/**"
             - "**/internal/worker/**"
             - "!$test"
@@ -38,6 +39,7 @@ linters:
             - github.com/weir/weir/internal/enqueue
             - github.com/weir/weir/internal/event
             - github.com/weir/weir/internal/exactjson
+            - github.com/weir/weir/internal/quota
             - github.com/weir/weir/internal/schedule
             - github.com/weir/weir/internal/store
             - github.com/weir/weir/internal/worker

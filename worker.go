@@ -124,6 +124,7 @@ func (w *Worker) resolve() (worker.Config, error) {
 		},
 		Store:  w.Client.store,
 		Events: w.Client.events,
+		Quotas: w.Client.quotas,
 		Grace:  cmp.Or(w.Grace, defaultGrace),
 		Halt:   w.Halt,
 	}

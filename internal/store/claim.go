@@ -131,6 +131,9 @@ type Claim struct {
 	DueIn      time.Duration // how long until it is due, if it was claimed early
 	Expires    bool          // the job has an expiry time
 	ExpiresIn  time.Duration // zero or negative once it has expired
+
+	// StartWithin, unless it is 0, is how soon the job must start. Package gate sets it, and no store does.
+	StartWithin time.Duration `cbor:"-"`
 }
 
 // Size returns how much the claim counts against [Want.Bytes] or [Want.SlotBytes].

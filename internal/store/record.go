@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -139,6 +140,31 @@ func ReadRecords(ctx context.Context, s Store, names []string) (found map[string
 		left = left[answered:]
 	}
 	return found, now, nil
+}
+
+// RecordsWithPrefix yields the records whose names begin with prefix, in order of name. An error ends the sequence.
+func RecordsWithPrefix(ctx context.Context, s Store, prefix string) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		filter := RecordFilter{Name: prefix, Limit: MaxPage} // A listing after the prefix would leave this one out.
+		for {
+			page, err := s.Records(ctx, filter)
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
+			after := filter.Name
+			for _, record := range page.Records {
+				if !strings.HasPrefix(record.Name, prefix) || !yield(record, nil) {
+					return
+				}
+				after = record.Name
+			}
+			if after == "" {
+				return
+			}
+			filter = RecordFilter{After: after, Limit: MaxPage}
+		}
+	}
 }
 
 // ReadInternal returns the internal record with a name, which is given without its prefix.

@@ -33,6 +33,11 @@ func (a Attempt) SaveCheckpoint(checkpoint []byte) <-chan error {
 	return saved
 }
 
+// CorrectCost says what the job has really cost in a named limit. That counts once the run has ended.
+func (a Attempt) CorrectCost(limit string, cost int64) {
+	a.worker.update(func(*dispatch.Dispatcher) { a.Job.CorrectCost(limit, cost) })
+}
+
 // CompleteIn makes the job's success part of the application's transaction.
 func (a Attempt) CompleteIn(ctx context.Context, tx store.Tx, result []byte) error {
 	var lease int64

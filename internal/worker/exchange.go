@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/gate"
 )
 
 // hookPollInterval is how often a worker that waits for the event hook looks whether it has caught up.
@@ -17,7 +18,7 @@ const hookPollInterval = 20 * time.Millisecond
 // exchange is one call of the store, with its result. The zero value means that no call was made.
 type exchange struct {
 	request *store.Request
-	reply   *store.Reply
+	result  gate.Result
 	err     error
 }
 
@@ -84,13 +85,17 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 	case last.err != nil:
 		w.dispatcher.Fail(now)
 	case last.request != nil:
-		next.settled = w.dispatcher.Receive(last.request, last.reply, now)
+		next.settled = w.dispatcher.ReceiveGated(last.request, last.result, now)
 	}
+	callsAt := w.followGate(now)
 	w.startRunners(now)
 	w.passOnSeenKeys()
 	w.batcher.sendThoseThatCannotGrow()
 
 	next.request, next.wakeAt = w.dispatcher.Plan(now)
+	if !callsAt.IsZero() && callsAt.Before(next.wakeAt) {
+		next.wakeAt = callsAt
+	}
 	next.listens = w.dispatcher.Listens()
 	next.done = w.dispatcher.Done()
 	next.unrecorded = w.dispatcher.Unrecorded()
@@ -101,8 +106,23 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 func (w *worker) exchange(ctx context.Context, request *store.Request, timeout time.Duration) exchange {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := w.store.Exchange(ctx, request)
-	return exchange{request: request, reply: reply, err: err}
+	result, err := w.gate.Exchange(ctx, w.store, request)
+	return exchange{request: request, result: result, err: err}
+}
+
+// followGate tells the gate which jobs have ended, and the dispatcher which held lanes are to go next. It returns
+// when to do that again at the latest, or the zero time. The caller holds the lock.
+func (w *worker) followGate(now time.Time) (againAt time.Time) {
+	for i := range w.endings {
+		w.gate.End(&w.endings[i], now)
+	}
+	clear(w.endings)
+	w.endings = w.endings[:0]
+	w.isGated = w.gate.IsActive()
+
+	calls, againAt := w.gate.Calls(w.config.Worker.Concurrency, w.dispatcher.MayStart, now)
+	w.dispatcher.SetCalls(calls)
+	return againAt
 }
 
 // reportEnd queues the event for a job that the worker is done with. A job that never got a slot has none.

@@ -20,7 +20,13 @@ func Directive(verdict store.Verdict, delay time.Duration, err error) error {
 	return &directive{verdict: verdict, delay: delay, err: err}
 }
 
+// SnoozeLimit returns an error that snoozes a job, and with it every user of a named limit.
+func SnoozeLimit(limit string, delay time.Duration, err error) error {
+	return &directive{verdict: store.Snooze, delay: delay, limit: limit, err: err}
+}
+
 type directive struct {
+	limit   string // the named limit that a snooze extends to, or ""
 	verdict store.Verdict
 	delay   time.Duration
 	err     error
@@ -37,6 +43,8 @@ type ending struct {
 	outcome store.Outcome
 	event   event.Type
 	err     error
+
+	snoozedLimit string // the named limit to snooze for the outcome's delay, or ""
 }
 
 // judge says what a handler's error means for its job. cause is why the handler's context had ended, or nil.
@@ -75,7 +83,7 @@ func judgeError(job *store.Claim, err error) ending {
 	delay := min(max(0, d.delay), valid.MaxDuration)
 	switch {
 	case d.verdict == store.Snooze, d.verdict == store.SnoozeKey:
-		return ending{outcome: store.Outcome{Verdict: d.verdict, Delay: delay}, event: event.Snoozed}
+		return ending{outcome: store.Outcome{Verdict: d.verdict, Delay: delay}, event: event.Snoozed, snoozedLimit: d.limit}
 	case d.verdict == store.Fail, job.LastAttempt():
 		return failure(err)
 	default:

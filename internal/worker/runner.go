@@ -100,6 +100,12 @@ func (w *worker) finish(job *dispatch.Job, end ending, now time.Time) bool {
 		return false
 	}
 	job.UserData = &end
+	if w.isGated {
+		w.endings = append(w.endings, job.Ending(end.snoozedLimit))
+	}
+	if end.snoozedLimit != "" {
+		w.dispatcher.Recall(job)
+	}
 	w.batcher.stopExpecting(job)
 	return true
 }

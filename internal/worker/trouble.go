@@ -51,7 +51,7 @@ func (t *troubleLog) failure(err error) {
 
 func (t *troubleLog) success(x exchange) {
 	switch {
-	case x.reply.LeaseLost && !x.request.Close:
+	case x.result.Reply.LeaseLost && !x.request.Close:
 		t.log.Warn("the lease ran out; stopping its jobs and taking a new one", "lease", t.lease)
 	case t.outage != nil:
 		t.log.Info("the store answers again")
@@ -60,7 +60,7 @@ func (t *troubleLog) success(x exchange) {
 	if time.Since(t.fullWarnedAt) < reminderInterval {
 		return
 	}
-	for i, status := range x.reply.Queues {
+	for i, status := range x.result.Reply.Queues {
 		if status.StoreFull {
 			t.fullWarnedAt = time.Now()
 			t.log.Warn("the store is full, so this queue's jobs wait; "+

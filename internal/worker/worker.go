@@ -21,10 +21,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/gate"
 	"github.com/weir/weir/internal/worker/tenancy"
 )
 
@@ -37,6 +39,7 @@ type Config struct {
 	dispatch.Config
 	Store  store.Store
 	Events *event.Reporter
+	Quotas *quota.Cache
 
 	// Handlers has the handler for each kind. The one under [AnyKind] takes the jobs of all other kinds.
 	Handlers map[string]Handler
@@ -60,6 +63,10 @@ type worker struct {
 	dispatcher *dispatch.Dispatcher
 	batcher    *batcher
 
+	gate    *gate.Gate    // only the goroutine that exchanges uses it
+	isGated bool          // the gate was active after the latest exchange
+	endings []gate.Ending // those that the gate has yet to be told of
+
 	stopListening func() // nil while the worker does not listen for hints
 
 	changed notifier // says that the dispatcher has changed, and so may want an exchange
@@ -78,6 +85,7 @@ func Run(ctx context.Context, config Config) error {
 		events:     config.Events,
 		baseCtx:    context.WithoutCancel(ctx),
 		dispatcher: dispatch.New(config.Config),
+		gate:       gate.New(config.Quotas),
 		changed:    newNotifier(),
 		keys:       tenancy.NewTracker(config.Store),
 		metKeys:    newNotifier(),

@@ -69,6 +69,7 @@ type Dispatcher struct {
 	prefetchedJobs  int
 	prefetchedBytes int
 
+	called      []*queue  // those that have calls: see shared.go
 	lateHintsAt time.Time // when to follow the hints that have been deferred; zero if there are none
 
 	outbox    outbox

@@ -35,6 +35,7 @@
 //   - prefetch.go sizes the buffer of jobs that are claimed before they have slots,
 //     line.go keeps them in order, and overdue.go releases them if they wait too long.
 //   - limit.go keeps that buffer from using up a concurrency limit.
+//   - shared.go follows package gate, which enforces the limits that span queues.
 //   - outbox.go and report.go keep updates until the store has confirmed them.
 //   - lease.go numbers exchanges, and budget.go fits them to a slow link.
 //   - solo.go, ceiling.go and batch.go cover jobs that must run alone, a worker

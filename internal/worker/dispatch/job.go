@@ -48,6 +48,8 @@ type Job struct {
 	settled      bool       // it has an outcome
 	report       *report    // its unconfirmed progress and checkpoint, or nil
 
+	corrected map[string]int64 // see CorrectCost
+
 	batched bool // its kind runs in batches
 	// These two fields describe a batched job's key, as of the claim.
 	keyOpensAt    time.Time // no other job of the key can be claimed before this

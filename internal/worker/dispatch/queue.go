@@ -103,5 +103,5 @@ func (q *queue) givesWay(stored *share.Offer, prefetched []share.Offer) bool {
 // isOwedASlot reports whether the queue's next job has been waiting for a limit, and no slot is planned for it.
 // The limit would otherwise go unused for as long as other keys keep the buffer full.
 func (q *queue) isOwedASlot() bool {
-	return (q.share.NeedsSlot() || q.permitFreedBy != nil) && q.share.Planned() == 0
+	return (q.share.NeedsSlot() || q.permitFreedBy != nil || q.share.HasCalls()) && q.share.Planned() == 0
 }

@@ -33,6 +33,9 @@ func (d *Dispatcher) Next(now time.Time) *Job {
 		}
 
 		j := d.popPrefetched(d.queues[best.Queue.Index], best.Lane)
+		if d.releaseIfLapsed(j, now) {
+			continue
+		}
 		best.Lane.Start(&j.hold, now)
 		switch {
 		case j.Alone():

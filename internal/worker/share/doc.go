@@ -27,6 +27,6 @@
 //
 //   - offer.go chooses who gets a slot, by the usage that usage.go and cost.go measure.
 //   - plan.go, hold.go and holders.go count the slots, and reserve.go and admission.go bound them.
-//   - queue.go, lane.go and crowd.go keep what replies have shown.
+//   - queue.go, lane.go and crowd.go keep what replies have shown, and call.go what they leave out.
 //   - steer.go writes wants, and miss.go keeps them from being repeated in vain.
 package share

@@ -32,8 +32,9 @@ func (l *Lane) storedOffer() Offer {
 
 // AppendOffers appends the offers of the jobs that the queue has in the store.
 func (q *Queue) AppendOffers(offers []Offer, at time.Time) []Offer {
+	offers, calledSlots := q.appendCalledOffers(offers, at)
 	misses := q.misses.inARow(q.planner.freed)
-	if q.planned >= q.claimable() || misses == maxMisses {
+	if q.planned-calledSlots >= q.claimable() || misses == maxMisses {
 		return offers
 	}
 	now := q.planner.clock(at)

@@ -31,6 +31,7 @@ type Queue struct {
 	holds   []*Hold
 	speed   speed // that of its latest job
 
+	calls        []call  // see Call
 	freedPermits int     // see FreePermit
 	planned      int     // slots that wait for the queue's next claim
 	plannedLanes []*Lane // the lanes for which some of them are meant; the rest are for anyone
@@ -66,7 +67,7 @@ type Queue struct {
 func (q *Queue) Ready() int { return q.ready }
 
 // HasJobs reports whether the queue is known to have jobs that wait only for a slot or a permit.
-func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 }
+func (q *Queue) HasJobs() bool { return q.ready > 0 || len(q.listed) > 0 || len(q.calls) > 0 }
 
 // MayBeInstant reports whether the queue's latest job took next to no time, or none has ended yet.
 func (q *Queue) MayBeInstant() bool { return q.speed == untried || q.speed == instant }

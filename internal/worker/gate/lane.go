@@ -1,0 +1,228 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/quota"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/fair"
+)
+
+const (
+	// A want can name only so many keys. So a queue hides at most maxHidden lanes for their own keys' limits, of which
+	// at most maxPaused are of paused tenants. The jobs of further keys are claimed and refused: see admit.go.
+	maxHidden = 48
+	maxPaused = 16
+
+	// relistEvery is how often the worker is to ask about a queue that has held lanes.
+	relistEvery = time.Second
+	// A queue's lanes are not called for restAfterMiss after a want has brought nothing.
+	restAfterMiss = 5 * time.Millisecond
+)
+
+// queue is what the gate knows about one of the worker's queues.
+type queue struct {
+	name    string
+	running map[string]int // by key, the worker's jobs that count against a limit
+
+	// These fields come from the latest status.
+	lanes       []*lane
+	hidden      int         // how many of the lanes are hidden
+	crowdWeight fair.Weight // the total weight of the waiting keys if some are not listed, and otherwise 0
+	isBlocked   bool        // the queue's own limits let no job start
+	restsUntil  time.Time
+
+	called int    // how many jobs the latest calls were for
+	budget budget // see turn.go
+
+	costs map[string]int64 // those of its latest job
+	ledger
+}
+
+// lane is a lane that the latest status has listed. Its weight is the one that is in force.
+type lane struct {
+	store.LaneStatus
+	queue      *queue
+	tenant     *quota.Tenant
+	costs      map[string]int64 // a guess at those of its next job
+	lastServed int              // the value of Gate.served when it last had a job claimed
+	isHidden   bool
+
+	// These fields are for a lane that is held. See turn.go.
+	demands []demand
+	most    int
+	turns   int
+	share   *laneShare
+}
+
+func (g *Gate) queue(name string) *queue {
+	q := g.queues[name]
+	if q == nil {
+		q = &queue{name: name, running: map[string]int{}}
+		g.queues[name] = q
+	}
+	return q
+}
+
+func (l *lane) nextJob() *job {
+	return &job{queue: l.queue.name, key: l.Key, costs: l.costs, tenant: l.tenant}
+}
+
+func findLane(lanes []*lane, key string, priority int16) *lane {
+	at := slices.IndexFunc(lanes, func(l *lane) bool { return l.Key == key && l.Priority == priority })
+	if at < 0 {
+		return nil
+	}
+	return lanes[at]
+}
+
+// hiddenLanes returns the hidden lanes of all queues.
+func (g *Gate) hiddenLanes() (lanes []*lane) {
+	for _, q := range g.hiding {
+		for _, l := range q.lanes {
+			if l.isHidden {
+				lanes = append(lanes, l)
+			}
+		}
+	}
+	return lanes
+}
+
+// snoozedUntil returns until when one of a queue's limits is snoozed. The time may have passed.
+func (g *Gate) snoozedUntil(queue string) (until time.Time) {
+	for _, name := range g.view.Uses[queue] {
+		until = latest(until, g.view.SnoozedUntil(name))
+	}
+	return until
+}
+
+// holdsQueue reports whether all of a queue's lanes are held, listed or not.
+func (g *Gate) holdsQueue(queue string, now time.Time) bool {
+	isTight := func(name string) bool {
+		c := g.counters[scope{limit: name, isTotal: true}]
+		return c != nil && c.isTight(now) && g.view.Limits[name].Total.Slows()
+	}
+	return now.Before(g.snoozedUntil(queue)) || slices.ContainsFunc(g.view.Uses[queue], isTight)
+}
+
+// holdsLane reports whether a lane's tenant is paused, or one of its limits is tight.
+func (g *Gate) holdsLane(l *lane, now time.Time) bool {
+	g.rules = g.appendRules(g.rules[:0], l.nextJob())
+	return l.tenant.Paused || slices.ContainsFunc(g.rules, func(r rule) bool {
+		c := g.counters[r.scope]
+		return c != nil && c.isTight(now)
+	})
+}
+
+// relist replaces a queue's lanes with those of a status whose weights are in force.
+func (q *queue) relist(want *store.Want, status *store.Status, tenants map[string]*quota.Tenant, now time.Time) {
+	previous := q.lanes
+	q.lanes = make([]*lane, len(status.Lanes))
+	for i, listed := range status.Lanes {
+		l := &lane{LaneStatus: listed, queue: q, tenant: tenants[listed.Key], costs: q.costs}
+		if old := findLane(previous, l.Key, l.Priority); old != nil {
+			l.costs = old.costs
+			l.lastServed = old.lastServed
+		}
+		q.lanes[i] = l
+	}
+	q.crowdWeight = 0
+	if len(status.Lanes) > 0 && status.MayHaveMoreLanes(&want.Steering) {
+		q.crowdWeight = status.BandWeight
+	}
+	q.isBlocked = status.Ready == 0
+	if want.Count > 0 && len(status.Claims) == 0 {
+		q.restsUntil = now.Add(restAfterMiss)
+	}
+}
+
+// hide decides which of a queue's lanes are hidden, and takes them out of its status.
+func (g *Gate) hide(q *queue, status *store.Status, now time.Time) {
+	hidesAll := g.holdsQueue(q.name, now)
+	wasHiding := q.hidden > 0
+	q.hidden = 0
+	paused := 0
+	for _, l := range q.lanes {
+		hasRoom := q.hidden < maxHidden && !(l.tenant.Paused && paused == maxPaused)
+		l.isHidden = hidesAll || (hasRoom && g.holdsLane(l, now))
+		if !l.isHidden {
+			continue
+		}
+		l.demands = g.demandsOf(l.nextJob())
+		q.hidden++
+		if l.tenant.Paused {
+			paused++
+		}
+	}
+
+	switch {
+	case q.hidden > 0 && !wasHiding:
+		g.hiding = append(g.hiding, q)
+	case q.hidden == 0 && wasHiding:
+		g.hiding = slices.DeleteFunc(g.hiding, func(other *queue) bool { return other == q })
+	}
+	if q.hidden > 0 {
+		q.rewrite(status, q.crowdWeight > 0 && !hidesAll)
+	}
+	if q.hidden > paused || (hidesAll && q.crowdWeight > 0) { // A drain waits for these jobs, but not for paused ones.
+		throttle(status, relistEvery)
+	}
+}
+
+// rewrite makes a status describe the queue as it would be without its hidden lanes.
+func (q *queue) rewrite(status *store.Status, hasUnlisted bool) {
+	lastPriority := q.lanes[len(q.lanes)-1].Priority
+	status.Lanes = status.Lanes[:0]
+	var visibleWeight fair.Weight // at the priority of the last visible lane
+	ready := 0                    // at the priority of the first
+	for _, l := range q.lanes {
+		if l.isHidden {
+			status.Behind += l.Ready
+			if l.Priority == lastPriority {
+				status.BandWeight -= l.Weight
+			}
+			continue
+		}
+		if n := len(status.Lanes); n > 0 && status.Lanes[n-1].Priority != l.Priority {
+			visibleWeight = 0
+		}
+		visibleWeight += l.Weight
+		status.Lanes = append(status.Lanes, l.LaneStatus)
+		if l.Priority == status.Lanes[0].Priority {
+			ready += l.Ready
+		}
+	}
+
+	priority := lastPriority
+	if len(status.Lanes) > 0 {
+		priority = status.Lanes[0].Priority
+	}
+	switch {
+	case !hasUnlisted:
+		status.BandWeight = visibleWeight
+	case priority == lastPriority:
+		ready = max(ready, status.Ready-q.hiddenReady(priority), 1)
+	}
+	if !q.isBlocked {
+		status.Ready = ready
+		status.Priority = priority
+	}
+}
+
+func (q *queue) hiddenReady(priority int16) (jobs int) {
+	for _, l := range q.lanes {
+		if l.isHidden && l.Priority == priority {
+			jobs += l.Ready
+		}
+	}
+	return jobs
+}
+
+// throttle says in a status that jobs are waiting, and that the worker is to ask again within some time.
+func throttle(status *store.Status, within time.Duration) {
+	if !status.Throttled || within < status.OpensIn {
+		status.Throttled = true
+		status.OpensIn = within
+	}
+}
