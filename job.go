@@ -56,6 +56,10 @@ type JobInfo struct {
 	Payload  json.RawMessage   `json:"payload"`
 	Meta     map[string]string `json:"meta,omitempty"`
 
+	Sequence string           `json:"sequence,omitempty"`
+	Urgent   bool             `json:"urgent,omitempty"`
+	Costs    map[string]int64 `json:"costs,omitempty"` // by the name of a limit
+
 	Unique    string        `json:"unique,omitempty"`
 	UniqueFor time.Duration `json:"-"`
 	// Behind is the running job with the same name that it waits for.
@@ -168,9 +172,12 @@ func infoOf(j *store.Job) *JobInfo {
 		State:         State(j.State),
 		Payload:       j.Payload,
 		Meta:          enqueue.DecodeMeta(j.Meta),
+		Sequence:      j.Sequence,
+		Urgent:        j.Urgent,
+		Costs:         j.Costs(),
 		Unique:        j.Unique.Name,
 		UniqueFor:     j.Unique.Period,
-		Behind:        j.Predecessor,
+		Behind:        predecessorOf(j),
 		AttemptsSpent: j.Spent,
 		MaxAttempts:   j.Policy.Attempts,
 		Stalls:        j.Stalls,
@@ -190,6 +197,14 @@ func infoOf(j *store.Job) *JobInfo {
 		FinishedAt:    j.FinishedAt,
 		ExpiresAt:     j.ExpiresAt,
 	}
+}
+
+// predecessorOf returns the id of the job with the same unique name that j waits for, or 0.
+func predecessorOf(j *store.Job) int64 {
+	if j.AwaitsTurn() {
+		return 0
+	}
+	return j.Predecessor
 }
 
 func decodeProgress(data []byte) *Progress {

@@ -129,3 +129,12 @@ func (s Spec) Payload() json.RawMessage { return s.job.Payload }
 
 // Meta returns a copy of the job's metadata, or nil.
 func (s Spec) Meta() map[string]string { return enqueue.DecodeMeta(s.job.Meta) }
+
+// Costs returns what the job's [Cost] options say, by the name of a limit, or nil.
+func (s Spec) Costs() map[string]int64 { return s.job.Costs() }
+
+// Sequence returns the name of the job's sequence, or "".
+func (s Spec) Sequence() string { return s.job.Sequence }
+
+// Urgent reports whether the job is urgent.
+func (s Spec) Urgent() bool { return s.job.Urgent }

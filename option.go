@@ -44,6 +44,37 @@ func Priority(n int) Option {
 	}}
 }
 
+// Urgent puts the job ahead of the waiting jobs that have its queue, key and priority, and behind earlier
+// urgent ones. Its key gets no more than its share, so other keys lose nothing. The job stays urgent when it
+// is retried. It does not start before it is due, nor before its turn in a [Sequence].
+func Urgent() Option {
+	return Option{func(s store.Spec) (store.Spec, error) {
+		s.Urgent = true
+		return s, nil
+	}}
+}
+
+// Sequence puts the job in the named sequence of its queue and key. The jobs of a sequence run one at a
+// time, in the order in which they were added. Each waits until the one before it has finished, in whatever
+// state, so a job that waits to retry holds back its sequence. The key's other jobs and sequences go on.
+//
+// A job in a sequence cannot [Replace] or [Throttle] its duplicates.
+func Sequence(name string) Option {
+	return Option{func(s store.Spec) (store.Spec, error) {
+		s.Sequence = name
+		return s, valid.Name("sequence", name)
+	}}
+}
+
+// Cost says how much of the named limit's rate a run of the job uses, in such units as tokens or bytes. It
+// ranges from 0 to 10^12, and the default is 1. A job can have a cost for each limit that its queue uses.
+func Cost(limit string, n int) Option {
+	return Option{func(s store.Spec) (store.Spec, error) {
+		err := enqueue.SetCost(&s, limit, int64(n))
+		return s, err
+	}}
+}
+
 // Delay makes the job due d after it is added, by the store's clock. A negative
 // d means now. It replaces [At].
 func Delay(d time.Duration) Option {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/dispatch"
@@ -150,7 +151,7 @@ func (c *call) giveToWorker(stored *store.Claim, job *claim) {
 		Key:         stored.Key,
 		Priority:    stored.Priority,
 		Payload:     stored.Payload,
-		Meta:        stored.Meta,
+		Meta:        enqueue.VisibleMeta(stored.Meta),
 		Checkpoint:  stored.Checkpoint,
 		Attempt:     stored.Spent + 1,
 		MaxAttempts: stored.Policy.Attempts,
