@@ -12,7 +12,8 @@ import (
 )
 
 // Retry makes a job ready now. A finished job gets all its attempts and stalls
-// back, and no longer expires; a scheduled one is only brought forward.
+// back, and no longer expires; a scheduled one is only brought forward. A job in a
+// [Sequence] still waits for its turn, and a finished one joins its sequence at the back.
 //
 // It returns [ErrWrongState] for a job that is ready or running. It also does for a finished job
 // with a [Unique] name, unless the name is free and this job is the latest to have had it.
@@ -30,6 +31,15 @@ func (c *Client) Delete(ctx context.Context, id int64) error {
 	return c.applyOne(ctx, ActionDelete, id)
 }
 
+// Urge makes a waiting job [Urgent]. It does not make a scheduled job due, as [Client.Retry] does.
+// For a job that is running or has finished it returns [ErrWrongState].
+func (c *Client) Urge(ctx context.Context, id int64) error {
+	if err := c.order.Require(ctx); err != nil {
+		return fmt.Errorf("urge job %d: %w", id, err)
+	}
+	return c.applyOne(ctx, ActionUrge, id)
+}
+
 // Action is what [Client.Apply] does to each job.
 type Action string
 
@@ -38,6 +48,7 @@ const (
 	ActionRetry  Action = "retry"
 	ActionCancel Action = "cancel"
 	ActionDelete Action = "delete"
+	ActionUrge   Action = "urge"
 )
 
 func (a Action) inStore() (store.Action, error) {
@@ -48,8 +59,10 @@ func (a Action) inStore() (store.Action, error) {
 		return store.CancelJob, nil
 	case ActionDelete:
 		return store.DeleteJob, nil
+	case ActionUrge:
+		return store.UrgeJob, nil
 	}
-	return 0, valid.Errorf("action", "%q is not retry, cancel or delete", a)
+	return 0, valid.Errorf("action", "%q is not retry, cancel, delete or urge", a)
 }
 
 func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
@@ -107,18 +120,26 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if filter.HasEmptyList() {
 		return 0, nil
 	}
-	if !b.All && len(filter.IDs) == 0 && !filter.Sifts() {
+	if !b.All && len(filter.IDs) == 0 && !filter.Sifts() && len(b.Filter.Meta) == 0 {
 		return 0, valid.Errorf("filter", "it selects every job; set All if that is meant")
+	}
+	if action == store.UrgeJob {
+		if err := c.order.Require(ctx); err != nil {
+			return 0, fmt.Errorf("urge jobs: %w", err)
+		}
 	}
 
 	request := bulk.Request{
 		Action:     action,
 		Verb:       string(b.Action),
 		Filter:     filter,
-		Expected:   expectedIDs(filter),
+		Meta:       b.Filter.Meta,
 		DryRun:     b.DryRun,
 		Progress:   b.Progress,
 		PassedOver: b.PassedOver,
+	}
+	if len(request.Meta) == 0 {
+		request.Expected = expectedIDs(filter)
 	}
 	request.Filter.States = statesToSearch(action, filter)
 	if len(request.Filter.States) == 0 {

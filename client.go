@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/retention"
 )
 
@@ -70,6 +71,7 @@ type Client struct {
 	enqueuer  *enqueue.Enqueuer
 	schedules schedule.Schedules
 	pins      *retention.Pins
+	order     *upgrade.OrderCheck
 }
 
 // New returns a client of s. A nil config means the defaults.
@@ -87,6 +89,7 @@ func New(s Store, config *Config) *Client {
 		enqueuer:   enqueue.New(backend),
 		schedules:  schedule.Schedules{Store: backend, Events: events},
 		pins:       retention.NewPins(backend),
+		order:      upgrade.NewOrderCheck(backend),
 	}
 }
 

@@ -83,6 +83,9 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
+	if err := c.order.RequireFor(ctx, tx, jobs); err != nil {
+		return nil, fmt.Errorf("enqueue: %w", err)
+	}
 	added, err := c.enqueuer.Enqueue(ctx, tx, jobs)
 	if err != nil {
 		return nil, fmt.Errorf("enqueue: %w", explainRefusal(err))

@@ -21,7 +21,7 @@ const (
 	CauseNotDue           Cause = "not_due"
 	CauseNoWorker         Cause = "no_worker"   // no live worker serves its queue
 	CauseKeySnoozed       Cause = "key_snoozed" // by [SnoozeKey]
-	CauseBehindJob        Cause = "behind_job"  // in an ordered queue, or with the same unique name
+	CauseBehindJob        Cause = "behind_job"  // in an ordered queue or a sequence, or with the same unique name
 	CauseKeyConcurrency   Cause = "key_concurrency"
 	CauseKeyRate          Cause = "key_rate"
 	CauseQueueConcurrency Cause = "queue_concurrency"
@@ -104,8 +104,12 @@ func (c *Client) waitingReasons(ctx context.Context, job *JobInfo) ([]Reason, er
 	if err != nil {
 		return nil, err
 	}
+	turn, err := c.sequenceReasons(ctx, job)
+	if err != nil {
+		return nil, err
+	}
 
-	reasons := slices.Concat(view.keyReasons(key, job.ID), view.queueReasons(), ownReasons(job))
+	reasons := slices.Concat(view.keyReasons(key, job.ID), view.queueReasons(), ownReasons(job), turn)
 	if len(workers) == 0 {
 		text := fmt.Sprintf("no live worker serves queue %q", job.Queue)
 		reasons = append(reasons, Reason{Cause: CauseNoWorker, Text: text})

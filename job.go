@@ -17,7 +17,7 @@ type State string
 
 // The states. The last four are final.
 const (
-	Scheduled State = "scheduled" // delayed, snoozed or waiting to retry
+	Scheduled State = "scheduled" // delayed, snoozed, or waiting to retry or for its turn in a [Sequence]
 	Ready     State = "ready"
 	Running   State = "running" // held by a worker, which may be about to start it
 	Succeeded State = "succeeded"
@@ -224,7 +224,11 @@ type Filter struct {
 	Keys   []string
 	Kinds  []string
 	States []State
+	Unique string // the job's [Unique] name
 	Error  string // a part of the job's error, in the same letter case
+	// Meta has entries that must all be in the job's metadata. No store has an index for
+	// them, so every job that matches the other fields is read.
+	Meta map[string]string
 	// Since and Until bound the time of the job's last change. Until is not included.
 	Since, Until time.Time
 
@@ -243,13 +247,21 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[*JobInfo, er
 			yield(nil, err)
 			return
 		}
+		if len(filter.Meta) > 0 { // The store does not know how many of its jobs will match.
+			query.Limit = 0
+		}
+		found := 0
 		for jobs, err := range store.Pages(ctx, c.store, query) {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
 			for i := range jobs {
-				if !yield(infoOf(&jobs[i]), nil) {
+				if !enqueue.HasMeta(jobs[i].Meta, filter.Meta) {
+					continue
+				}
+				found++
+				if !yield(infoOf(&jobs[i]), nil) || found == filter.Limit {
 					return
 				}
 			}
@@ -257,10 +269,15 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[*JobInfo, er
 	}
 }
 
-// inStore checks the filter, and returns it as a store takes it.
+// inStore checks the filter, and returns it as a store takes it, which is without its Meta.
 func (f *Filter) inStore() (store.Filter, error) {
 	if f.Limit < 0 {
 		return store.Filter{}, valid.Errorf("limit", "%d is negative; 0 means all", f.Limit)
+	}
+	for name, value := range f.Meta {
+		if err := enqueue.CheckMeta(name, value); err != nil {
+			return store.Filter{}, err
+		}
 	}
 	query := store.Filter{
 		IDs:    f.IDs,
@@ -268,6 +285,7 @@ func (f *Filter) inStore() (store.Filter, error) {
 		Keys:   f.Keys,
 		Kinds:  f.Kinds,
 		States: convertStates[store.State](f.States),
+		Name:   f.Unique,
 		Error:  f.Error,
 		Since:  f.Since,
 		Until:  f.Until,

@@ -254,6 +254,9 @@ type scheduledJobJSON struct {
 	Priority    int16             `json:"priority"`
 	Payload     json.RawMessage   `json:"payload"`
 	Meta        map[string]string `json:"meta,omitempty"`
+	Sequence    string            `json:"sequence,omitzero"`
+	Urgent      bool              `json:"urgent,omitzero"`
+	Costs       map[string]int64  `json:"costs,omitempty"`
 	MaxAttempts int               `json:"max_attempts"`
 	MaxStalls   int               `json:"max_stalls"`
 	Backoff     float64           `json:"backoff_seconds"`
@@ -278,6 +281,9 @@ func scheduledJobJSONOf(job *store.Spec, payload json.RawMessage) scheduledJobJS
 		Priority:    job.Priority,
 		Payload:     payload,
 		Meta:        enqueue.DecodeMeta(job.Meta),
+		Sequence:    job.Sequence,
+		Urgent:      job.Urgent,
+		Costs:       job.Costs(),
 		MaxAttempts: job.Policy.Attempts,
 		MaxStalls:   job.Policy.MaxStalls,
 		Backoff:     job.Policy.Backoff.Seconds(),

@@ -24,7 +24,8 @@ type selection struct {
 	Error  *string      `json:"error,omitempty" doc:"A part of the job's error."`
 	Since  *string      `json:"since,omitempty" format:"date-time" doc:"It last changed at or after this."`
 	Until  *string      `json:"until,omitempty" format:"date-time" doc:"It last changed before this."`
-	Unique *string      `json:"unique,omitempty" doc:"To cancel the job that waits under this name. It goes with one queue, at most one key, and any kinds. With none, it cancels the job of each kind."`
+	Unique *string      `json:"unique,omitempty" doc:"The job's unique name. With it, a cancel takes only waiting jobs unless states are given, and only the default key's unless keys are."`
+	Meta   metadata     `json:"meta,omitempty" doc:"The job's metadata has all of these entries."`
 	Limit  int          `json:"limit,omitempty"`
 	All    bool         `json:"all,omitempty" doc:"It must be set if nothing else selects."`
 	DryRun bool         `json:"dry_run,omitempty" doc:"Only count the jobs."`
@@ -74,10 +75,16 @@ func actionRoutes() []route {
 			id:      "deleteJob",
 			summary: "Delete a job and its history",
 		}, (*weir.Client).Delete),
+		singleAction(route{
+			pattern: "POST /v1/jobs/{id}/urge",
+			id:      "urgeJob",
+			summary: "Put a waiting job ahead of its key's other waiting jobs",
+		}, (*weir.Client).Urge),
 		bulkAction(weir.ActionRetry,
 			"Retry the failed, cancelled and expired jobs that match, or those of the ids or states given"),
 		bulkAction(weir.ActionCancel, "Cancel the jobs that match"),
 		bulkAction(weir.ActionDelete, "Delete the jobs that match"),
+		bulkAction(weir.ActionUrge, "Make urgent the waiting jobs that match"),
 	}
 }
 
@@ -113,8 +120,11 @@ func applyToSelection(c *call, action weir.Action, in *selection) (count, error)
 	if err != nil {
 		return count{}, err
 	}
-	if in.Unique != nil {
-		return cancelUnique(c, action, in)
+	if action == weir.ActionCancel && in.isOneName() {
+		return cancelUnique(c, in)
+	}
+	if err := c.reserveFor(bulk); err != nil {
+		return count{}, err
 	}
 	stream, err := c.queryBool("progress")
 	if err != nil {
@@ -127,6 +137,14 @@ func applyToSelection(c *call, action weir.Action, in *selection) (count, error)
 	return result, apiError(err)
 }
 
+// reserveFor reserves the memory for whole pages of jobs, if a bulk action has to read their metadata.
+func (c *call) reserveFor(bulk weir.Bulk) error {
+	if len(bulk.Filter.Meta) == 0 {
+		return nil
+	}
+	return c.beginWork(readsPage)
+}
+
 func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
 	err := cmp.Or(
 		refuseEmpty("error", s.Error),
@@ -137,13 +155,26 @@ func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
 	if err != nil {
 		return weir.Bulk{}, err
 	}
+	if s.Meta != nil && len(s.Meta) == 0 {
+		return weir.Bulk{}, valid.Errorf("meta", "it is empty; leave it out to select by other fields")
+	}
 	filter := weir.Filter{
 		Queues: s.Queues,
 		Keys:   s.Keys,
 		Kinds:  s.Kinds,
 		States: s.States,
+		Unique: orZero(s.Unique),
+		Meta:   s.Meta,
 		Error:  orZero(s.Error),
 		Limit:  s.Limit,
+	}
+	if action == weir.ActionCancel && s.Unique != nil { // These defaults agree with cancelUnique.
+		if filter.Keys == nil {
+			filter.Keys = []string{""}
+		}
+		if filter.States == nil {
+			filter.States = []weir.State{weir.Scheduled, weir.Ready}
+		}
 	}
 	filter.IDs, err = parseIDs("ids", s.IDs)
 	if err != nil {
@@ -165,13 +196,15 @@ func refuseEmpty(field string, text *string) error {
 	return nil
 }
 
-// cancelUnique cancels the jobs that wait under the selection's unique name.
-func cancelUnique(c *call, action weir.Action, s *selection) (count, error) {
-	hasOtherFields := s.IDs != nil || s.States != nil || s.Error != nil || s.Since != nil || s.Until != nil || s.DryRun
-	if action != weir.ActionCancel || len(s.Queues) != 1 || len(s.Keys) > 1 || hasOtherFields {
-		return count{}, valid.Errorf("unique",
-			"it is for a cancel, with one queue, at most one key, any kinds, and nothing else")
-	}
+// isOneName reports whether the selection is a unique name in one queue and key, with nothing else but kinds.
+func (s *selection) isOneName() bool {
+	byTime := s.Since != nil || s.Until != nil
+	hasOtherFields := s.IDs != nil || s.States != nil || s.Error != nil || s.Meta != nil || byTime || s.DryRun
+	return s.Unique != nil && len(s.Queues) == 1 && len(s.Keys) <= 1 && !hasOtherFields
+}
+
+// cancelUnique cancels the jobs that wait under the selection's one name. Unlike a filter, it fails if there is none.
+func cancelUnique(c *call, s *selection) (count, error) {
 	if store.IsEmpty(s.Keys) || store.IsEmpty(s.Kinds) {
 		return count{}, nil
 	}

@@ -145,6 +145,8 @@ var fieldNames = map[string]string{
 	"attempts":       "max_attempts",
 	"backoff":        "backoff_seconds",
 	"batch":          "jobs",
+	"cost":           "costs",
+	"cost's limit":   "costs",
 	"delay":          "delay_seconds",
 	"error text":     "error",
 	"expiry":         "expire_seconds",

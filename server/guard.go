@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/tenancy"
 )
@@ -25,6 +26,7 @@ type guard struct {
 
 	pins      pinQuota
 	ticketKey *ticketKey
+	order     *upgrade.OrderCheck
 }
 
 var _ store.Partitioned = (*guard)(nil)
@@ -47,6 +49,11 @@ func (g *guard) checkEnqueue(ctx context.Context, specs []weir.Spec, next weir.E
 func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
 	if err := g.mayAdd(jobs); err != nil {
 		return nil, err
+	}
+	if upgrade.HasOrder(jobs) {
+		if err := g.RequireOrder(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return g.inner.Enqueue(ctx, tx, jobs)
 }

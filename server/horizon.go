@@ -48,5 +48,8 @@ func actWithinHorizon(c *call, in *selection) (none, error) {
 	if err != nil {
 		return none{}, err
 	}
+	if err := c.reserveFor(bulk); err != nil {
+		return none{}, err
+	}
 	return none{}, c.applyWithProgress(weir.New(store.NewHandle(h), nil), bulk)
 }

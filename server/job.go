@@ -36,6 +36,8 @@ func jobRoutes() []route {
 				param[[]string]("key", "Any of these keys."),
 				param[[]string]("kind", "Any of these kinds."),
 				param[[]string]("state", "Any of these states."),
+				param[string]("unique", "The job's unique name."),
+				param[[]string]("meta", "NAME=VALUE. The job's metadata has all of these entries."),
 				param[string]("error", "A part of the job's error."),
 				param[string]("since", "It last changed at or after this time, in RFC 3339."),
 				param[string]("until", "It last changed before this time."),
@@ -73,6 +75,16 @@ func (c *call) filter() (f weir.Filter, err error) {
 			f.States = append(f.States, weir.State(state))
 		}
 	}
+	if c.query.Has("unique") {
+		f.Unique = c.query.Get("unique")
+		if err := refuseEmpty("unique", &f.Unique); err != nil {
+			return f, err
+		}
+	}
+	f.Meta, err = parseMeta(c.query["meta"])
+	if err != nil {
+		return f, err
+	}
 	if cursor := c.query.Get("cursor"); cursor != "" {
 		f.After, err = parseID("cursor", cursor)
 		if err != nil {
@@ -81,6 +93,22 @@ func (c *call) filter() (f weir.Filter, err error) {
 	}
 	f.Since, f.Until, err = parseTimeRange(c.query.Get("since"), c.query.Get("until"))
 	return f, err
+}
+
+// parseMeta parses entries that are written as NAME=VALUE.
+func parseMeta(entries []string) (map[string]string, error) {
+	meta := map[string]string{}
+	for _, entry := range entries {
+		name, value, ok := strings.Cut(entry, "=")
+		if !ok {
+			return nil, valid.Errorf("meta", "write NAME=VALUE")
+		}
+		if earlier, found := meta[name]; found && earlier != value {
+			return nil, valid.Errorf("meta", "%.40q is given two values, and no job can have both", name)
+		}
+		meta[name] = value
+	}
+	return meta, nil
 }
 
 func listJobs(c *call, _ *none) (page jobPage, err error) {

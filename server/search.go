@@ -18,14 +18,21 @@ type timeLimitedStore struct {
 	store.Store
 	until          time.Time
 	onlyWithErrors bool
+	needsMeta      bool  // the jobs keep their metadata, although they are brief
 	next           int64 // the cursor at which a listing ended early, or 0
 }
 
 func (s *timeLimitedStore) List(ctx context.Context, f store.Filter) (store.Page, error) {
-	f.Brief = true
+	f.Brief = !s.needsMeta
 	f.Erring = s.onlyWithErrors
 	began := time.Now()
 	page, err := s.Store.List(ctx, f)
+	if s.needsMeta {
+		for i, job := range page.Jobs {
+			page.Jobs[i] = job.Brief()
+			page.Jobs[i].Meta = job.Meta
+		}
+	}
 	if time.Until(s.until) < time.Since(began) { // There is no time for another page.
 		s.next = page.Next
 		page.Next = 0
@@ -35,6 +42,7 @@ func (s *timeLimitedStore) List(ctx context.Context, f store.Filter) (store.Page
 
 func (s *timeLimitedStore) newest(ctx context.Context, f weir.Filter) iter.Seq2[*weir.JobInfo, error] {
 	f.Newest = true
+	s.needsMeta = len(f.Meta) > 0
 	return weir.New(store.NewHandle(s), nil).List(ctx, f)
 }
 
@@ -101,8 +109,8 @@ func getFailures(c *call, _ *none) (*failures, error) {
 	if err = cmp.Or(err, withinErr, c.token.may(Read, f.Queues...)); err != nil {
 		return nil, err
 	}
-	cacheKey := fmt.Sprintf("failures %q %q %q %q %q %q %v %v %v",
-		c.token.Queues, f.Queues, f.Keys, f.Kinds, f.States, f.Error, f.Since, f.Until, within)
+	cacheKey := fmt.Sprintf("failures %q %q %q %q %q %q %q %q %v %v %v",
+		c.token.Queues, f.Queues, f.Keys, f.Kinds, f.States, f.Unique, f.Meta, f.Error, f.Since, f.Until, within)
 	search := func(ctx context.Context) (*failures, error) {
 		f.After = 0
 		f.Limit = maxFailures

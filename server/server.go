@@ -22,6 +22,7 @@ import (
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/event/hook"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -85,6 +86,7 @@ type Server struct {
 	keyring   keyring
 	signedIn  callerCache
 	ticketKey ticketKey
+	order     *upgrade.OrderCheck
 
 	stopping context.Context // ends when the context of Run does
 	stop     context.CancelFunc
@@ -116,6 +118,7 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.events = hook.NewEvents(srv.config.Client.OnEvent, srv.log)
 
 	srv.ticketKey.store = srv.store
+	srv.order = upgrade.NewOrderCheck(srv.store)
 	if err := srv.loadTokens(); err != nil {
 		return nil, fmt.Errorf("start a server: %w", err)
 	}

@@ -72,6 +72,11 @@ var uploadCalls = map[wire.Answerer]Role{
 	wire.Exchange:           Work,
 	wire.Swap:               Work,
 	wire.Restore:            Admin,
+
+	wire.EnqueueOrdered:            Enqueue,
+	wire.EnqueueOrderedWithTickets: Enqueue,
+	wire.SwapOrdered:               Work,
+	wire.RestoreOrdered:            Admin,
 }
 
 // watch streams a topic's notices, as [wire.Watch] describes.

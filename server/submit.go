@@ -16,6 +16,7 @@ import (
 const (
 	maxJobs        = 10_000 // in one request
 	maxMetaEntries = 64
+	longestEscape  = len(`\u0000`)
 )
 
 // newJob is a job to be added.
@@ -33,6 +34,9 @@ type newJob struct {
 	Timeout     seconds         `json:"timeout_seconds,omitempty"`
 	MaxStalls   *int            `json:"max_stalls,omitempty" doc:"The default is 3."`
 	Meta        metadata        `json:"meta,omitempty"`
+	Sequence    string          `json:"sequence,omitempty" doc:"Jobs of one queue and key with the same sequence run one at a time, in order."`
+	Urgent      bool            `json:"urgent,omitempty" doc:"It goes ahead of the waiting jobs of its queue, key and priority."`
+	Costs       costs           `json:"costs,omitempty" doc:"How much a run uses of each named limit's rate. The default is 1."`
 	Unique      string          `json:"unique,omitempty" doc:"A name within its kind, queue and key."`
 	OnDuplicate weir.Duplicate  `json:"on_duplicate,omitempty" enum:"skip,replace,throttle"`
 	UniqueFor   seconds         `json:"unique_for_seconds,omitempty"`
@@ -43,7 +47,6 @@ type newJob struct {
 type metadata map[string]string
 
 func (m *metadata) UnmarshalJSON(data []byte) error {
-	const longestEscape = len(`\u0000`)
 	if len(data) > longestEscape*valid.MaxMeta {
 		return valid.Size("meta", data, valid.MaxMeta)
 	}
@@ -51,9 +54,25 @@ func (m *metadata) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*map[string]string)(m))
 }
 
-func (m metadata) check() error {
-	if len(m) > maxMetaEntries {
-		return valid.Errorf("meta", "it has %d entries, and the limit is %d", len(m), maxMetaEntries)
+// costs checks the length of its JSON as metadata does.
+type costs map[string]int
+
+func (c *costs) UnmarshalJSON(data []byte) error {
+	if len(data) > longestEscape*valid.MaxMeta {
+		return valid.Size("costs", data, valid.MaxMeta)
+	}
+	*c = nil
+	return json.Unmarshal(data, (*map[string]int)(c))
+}
+
+// checkEntries bounds the job's metadata and its costs, which are stored together.
+func (j *newJob) checkEntries() error {
+	entries := len(j.Meta) + len(j.Costs)
+	switch {
+	case len(j.Meta) > maxMetaEntries:
+		return valid.Errorf("meta", "it has %d entries, and the limit is %d", len(j.Meta), maxMetaEntries)
+	case entries > maxMetaEntries:
+		return valid.Errorf("costs", "it and meta have %d entries, and the limit is %d", entries, maxMetaEntries)
 	}
 	return nil
 }
@@ -63,6 +82,8 @@ func (j *newJob) spec() (weir.Spec, error) {
 		ifSet(j.Queue, weir.Queue),
 		ifSet(j.Key, weir.Key),
 		ifSet(j.Priority, weir.Priority),
+		ifSet(j.Sequence, weir.Sequence),
+		ifSet(j.Urgent, func(bool) weir.Option { return weir.Urgent() }),
 		ifSet(j.Delay.duration(), weir.Delay),
 		ifSet(j.Expire.duration(), weir.Expire),
 		ifSet(j.Timeout.duration(), weir.Timeout),
@@ -70,7 +91,7 @@ func (j *newJob) spec() (weir.Spec, error) {
 		ifSet(j.MaxStalls, func(n *int) weir.Option { return weir.MaxStalls(*n) }),
 		ifSet(j.Backoff, func(s *seconds) weir.Option { return weir.Backoff(s.duration()) }),
 	}
-	if err := j.Meta.check(); err != nil {
+	if err := j.checkEntries(); err != nil {
 		return weir.Spec{}, err
 	}
 	if j.RunAt != "" {
@@ -91,6 +112,11 @@ func (j *newJob) spec() (weir.Spec, error) {
 	if j.Meta != nil {
 		for _, name := range slices.Sorted(maps.Keys(j.Meta)) {
 			options = append(options, weir.Meta(name, j.Meta[name]))
+		}
+	}
+	if j.Costs != nil {
+		for _, limit := range slices.Sorted(maps.Keys(j.Costs)) {
+			options = append(options, weir.Cost(limit, j.Costs[limit]))
 		}
 	}
 	if j.Payload == nil {
@@ -143,7 +169,7 @@ func (in *newJobs) decodeJob(d *json.Decoder) error {
 	var job newJob
 	err := d.Decode(&job)
 	in.Jobs = append(in.Jobs, job)
-	return cmp.Or(err, job.Meta.check())
+	return cmp.Or(err, job.checkEntries())
 }
 
 type receipts struct {

@@ -23,6 +23,8 @@ type exporter struct {
 	counts  Counts
 	lastID  int64 // of the last job written
 
+	wroteNeedsOrder bool
+
 	ordered  map[string]bool // the queues that are ordered
 	replaced map[string]bool // the queues that forceReplacements has dealt with
 }
@@ -73,6 +75,15 @@ func (e *exporter) write(lines ...line) error {
 		}
 	}
 	return nil
+}
+
+// writeJob writes a job's line, after the line of [needsOrder] if this is the first job to need it.
+func (e *exporter) writeJob(j *job) error {
+	if j.hasOrder() && !e.wroteNeedsOrder {
+		e.wroteNeedsOrder = true
+		return e.write(line{Needs: needsOrder}, line{Job: j})
+	}
+	return e.write(line{Job: j})
 }
 
 // writeSettings writes a line for each queue and key whose settings are not the defaults.

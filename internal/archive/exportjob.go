@@ -26,9 +26,7 @@ func (e *exporter) readJobs(ctx context.Context, page []store.Job) ([]*job, erro
 	group.SetLimit(parallelReads)
 	for i := range page {
 		listed := &store.ArchivedJob{Job: page[i]}
-		isOnlyDelayed := listed.Fresh && listed.Predecessor == 0
-		needsNoHistory := listed.Usual() || isOnlyDelayed
-		if needsNoHistory && !stale[listed.ID] {
+		if hasNoHistory(&page[i]) && !stale[listed.ID] {
 			jobs[i] = e.restorableJob(listed)
 			continue
 		}
@@ -41,6 +39,15 @@ func (e *exporter) readJobs(ctx context.Context, page []store.Job) ([]*job, erro
 		return nil, err
 	}
 	return slices.DeleteFunc(jobs, func(j *job) bool { return j == nil }), nil
+}
+
+// hasNoHistory reports whether a listed job is one to which nothing unusual has happened.
+func hasNoHistory(j *store.Job) bool {
+	plain := store.ArchivedJob{Job: *j}
+	plain.Sequence = ""
+	plain.Urgent = false
+	isOnlyWaiting := j.Fresh && (j.Predecessor == 0 || j.AwaitsTurn())
+	return plain.Usual() || isOnlyWaiting
 }
 
 // forceReplacements keeps the file from having both a waiting unique job and its replacement, which would both run.

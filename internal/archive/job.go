@@ -19,6 +19,8 @@ type job struct {
 	Meta      string        `json:"meta,omitzero"`
 	Unique    string        `json:"unique,omitzero"`
 	UniqueFor time.Duration `json:"unique_for,omitzero"`
+	Sequence  string        `json:"sequence,omitzero"`
+	Urgent    bool          `json:"urgent,omitzero"`
 
 	Attempts  int           `json:"max_attempts"`
 	MaxStalls int           `json:"max_stalls"`
@@ -43,6 +45,9 @@ type job struct {
 	History    []event   `json:"history,omitempty"`
 }
 
+// hasOrder reports whether the job is in a sequence or urgent.
+func (j *job) hasOrder() bool { return j.Sequence != "" || j.Urgent }
+
 // event is [store.Event] as the file has it.
 type event struct {
 	At      time.Time       `json:"at"`
@@ -65,6 +70,8 @@ func jobOf(archived *store.ArchivedJob) *job {
 		Meta:      string(archived.Meta),
 		Unique:    archived.Unique.Name,
 		UniqueFor: archived.Unique.Period,
+		Sequence:  archived.Sequence,
+		Urgent:    archived.Urgent,
 
 		Attempts:  archived.Policy.Attempts,
 		MaxStalls: archived.Policy.MaxStalls,
@@ -108,7 +115,9 @@ func (j *job) archived() store.ArchivedJob {
 			Policy:   store.Policy{Attempts: j.Attempts, MaxStalls: j.MaxStalls, Backoff: j.Backoff, Timeout: j.Timeout},
 		},
 		// Programs of store format 1 export a unique name as it is stored, which may be qualified by the job's kind.
-		Unique: store.Unique{Name: store.PlainName(j.Unique), Period: j.UniqueFor},
+		Unique:   store.Unique{Name: store.PlainName(j.Unique), Period: j.UniqueFor},
+		Sequence: j.Sequence,
+		Urgent:   j.Urgent,
 
 		Spent:      j.Spent,
 		Stalls:     j.Stalls,

@@ -18,6 +18,10 @@ import (
 // format is the version of the file format.
 const format = 1
 
+// needsOrder is the value of a line that comes before the first job that is in a sequence or urgent. A program of
+// store format 1 would overlook those fields of a job, but it refuses a file with a line that it does not know.
+const needsOrder = "order"
+
 // OwnQueue holds the server's export and backup tasks. Exports leave it out, because restoring a backup would
 // otherwise run the backup task again.
 const OwnQueue = "weir.tasks"
@@ -29,6 +33,7 @@ type line struct {
 	Key      *key      `json:"key,omitempty"`
 	Job      *job      `json:"job,omitempty"`
 	Schedule *schedule `json:"schedule,omitempty"`
+	Needs    string    `json:"needs,omitempty"` // see needsOrder
 	End      *end      `json:"end,omitempty"`
 }
 
@@ -51,6 +56,7 @@ func (l *line) queueName() string {
 // fieldCount returns how many fields are set.
 func (l *line) fieldCount() int {
 	fields := []bool{l.Header != nil, l.Queue != nil, l.Key != nil, l.Job != nil, l.Schedule != nil, l.End != nil}
+	fields = append(fields, l.Needs != "")
 	count := 0
 	for _, isSet := range fields {
 		if isSet {
@@ -118,6 +124,12 @@ type unreadSchedule struct {
 // parse decodes the schedule's Record.
 func (s *schedule) parse() (*cron.Record, error) {
 	return cron.Read(&store.Record{Name: s.Name, Value: s.Record})
+}
+
+// hasOrder reports whether the schedule can be read, and its job is in a sequence or urgent.
+func (s *schedule) hasOrder() bool {
+	record, err := s.parse()
+	return err == nil && record.Job.HasOrder()
 }
 
 // omitIfEqual returns the zero value if value equals implied, so that the field is left out of the file.

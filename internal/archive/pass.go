@@ -68,7 +68,7 @@ func (e *exporter) writePass(ctx context.Context, p *pass, progress func(int)) e
 		for _, j := range jobs {
 			p.guardEnqueuedJobs(j)
 			e.lastID = j.ID
-			if err := e.write(line{Job: j}); err != nil {
+			if err := e.writeJob(j); err != nil {
 				return err
 			}
 		}

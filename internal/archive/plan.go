@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 )
 
 // Plan is an import that has been checked against its store, but not yet carried out.
@@ -70,6 +71,11 @@ func Prepare(ctx context.Context, s store.Store, file io.Reader, queues []string
 	if err := p.refuseOverlap(); err != nil {
 		return nil, err
 	}
+	if p.hasOrder {
+		if err := upgrade.RequireOrder(ctx, s); err != nil {
+			return nil, err
+		}
+	}
 	return p.Plan, nil
 }
 
@@ -86,6 +92,7 @@ type planner struct {
 	takenNames map[uint64]bool  // the hashes of the unique names of the store's unfinished jobs
 	inFile     map[string]bool  // the file's queues
 	overlaps   map[string]int   // for each queue that has jobs to import, how many of them the store has
+	hasOrder   bool             // a job or a schedule to import is in a sequence or urgent
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -114,11 +121,13 @@ func (p *planner) planLine(ctx context.Context, l *line) error {
 	case !p.includes(queue):
 		return nil
 	case l.Job != nil:
+		p.hasOrder = p.hasOrder || l.Job.hasOrder()
 		archived := l.Job.archived()
 		return p.planJob(ctx, &archived.Job)
 	case p.Repeated:
 		return nil
 	case l.Schedule != nil:
+		p.hasOrder = p.hasOrder || l.Schedule.hasOrder()
 		return p.planSchedule(ctx, l.Schedule.Name)
 	default:
 		p.Expected.Added.add(l)

@@ -37,8 +37,8 @@ func Check(ctx context.Context, from io.Reader) (Counts, error) {
 	return read(ctx, from, func(*line) error { return nil })
 }
 
-// read calls visit for every line except the end line. Each line is validated first, but the checksum comes last, so
-// the lines can be trusted only once read has returned nil.
+// read calls visit for every line except the end line and those that say what the file needs. Each line is validated
+// first, but the checksum comes last, so the lines can be trusted only once read has returned nil.
 func read(ctx context.Context, from io.Reader, visit func(*line) error) (Counts, error) {
 	lines, err := scanLines(from)
 	if err != nil {
@@ -55,7 +55,7 @@ func read(ctx context.Context, from io.Reader, visit func(*line) error) (Counts,
 			return p.counts, err
 		case err != nil:
 			return p.counts, fmt.Errorf("the file is cut or damaged: line %d: %w", number, err)
-		case p.sawEnd:
+		case p.sawEnd || l.Needs != "":
 			continue
 		}
 		if err := visit(l); err != nil {
@@ -148,6 +148,8 @@ func (p *parser) check(l *line) error {
 	switch {
 	case l.fieldCount() != 1:
 		return errors.New("it is of no known sort")
+	case l.Needs != "" && l.Needs != needsOrder:
+		return fmt.Errorf("it needs %.40q, which this weir does not know; upgrade weir", l.Needs)
 	case l.Job != nil:
 		if l.Job.ID <= p.lastJobID {
 			return errors.New("the ids do not rise")

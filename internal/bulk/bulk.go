@@ -1,4 +1,4 @@
-// Package bulk retries, cancels or deletes all the jobs that a filter or a unique name selects.
+// Package bulk retries, cancels, deletes or urges all the jobs that a filter or a unique name selects.
 // A store acts only on lists of ids, so this package finds the jobs and passes them on in batches.
 package bulk
 
@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -24,6 +25,8 @@ type Request struct {
 	// Filter selects the jobs. It must be valid, and list the states to look in.
 	// Its Limit counts only the jobs that are acted on.
 	Filter store.Filter
+	// Meta has entries that a job's metadata must have as well.
+	Meta map[string]string
 	// Expected has ids that are to be reported as missing if the filter does not find them.
 	Expected []int64
 	// DryRun changes nothing, but counts and passes over the same jobs as the action would.
@@ -66,13 +69,15 @@ func (op *operation) applyToAll(ctx context.Context) error {
 	}
 	filter := op.Filter
 	filter.Limit = 0
-	filter.Brief = true
+	filter.Brief = len(op.Meta) == 0 // A brief job has no metadata.
 	for jobs, err := range store.Pages(ctx, op.store, filter) {
 		if err != nil {
 			return err
 		}
 		onlyNewJobsFollow := !filter.Newest && jobs[len(jobs)-1].ID >= slices.Max(horizon)
-		jobs = slices.DeleteFunc(jobs, func(j store.Job) bool { return !horizon.Has(j.ID) })
+		jobs = slices.DeleteFunc(jobs, func(j store.Job) bool {
+			return !horizon.Has(j.ID) || !enqueue.HasMeta(j.Meta, op.Meta)
+		})
 		if err := op.applyToPage(ctx, jobs); err != nil {
 			return fmt.Errorf("%s jobs: %w", op.Verb, err)
 		}

@@ -30,38 +30,41 @@ func (a *app) cancelCommand() *cobra.Command {
 	cmd := a.actionCommand(bulk, "cancelled", &cobra.Command{
 		Short: "Cancel waiting or running jobs",
 		Long: `Cancel jobs. A waiting job ends at once. A running job is stopped by its worker,
-and ends as cancelled unless it has succeeded by then.`,
+and ends as cancelled unless it has succeeded by then.
+
+With --unique, only waiting jobs are cancelled unless --state names others, and
+only those of the default key unless --key names others.`,
 		Example: `  weir cancel 42
   weir cancel --queue mail --key acme
   weir cancel --queue sync --key acme --unique user-7`,
 		SuggestFor: []string{"kill", "stop"},
 	})
-	var name string
-	cmd.Flags().Var(into(&name, parseNonEmpty), "unique",
-		"only the waiting job with this unique `NAME`, in one --queue and --key;\n"+
-			"of each kind that has one, unless --kind says which")
 	byFilter := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if name == "" {
+		f := &bulk.Filter
+		if f.Unique == "" {
 			return byFilter(cmd, args)
 		}
-		return a.cancelUnique(cmd, args, &bulk.Filter, name)
+		if f.Keys == nil {
+			f.Keys = []string{""}
+		}
+		otherFlag := anyGiven(cmd, "state", "meta", "error", "since", "until", "newest", "limit", "all", "dry-run")
+		if len(args) == 0 && len(f.Queues) == 1 && len(f.Keys) == 1 && otherFlag == "" {
+			return a.cancelUnique(cmd, f)
+		}
+		if f.States == nil {
+			f.States = []weir.State{weir.Scheduled, weir.Ready}
+		}
+		return byFilter(cmd, args)
 	}
 	return cmd
 }
 
-func (a *app) cancelUnique(cmd *cobra.Command, args []string, f *weir.Filter, name string) error {
-	otherFlag := anyGiven(cmd, "state", "error", "since", "until", "newest", "limit", "all", "dry-run")
-	if len(args) > 0 || len(f.Queues) != 1 || len(f.Keys) > 1 || otherFlag != "" {
-		return usagef("--unique goes with one --queue and, unless it is the default, one --key; " +
-			"and with nothing else but --kind")
-	}
-	key := ""
-	if len(f.Keys) == 1 {
-		key = f.Keys[0]
-	}
+// cancelUnique cancels the jobs that wait under a name in one queue and key.
+// Unlike a filter, it fails if there is none.
+func (a *app) cancelUnique(cmd *cobra.Command, f *weir.Filter) error {
 	return a.withExistingClient(cmd.Context(), func(c *weir.Client) error {
-		ids, err := c.CancelUniqueOf(cmd.Context(), f.Queues[0], key, name, f.Kinds...)
+		ids, err := c.CancelUniqueOf(cmd.Context(), f.Queues[0], f.Keys[0], f.Unique, f.Kinds...)
 		for _, id := range ids {
 			fmt.Fprintln(a.stdout, "cancelled job", id)
 		}
@@ -77,6 +80,20 @@ func (a *app) deleteCommand() *cobra.Command {
   weir delete --queue sum --state succeeded
   weir delete --all --dry-run`,
 		SuggestFor: []string{"rm", "remove", "purge"},
+	})
+}
+
+func (a *app) urgeCommand() *cobra.Command {
+	return a.actionCommand(&weir.Bulk{Action: weir.ActionUrge}, "urged", &cobra.Command{
+		Short: "Put waiting jobs ahead of their keys' other jobs",
+		Long: `Make waiting jobs urgent. Each goes ahead of the waiting jobs of its queue, key
+and priority, and behind those that were urgent before. Other keys lose nothing.
+
+A job still waits until it is due, and for its turn in its sequence. To make a
+scheduled job due now, use 'weir retry'.`,
+		Example: `  weir urge 42
+  weir urge --key acme --meta order=1234`,
+		SuggestFor: []string{"urgent", "bump", "expedite"},
 	})
 }
 
@@ -134,6 +151,7 @@ func parseSelection(bulk weir.Bulk, args []string) ([]int64, error) {
 var inapplicableStates = map[weir.Action][]weir.State{
 	weir.ActionRetry:  {weir.Ready, weir.Running},
 	weir.ActionCancel: {weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
+	weir.ActionUrge:   {weir.Running, weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
 }
 
 // checkStates refuses a --state with which the action could never do anything.

@@ -39,6 +39,8 @@ Write durations as in 500ms, 30s, 1h30m and 7d.`,
 		Example: `  weir add mail '{"to":"ann@example.com"}' --key acme
   weir add report --at '2030-01-31 09:00' --attempts 3
   weir add sync --unique user-7 --on-duplicate replace --in 5s --max-wait 1m
+  weir add hook '{"event":"paid"}' --key acme --sequence endpoint-3
+  weir add summarize --key acme --urgent --cost tokens=1500
   weir add resize '{"file":"a.png"}' --wait=30s
   weir add mail --from customers.csv --key-field company --unique-field email
   weir add mail --from export.csv.gz --encoding windows-1252 --dry-run
@@ -60,7 +62,11 @@ func (a *app) add(cmd *cobra.Command, args []string, f *addFlags) error {
 	if f.file.UniqueField != "" {
 		f.options = append(f.uniqueFieldDefaults(), f.options...)
 	}
-	kind := weir.Define[json.RawMessage](args[0], f.options...)
+	if f.file.SequenceField != "" {
+		// Each record's own sequence replaces this one, which only lets the library validate the other flags.
+		f.options = append(f.options, weir.Sequence("any"))
+	}
+	kind := weir.Define[json.RawMessage](args[0], f.allOptions()...)
 	if err := kind.Spec(nil).Err(); err != nil {
 		return err
 	}
@@ -97,7 +103,9 @@ func (f *addFlags) uniqueFieldDefaults() []weir.Option {
 
 func checkAddFlags(cmd *cobra.Command, args []string) error {
 	given := cmd.Flags().Changed
-	exclusive := [][2]string{{"in", "at"}, {"key", "key-field"}, {"from", "wait"}, {"unique", "unique-field"}}
+	exclusive := [][2]string{
+		{"in", "at"}, {"from", "wait"}, {"key", "key-field"}, {"unique", "unique-field"}, {"sequence", "sequence-field"},
+	}
 	for _, pair := range exclusive {
 		if given(pair[0]) && given(pair[1]) {
 			return usagef("give --%s or --%s, not both", pair[0], pair[1])

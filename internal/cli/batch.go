@@ -78,16 +78,19 @@ func (s *source) next() (record, bool) {
 	if s.keyed {
 		spec = spec.With(weir.Key(r.Key))
 	}
+	if r.Sequence != "" {
+		spec = spec.With(weir.Sequence(nameFromField(r.Sequence)))
+	}
 	var unique string
 	if s.named {
-		unique = uniqueName(r.Unique)
+		unique = nameFromField(r.Unique)
 		spec = spec.With(weir.Unique(unique))
 	}
 	return record{line: r.Line, spec: spec, unique: unique, err: spec.Err()}, true
 }
 
-// uniqueName returns a field's value, or its hash if the value is not a valid name, for example a very long path.
-func uniqueName(value string) string {
+// nameFromField returns a field's value, or its hash if the value is not a valid name, for example a very long path.
+func nameFromField(value string) string {
 	if valid.Name("unique name", value) == nil {
 		return value
 	}

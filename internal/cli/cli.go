@@ -53,6 +53,7 @@ func (a *app) subcommands() []*cobra.Command {
 		a.retryCommand(),
 		a.cancelCommand(),
 		a.deleteCommand(),
+		a.urgeCommand(),
 		a.setCommand(),
 		a.pauseCommand(),
 		a.resumeCommand(),

@@ -66,7 +66,7 @@ is ambiguous.`,
 			}
 			s.Name = args[0]
 			s.Cron = cronExpression(args[1])
-			s.Job = weir.Define[json.RawMessage](args[2], job.options...).Spec(payload)
+			s.Job = weir.Define[json.RawMessage](args[2], job.allOptions()...).Spec(payload)
 			return a.setSchedule(cmd.Context(), s)
 		},
 	}

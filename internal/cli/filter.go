@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,8 @@ func (a *app) filterFlags(cmd *cobra.Command, f *weir.Filter) {
 		"only jobs in state `S` (repeatable): scheduled, ready, running,\nsucceeded, failed, cancelled or expired")
 	flags.Var(appendTo(&f.Keys), "key", "only jobs with key `K` (repeatable); \"\" is the default key")
 	flags.Var(appendNonEmptyTo(&f.Kinds), "kind", "only jobs of kind `K` (repeatable)")
+	flags.Var(into(&f.Unique, parseNonEmpty), "unique", "only jobs with the unique `NAME`")
+	flags.Var(addMetaTo(&f.Meta), "meta", "only jobs whose metadata has `NAME=VALUE` (repeatable; all must match)")
 	flags.Var(into(&f.Error, parseNonEmpty), "error", "only jobs whose error contains `TEXT`")
 	flags.Var(into(&f.Since, parsePast), "since", "only jobs that last changed at or after `TIME`, or a duration ago")
 	flags.Var(into(&f.Until, parsePast), "until", "only jobs that last changed before `TIME`, or a duration ago")
@@ -35,10 +38,29 @@ func appendStatesTo(states *[]weir.State) flagFunc {
 	}
 }
 
+// addMetaTo returns a flag that may be repeated, and takes an entry of metadata.
+func addMetaTo(meta *map[string]string) flagFunc {
+	return func(s string) error {
+		pair, err := parsePair(s)
+		if err != nil {
+			return err
+		}
+		name, value := pair[0], pair[1]
+		if earlier, found := (*meta)[name]; found && earlier != value {
+			return fmt.Errorf("%q is given two values, and no job can have both", name)
+		}
+		if *meta == nil {
+			*meta = map[string]string{}
+		}
+		(*meta)[name] = value
+		return nil
+	}
+}
+
 // hasCondition reports whether f has a condition that a job could fail.
 func hasCondition(f weir.Filter) bool {
 	return len(f.Queues) > 0 || len(f.States) > 0 || len(f.Keys) > 0 || len(f.Kinds) > 0 ||
-		f.Error != "" || !f.Since.IsZero() || !f.Until.IsZero()
+		f.Unique != "" || len(f.Meta) > 0 || f.Error != "" || !f.Since.IsZero() || !f.Until.IsZero()
 }
 
 // checkTimeRange refuses an empty range of time. It is easy to swap --since and --until when they are durations.

@@ -25,7 +25,7 @@ type fileFlags struct {
 // fileFlagNames are the flags that have no meaning without --from.
 var fileFlagNames = []string{
 	"format", "null", "encoding", "skip-lines", "delimiter", "columns", "skip-footer",
-	"key-field", "unique-field", "dry-run",
+	"key-field", "unique-field", "sequence-field", "dry-run",
 }
 
 func (f *fileFlags) define(cmd *cobra.Command) {
@@ -45,6 +45,7 @@ func (f *fileFlags) define(cmd *cobra.Command) {
 	flags.Var(into(&f.SkipFooter, parseOptionalCount), "skip-footer", "pass over the last `N` rows of a CSV file")
 	flags.Var(into(&f.KeyField, parseNonEmpty), "key-field", "take each job's key from its field `F`")
 	flags.Var(into(&f.UniqueField, parseNonEmpty), "unique-field", "take each job's unique name from its field `F`")
+	flags.Var(into(&f.SequenceField, parseNonEmpty), "sequence-field", "take each job's sequence from its field `F`")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the file's first jobs and the counts, and add nothing")
 
 	completeFlag(cmd, "from", completeFile)

@@ -13,6 +13,7 @@ import (
 type jobFlags struct {
 	options     []weir.Option
 	onDuplicate weir.Duplicate
+	urgent      bool
 }
 
 func (f *jobFlags) define(cmd *cobra.Command) {
@@ -26,6 +27,11 @@ func (f *jobFlags) define(cmd *cobra.Command) {
 	flags.Var(option(options, parseNonEmpty, weir.Queue), "queue", "put the job in queue `Q` (default KIND)")
 	flags.Var(option(options, verbatim, weir.Key), "key", "the tenant `K`; a queue's keys share its workers fairly")
 	flags.Var(option(options, parseInt, weir.Priority), "priority", "start before jobs with a higher `N` (default 0)")
+	flags.BoolVar(&f.urgent, "urgent", false, "start before the waiting jobs of its queue, key and priority")
+	flags.Var(option(options, parseNonEmpty, weir.Sequence), "sequence",
+		"run one at a time and in order with its key's other jobs of sequence `NAME`")
+	flags.Var(option(options, parseCost, cost), "cost",
+		"`NAME=N`: a run uses N of the rate of the limit NAME (repeatable; default 1)")
 	flags.Var(option(options, parseDuration, weir.Expire), "expire",
 		"do not start or retry the job later than `DUR` after it is first due")
 	flags.Var(option(options, parseInt, weir.Attempts), "attempts", "fail for good after `N` failed runs (default 25)")
@@ -44,6 +50,14 @@ func (f *jobFlags) define(cmd *cobra.Command) {
 		"with replace, postpone the job by no more than `DUR` in all")
 	flags.Var(option(options, parseDuration, weir.Delay), "in", "start after `DUR`")
 	completeFlag(cmd, "on-duplicate", oneOf(weir.Skip, weir.Replace, weir.Throttle))
+}
+
+// allOptions returns the options of all the flags that were given.
+func (f *jobFlags) allOptions() []weir.Option {
+	if f.urgent {
+		return append(f.options, weir.Urgent())
+	}
+	return f.options
 }
 
 func checkUniqueFlags(cmd *cobra.Command) error {
@@ -84,3 +98,21 @@ func parsePair(s string) ([2]string, error) {
 }
 
 func meta(pair [2]string) weir.Option { return weir.Meta(pair[0], pair[1]) }
+
+// A limitCost is the value of --cost.
+type limitCost struct {
+	limit string
+	n     int
+}
+
+// parseCost splits at the last equals sign, since a limit's name may have one.
+func parseCost(s string) (limitCost, error) {
+	i := strings.LastIndexByte(s, '=')
+	if i < 0 {
+		return limitCost{}, errors.New("write NAME=N, as in tokens=1500")
+	}
+	n, err := parseInt(s[i+1:])
+	return limitCost{limit: s[:i], n: n}, err
+}
+
+func cost(c limitCost) weir.Option { return weir.Cost(c.limit, c.n) }

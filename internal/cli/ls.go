@@ -21,11 +21,12 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:   "ls",
 		Short: "List jobs",
 		Long: `List jobs, lowest id first. A job must match every filter that is given, and
-any one value of a filter that is repeated.
+any one value of a filter that is repeated. It must match every --meta.
 
 The table abridges long values. --json and 'weir show' give them whole.`,
 		Example: `  weir ls --state failed --error timeout
   weir ls --queue mail --key acme --newest --limit 10
+  weir ls --key acme --meta order=1234
   weir ls --state succeeded --limit 0 --json | jq -j .result`,
 		SuggestFor: []string{"jobs"},
 		Args:       argCount(0, 0),

@@ -91,6 +91,9 @@ func (p *preview) print(out *output, queue string) {
 		if r.spec.Key() != "" {
 			text += fmt.Sprintf(", key %q", r.spec.Key())
 		}
+		if r.spec.Sequence() != "" {
+			text += fmt.Sprintf(", sequence %q", r.spec.Sequence())
+		}
 		if r.unique != "" {
 			text += fmt.Sprintf(", unique %q", r.unique)
 		}

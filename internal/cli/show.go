@@ -58,7 +58,10 @@ func (a *app) printJob(job *weir.JobInfo) {
 		{"queue", job.Queue},
 		{"key", job.Key},
 		{"unique", uniqueText(job)},
+		{"sequence", job.Sequence},
 		{"priority", strconv.Itoa(job.Priority)},
+		{"urgent", yesOrNothing(job.Urgent)},
+		{"costs", costsText(job.Costs)},
 		{"attempts", fmt.Sprintf("%d of %d", job.AttemptsSpent, job.MaxAttempts)},
 		{"stalls", fmt.Sprintf("%d of %d", job.Stalls, job.MaxStalls)},
 		{"backoff", job.Backoff.String()},
@@ -143,6 +146,21 @@ func metaText(meta map[string]string) string {
 		fmt.Fprintf(&text, "%s=%s\n", name, escape(meta[name]))
 	}
 	return text.String()
+}
+
+func costsText(costs map[string]int64) string {
+	var text strings.Builder
+	for _, limit := range slices.Sorted(maps.Keys(costs)) {
+		fmt.Fprintf(&text, "%s=%d\n", limit, costs[limit])
+	}
+	return text.String()
+}
+
+func yesOrNothing(isSet bool) string {
+	if isSet {
+		return "yes"
+	}
+	return ""
 }
 
 func progressText(p *weir.Progress) string {

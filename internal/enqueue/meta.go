@@ -66,6 +66,20 @@ func DecodeMeta(encoded []byte) map[string]string {
 	return meta
 }
 
+// HasMeta reports whether a job's metadata has all of the wanted entries.
+func HasMeta(encoded []byte, wanted map[string]string) bool {
+	if len(wanted) == 0 {
+		return true
+	}
+	meta := DecodeMeta(encoded)
+	for name, want := range wanted {
+		if value, found := meta[name]; !found || value != want {
+			return false
+		}
+	}
+	return true
+}
+
 // VisibleMeta is like [DecodeMeta], but returns JSON.
 func VisibleMeta(encoded []byte) []byte {
 	if !bytes.Contains(encoded, []byte(store.CostPrefix)) {

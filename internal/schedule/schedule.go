@@ -79,9 +79,8 @@ func (s Schedules) Set(ctx context.Context, name string, d cron.Definition) (cha
 				return false, valid.Errorf("schedule", "%q is for a date that never comes", d.Cron)
 			}
 		}
-		if changed && d.HasYears() {
-			err := upgrade.Require(ctx, s.Store, yearsFormat, "a schedule that is limited to some years")
-			if err != nil {
+		if changed {
+			if err := s.requireFormat(ctx, &d); err != nil {
 				return false, err
 			}
 		}
@@ -89,6 +88,19 @@ func (s Schedules) Set(ctx context.Context, name string, d cron.Definition) (cha
 		return changed, nil
 	})
 	return changed && err == nil, err
+}
+
+// requireFormat refuses a definition that some live worker is too old for.
+func (s Schedules) requireFormat(ctx context.Context, d *cron.Definition) error {
+	if d.HasYears() {
+		if err := upgrade.Require(ctx, s.Store, yearsFormat, "a schedule that is limited to some years"); err != nil {
+			return err
+		}
+	}
+	if d.Job.HasOrder() {
+		return upgrade.RequireOrder(ctx, s.Store)
+	}
+	return nil
 }
 
 // check refuses a definition whose policies are unknown or contradict each other.
@@ -102,6 +114,8 @@ func check(name string, d *cron.Definition) error {
 		return valid.Errorf("window", "it is for a schedule that makes up all missed ticks")
 	case d.Job.Unique != "" && d.Overlap != OverlapAllow:
 		return valid.Errorf("overlap", "the job has a unique name, which already says what becomes of a second one")
+	case d.Job.Sequence != "" && d.Overlap == OverlapWait:
+		return valid.Errorf("overlap", "the job is in a sequence, so it already waits for the one before it")
 	}
 	_, jobErr := jobForTick(name, d, time.Now())
 	return cmp.Or(valid.Duration("jitter", d.Jitter), valid.Duration("window", d.Window), jobErr)

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/internal/api/problem"
 	"github.com/weir/weir/internal/api/wire"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 )
 
 var _ store.Partitioned = (*engine)(nil)
@@ -18,6 +19,9 @@ var errNoTx = errors.New("a store behind a server takes part in no transaction; 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
 	if tx != (store.Tx{}) {
 		return nil, errNoTx
+	}
+	if upgrade.HasOrder(jobs) {
+		return e.enqueueOrdered(ctx, jobs)
 	}
 	if e.facts.NeedsTickets {
 		return e.enqueueWithTickets(ctx, jobs)
@@ -105,11 +109,19 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (store.Recor
 }
 
 func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
-	return wire.Swap.Make(ctx, e.postJobs, wire.Swaps{Swaps: swaps, Jobs: jobs})
+	in := wire.Swaps{Swaps: swaps, Jobs: jobs}
+	if upgrade.HasOrder(jobs) {
+		return wire.SwapOrdered.Make(ctx, e.postOrdered, in)
+	}
+	return wire.Swap.Make(ctx, e.postJobs, in)
 }
 
 func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.ArchivedJob) (bool, error) {
-	return wire.Restore.Make(ctx, e.postJobs, wire.Restoration{Swap: swap, Jobs: jobs})
+	in := wire.Restoration{Swap: swap, Jobs: jobs}
+	if upgrade.HasArchivedOrder(jobs) {
+		return wire.RestoreOrdered.Make(ctx, e.postOrdered, in)
+	}
+	return wire.Restore.Make(ctx, e.postJobs, in)
 }
 
 func (e *engine) ConfigureQueue(ctx context.Context, queue string, change store.QueueChange) error {

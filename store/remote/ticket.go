@@ -26,6 +26,14 @@ func (t *tickets) keep(id int64, ticket []byte) {
 	t.newer[id] = ticket
 }
 
+func (t *tickets) keepAll(added wire.TicketedReceipts) {
+	for i, ticket := range added.Tickets {
+		if ticket != nil && i < len(added.Receipts) {
+			t.keep(added.Receipts[i].ID, ticket)
+		}
+	}
+}
+
 // find returns nil if the job has no ticket.
 func (t *tickets) find(id int64) []byte {
 	t.mu.Lock()
@@ -44,10 +52,6 @@ func (e *engine) enqueueWithTickets(ctx context.Context, jobs []store.Spec) ([]s
 	if isNoRoute(err) { // The call has reached another server at the same address, which is of format 1.
 		return wire.Enqueue.Make(ctx, e.postJobs, jobs)
 	}
-	for i, ticket := range added.Tickets {
-		if ticket != nil && i < len(added.Receipts) {
-			e.tickets.keep(added.Receipts[i].ID, ticket)
-		}
-	}
+	e.tickets.keepAll(added)
 	return added.Receipts, err
 }

@@ -73,6 +73,9 @@ interface Job {
   priority: number;
   state: State;
   meta?: Record<string, string>;
+  sequence?: string;
+  urgent?: boolean;
+  costs?: Record<string, number>;
   unique?: string;
   attempts_spent: number;
   max_attempts: number;

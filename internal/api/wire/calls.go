@@ -68,6 +68,7 @@ var Calls = []Answerer{
 	Hello, LastIDs, Enqueue, Exchange, Sweep, Get, List, Apply, Retryable, Holders, Holder, Records, Swap, Restore,
 	ConfigureQueue, ConfigureKey, Stats, Keys, Place, Workers, Finished, Prune, SetPin, Format,
 	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey,
+	EnqueueOrdered, EnqueueOrderedWithTickets, SwapOrdered, RestoreOrdered,
 }
 
 // Watch names the one call that is a stream. It is a GET with a topic and any number of

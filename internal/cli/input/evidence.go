@@ -98,8 +98,7 @@ func (e evidence) isConfirmed() bool { return e.asked || e.weight > 0 && e.value
 // weigh compares a row with the rows below it.
 func weigh(candidate row, below []row, opts Options) evidence {
 	var e evidence
-	namesFields := opts.KeyField != "" || opts.UniqueField != ""
-	e.asked = namesFields && requireFields(candidate.cells, opts) == nil
+	e.asked = opts.namesFields() && requireFields(candidate.cells, opts) == nil
 
 	// Files that were joined have their header more than once.
 	below = slices.DeleteFunc(slices.Clone(below), func(r row) bool { return slices.Equal(r.cells, candidate.cells) })

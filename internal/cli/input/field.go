@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -10,26 +11,25 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// identify returns the entry's key and unique name. A field that is not named gives "".
-func (e entry) identify(keyField, uniqueField string) (key, unique string, err error) {
-	if keyField == "" && uniqueField == "" {
-		return "", "", nil
+// identify sets a record's key, unique name and sequence from the entry. A field that is not named gives "".
+func (e entry) identify(record *Record, opts *Options) error {
+	if !opts.namesFields() {
+		return nil
 	}
 	fields, err := e.fields()
 	if err != nil {
-		return "", "", err
+		return err
 	}
-	key, err = fields.text(keyField)
-	if err != nil {
-		return "", "", err
-	}
-	unique, err = fields.text(uniqueField)
-	if err != nil {
-		return "", "", err
-	}
-	// Keys that look the same are one tenant. A unique name stays exact, since two
-	// files can differ in just this way, and one of their jobs would be dropped.
-	return norm.NFC.String(trimInvisible(key)), unique, nil
+	key, keyErr := fields.text(opts.KeyField)
+	unique, uniqueErr := fields.text(opts.UniqueField)
+	sequence, sequenceErr := fields.text(opts.SequenceField)
+
+	// Keys that look the same are one tenant, and such sequences are one sequence. A unique name stays
+	// exact, since two files can differ in just this way, and one of their jobs would be dropped.
+	record.Key = norm.NFC.String(trimInvisible(key))
+	record.Sequence = norm.NFC.String(trimInvisible(sequence))
+	record.Unique = unique
+	return cmp.Or(keyErr, uniqueErr, sequenceErr)
 }
 
 func trimInvisible(text string) string {
@@ -105,7 +105,7 @@ func (f fields) text(name string) (string, error) {
 
 // requireFields fails unless the names include the fields that the user has asked for.
 func requireFields(names []string, opts Options) error {
-	for _, wanted := range []string{opts.KeyField, opts.UniqueField} {
+	for _, wanted := range []string{opts.KeyField, opts.UniqueField, opts.SequenceField} {
 		if wanted == "" {
 			continue
 		}

@@ -45,9 +45,16 @@ type Options struct {
 	KeyField string
 	// UniqueField is the same for each record's unique name.
 	UniqueField string
+	// SequenceField is the same for each record's sequence.
+	SequenceField string
 
 	// MaxBytes is the size of the largest payload. Zero means 1 MiB.
 	MaxBytes int
+}
+
+// namesFields reports whether anything is to be taken from the fields of a record.
+func (o *Options) namesFields() bool {
+	return o.KeyField != "" || o.UniqueField != "" || o.SequenceField != ""
 }
 
 // A Record is one job's worth of input.
@@ -60,6 +67,8 @@ type Record struct {
 	Key string
 	// Unique is exactly the string or number in [Options.UniqueField].
 	Unique string
+	// Sequence is the string or number in [Options.SequenceField], without the space around it.
+	Sequence string
 }
 
 // A RecordError is a fault in the input itself, rather than a failure to read it.
@@ -169,8 +178,7 @@ func (r *Reader) read() (Record, error) {
 	if len(record.Payload) > r.opts.MaxBytes {
 		return Record{}, badRecord(e.line, "%w", tooLarge("record", r.opts.MaxBytes))
 	}
-	record.Key, record.Unique, err = e.identify(r.opts.KeyField, r.opts.UniqueField)
-	if err != nil {
+	if err := e.identify(&record, &r.opts); err != nil {
 		return Record{}, badRecord(e.line, "%w", err)
 	}
 	return record, nil

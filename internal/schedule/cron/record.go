@@ -12,8 +12,8 @@ import (
 // The versions of a [Record]'s JSON. A record is written in the lowest version that can express
 // it, so that older programs can still fire the schedule.
 const (
-	plainFormat = 1
-	yearsFormat = 2 // its expression is limited to some years
+	plainFormat    = 1
+	extendedFormat = 2 // its expression is limited to some years, or its job is in a sequence or urgent
 )
 
 // Record is a schedule as it is stored, in the Value of a [store.Record]. Durations are nanoseconds.
@@ -62,7 +62,12 @@ type Job struct {
 	UniqueFor   time.Duration `json:"unique_for,omitzero"`
 	OnDuplicate int           `json:"on_duplicate,omitzero"`
 	MaxWait     time.Duration `json:"max_wait,omitzero"`
+	Sequence    string        `json:"sequence,omitzero"`
+	Urgent      bool          `json:"urgent,omitzero"`
 }
+
+// HasOrder reports whether the job is in a sequence or urgent, which programs of format 1 would overlook.
+func (j *Job) HasOrder() bool { return j.Sequence != "" || j.Urgent }
 
 // JobOf is the inverse of [Job.Spec]. The payload must be valid UTF-8.
 func JobOf(s *store.Spec) Job {
@@ -83,6 +88,8 @@ func JobOf(s *store.Spec) Job {
 		UniqueFor:   s.Unique.Period,
 		OnDuplicate: int(s.OnDuplicate),
 		MaxWait:     s.MaxWait,
+		Sequence:    s.Sequence,
+		Urgent:      s.Urgent,
 	}
 }
 
@@ -107,6 +114,8 @@ func (j *Job) Spec() store.Spec {
 		Unique:      store.Unique{Name: j.Unique, Period: j.UniqueFor},
 		OnDuplicate: store.OnDuplicate(j.OnDuplicate),
 		MaxWait:     j.MaxWait,
+		Sequence:    j.Sequence,
+		Urgent:      j.Urgent,
 	}
 	if j.Meta != "" {
 		s.Meta = []byte(j.Meta)
@@ -162,7 +171,7 @@ func (r *Record) LastTick() time.Time {
 func Read(s *store.Record) (*Record, error) {
 	var r Record
 	err := json.Unmarshal(s.Value, &r)
-	if r.Format > yearsFormat { // A newer format may be the reason for err, so it is checked first.
+	if r.Format > extendedFormat { // A newer format may be the reason for err, so it is checked first.
 		return nil, fmt.Errorf("schedule %q: %w", s.Name, store.ErrNewerFormat)
 	}
 	if err != nil {
@@ -178,8 +187,8 @@ func Read(s *store.Record) (*Record, error) {
 // Bytes returns the record as it is stored.
 func (r *Record) Bytes() []byte {
 	r.Format = plainFormat
-	if r.HasYears() {
-		r.Format = yearsFormat
+	if r.HasYears() || r.Job.HasOrder() {
+		r.Format = extendedFormat
 	}
 	data, _ := json.Marshal(r) // Numbers and strings always encode.
 	return data

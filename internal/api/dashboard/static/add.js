@@ -9,7 +9,7 @@ import { seconds } from "./format.js";
  * @param {Job} [like]
  */
 export function addJob(like, payload = "{}") {
-  const { kind, queue, key, priority, max_attempts, max_stalls, backoff_seconds, timeout_seconds } = like ?? {};
+  const { kind, queue, key, priority, max_attempts, max_stalls, backoff_seconds, timeout_seconds, sequence, urgent, costs } = like ?? {};
   const meta = Object.fromEntries(Object.entries(like?.meta ?? {}).filter(([name]) => !name.startsWith("weir.")));
   form(like ? `Copy job ${like.id}` : "Add a job", [
     { name: "kind", label: "Kind", value: kind },
@@ -21,7 +21,9 @@ export function addJob(like, payload = "{}") {
     { name: "payload", label: "Payload", value: payload, long: true },
   ], "", "Add", async ({ payload: json = payload, ...changed }) => {
     /** @type {Record<string, unknown>} */
-    const job = { kind: kind ?? "", queue, key, priority, max_attempts, max_stalls, backoff_seconds, timeout_seconds, meta };
+    const job = {
+      kind: kind ?? "", queue, key, priority, max_attempts, max_stalls, backoff_seconds, timeout_seconds, sequence, urgent, costs, meta,
+    };
     for (const [field, text] of Object.entries(changed)) job[field] = text ? valueOf(field, text) : undefined;
     try {
       JSON.parse(json);
