@@ -18,7 +18,7 @@ import (
 )
 
 func TestEveryRoute(t *testing.T) {
-	for name, walk := range map[string]func(api.Client){"jobs": jobs, "settings": settings, "schedules": schedules, "workers": workers} {
+	for name, walk := range map[string]func(api.Client){"jobs": jobs, "order": order, "filters": filters, "settings": settings, "schedules": schedules, "workers": workers} {
 		t.Run(name, func(t *testing.T) {
 			c, _ := serve(t, server.Config{})
 			walk(c)

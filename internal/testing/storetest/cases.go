@@ -236,6 +236,19 @@ var cases = []struct {
 	{"bounded/the wants of an exchange share its most claims", wantsShareMaxClaims},
 	{"bounded/only one sweep runs in an interval", oneSweepAnInterval},
 
+	{"sequence/jobs run in order, beside other sequences", sequencesRunInOrderSideBySide},
+	{"sequence/a retry holds back only its own", retryHoldsBackOnlyItsSequence},
+	{"sequence/the order outlives a worker", sequenceOutlivesItsWorker},
+	{"sequence/a drain finishes it", drainFinishesASequence},
+	{"sequence/a job that waits for its turn says so", turnInASequenceIsExplained},
+	{"sequence/a schedule keeps it, with urgency and costs", scheduleKeepsOrderAndCosts},
+	{"sequence/an export keeps it, with urgency and costs", exportKeepsOrderAndCosts},
+
+	{"urgent/it goes before its key's other jobs", urgentJobGoesFirst},
+	{"urgent/other tenants lose nothing", urgencyCostsOtherTenantsNothing},
+	{"urgent/prefetched jobs hold it up only briefly", urgentJobIsNotHeldUpByPrefetching},
+	{"urgent/jobs are urged in bulk", jobsAreUrgedInBulk},
+
 	{"retention/the count takes from the key that has the most", countTakesFromLargestKey},
 	{"retention/the count holds with more keys than places", countHoldsWithMoreKeysThanPlaces},
 	{"retention/a large set rests between key snapshots", largeSetRestsBetweenSnapshots},
@@ -255,6 +268,7 @@ var cases = []struct {
 	{"feature/complete in a transaction", completeInTx},
 	{"feature/a stale completion is refused", staleCompletion},
 	{"feature/list", listing},
+	{"feature/filters by unique name and metadata", filtersSelectByNameAndMetadata},
 	{"feature/bulk actions", bulkActions},
 	{"feature/a dry run of a retry agrees with the retry", dryRunOfRetryAgrees},
 	{"feature/ids that are passed over are reported", idsThatArePassedOverAreReported},
