@@ -17,11 +17,11 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (reply *store
 
 // exchange takes the steps that [store.Request] lists, in that order.
 func (t *txn) exchange(req *store.Request) *store.Reply {
-	previous, alive := t.renewLease(req)
+	before, alive := t.renewLease(req)
 	if !alive {
 		return &store.Reply{LeaseLost: true}
 	}
-	if previous > req.LastReply {
+	if before.lastExchange > req.LastReply {
 		t.releaseUndelivered(req.Lease, req.LastReply)
 	}
 	t.recordStarts(req.Lease, req.Starts)
@@ -29,7 +29,11 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	t.recordSuccesses(req.Lease, req.Outcomes)
 	t.recordOtherOutcomes(req.Lease, req.Outcomes)
 
-	reply := &store.Reply{Gap: previous != req.LastReply, Queues: t.answerWants(req)}
+	reply := &store.Reply{
+		Gap:           before.lastExchange != req.LastReply,
+		Queues:        t.answerWants(req),
+		RecordVersion: before.recordVersion,
+	}
 	if req.Close {
 		t.abandon(req.Lease, math.MaxInt32)
 	}
@@ -181,7 +185,7 @@ func (t *txn) settle(id int64, j *store.Job, o *store.Outcome) {
 	}
 	ordered := t.queue(j.Queue).settings.Ordered
 	t.move(j, func(now time.Time) []store.Event { return j.Settle(o, ordered, now) })
-	if o.Verdict == store.SnoozeKey {
+	if o.BlocksKey() {
 		k := t.key(j.Queue, j.Key)
 		k.Snooze(o, t.nowMicros())
 		t.markDirty(k)

@@ -2,23 +2,37 @@ package sqlite
 
 import "github.com/weir/weir/internal/store"
 
+// leaseRow is what an exchange reads before it changes anything.
+type leaseRow struct {
+	lastExchange  int64 // the number of the lease's latest exchange
+	lost          bool
+	recordVersion int64 // see [store.Reply.RecordVersion]
+}
+
+// readLease reads a lease, and with it the version of a record. If the lease is not known, it reads neither.
+func (t *txn) readLease(lease int64, record string) (row leaseRow, known bool) {
+	named := args{"lease": lease, "record": record}
+	known = t.row("get_lease", named, &row.lastExchange, &row.lost, &row.recordVersion)
+	return row, known
+}
+
 // renewLease extends the request's lease, or opens it for a new worker. It returns the
-// number of the lease's previous exchange, and false if the lease is lost.
-func (t *txn) renewLease(req *store.Request) (previous int64, alive bool) {
-	var lost bool
-	known := t.row("get_lease", args{"lease": req.Lease}, &previous, &lost)
-	if known && !lost && req.Number <= previous {
+// lease as it was before, and false if the lease is lost.
+func (t *txn) renewLease(req *store.Request) (before leaseRow, alive bool) {
+	before, known := t.readLease(req.Lease, req.Record)
+	if known && !before.lost && req.Number <= before.lastExchange {
 		t.fail(store.ErrStale)
 	}
 	t.recordContact()
-	if lost || (!known && req.Worker == nil) {
-		return 0, false
+	if before.lost || (!known && req.Worker == nil) {
+		return before, false
 	}
 	if !known {
 		t.openLease(req.Lease, req.Worker)
+		before.recordVersion = t.recordVersion(req.Record)
 	}
 	t.exec("renew_lease", args{"lease": req.Lease, "number": req.Number, "ttl": int64(req.TTL), "now": micros(t.now)})
-	return previous, true
+	return before, true
 }
 
 func (t *txn) openLease(lease int64, w *store.Worker) {

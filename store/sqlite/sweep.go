@@ -7,7 +7,8 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// maxForget is how many names one sweep forgets, and how many lanes. It is enough to keep up with the largest claim.
+// maxForget is how many names one sweep forgets, and how many lanes and buckets. It is enough
+// to keep up with the largest claim.
 const maxForget = 4096
 
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
@@ -27,6 +28,7 @@ func (t *txn) sweep(req store.SweepRequest) (swept store.Swept) {
 	swept.SetBack = store.SetBackBy(time.UnixMicro(t.meta.sweptAt), t.now)
 
 	t.recoverLeases(&swept)
+	t.sweepShared(&swept)
 	t.expireJobs(&swept)
 	t.recomputeDirtyKeys()
 	t.recomputeDueKeys(&swept)

@@ -15,10 +15,9 @@ import (
 
 func (e *engine) Complete(ctx context.Context, tx store.Tx, lease int64, success *store.Outcome) error {
 	return e.writeIn(ctx, tx, func(t *txn) {
-		var leaseLost bool
-		t.row("get_lease", args{"lease": lease}, new(int64), &leaseLost)
+		row, _ := t.readLease(lease, "")
 		found, jobDeleted := t.findClaim(lease, success.ClaimRef)
-		if leaseLost || !found || jobDeleted {
+		if row.lost || !found || jobDeleted {
 			t.fail(store.ErrNotHeld)
 		}
 		t.recordSuccesses(lease, []store.Outcome{*success})

@@ -2,7 +2,10 @@
 -- the length of a lease and ttl / 3000 is a third of it.
 
 -- name: get_lease
-SELECT number, lost FROM weir_lease WHERE id = :lease;
+-- It also reads the version of a record. Every exchange asks for one, and a statement costs far more than a lookup.
+SELECT number, lost, coalesce((SELECT version FROM weir_schedule WHERE name = :record), 0)
+FROM weir_lease
+WHERE id = :lease;
 
 -- name: open_lease
 -- renew_lease always follows, and sets number, ttl and expires_at.
