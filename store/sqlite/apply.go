@@ -28,9 +28,15 @@ func (t *txn) apply(action store.Action, ids []int64, states []store.State) (don
 			t.move(j, j.Cancel)
 		case store.DeleteJob:
 			t.remove(j)
+		case store.UrgeJob:
+			if !j.Urgent {
+				t.move(j, j.Urge)
+				t.putOptions(j)
+			}
 		}
 		done = append(done, id)
 	}
+	t.giveTurns()
 	return done
 }
 

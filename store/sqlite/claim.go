@@ -92,20 +92,21 @@ func (t *txn) promoteDueJobs(q *queue, ahead time.Duration) {
 		return
 	}
 	type dueJob struct {
-		id   int64
-		seq  int64
-		lane laneName
+		id     int64
+		seq    int64
+		urgent bool
+		lane   laneName
 	}
 	var due []dueJob
 	var row dueJob
 	row.lane.queue = q.name
 	named := args{"queue": q.name, "now": micros(t.now), "ahead": ahead.Microseconds(), "limit": store.MaxPromote}
-	for range t.rows("due_jobs", named, &row.id, &row.seq, &row.lane.key, &row.lane.priority) {
+	for range t.rows("due_jobs", named, &row.id, &row.seq, &row.urgent, &row.lane.key, &row.lane.priority) {
 		due = append(due, row)
 	}
 	for _, j := range due {
 		t.countScheduled(q.name, j.lane.key, j.id, j.seq, -1)
-		seq := t.joinLane(j.lane, j.id, j.seq)
+		seq := t.joinLane(j.lane, j.id, j.seq, j.urgent)
 		t.exec("promote", args{"id": j.id, "seq": seq, "now": micros(t.now)})
 		q.counts.Scheduled--
 		q.counts.Ready++

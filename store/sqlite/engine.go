@@ -30,6 +30,10 @@ type engine struct {
 	writer    *writer
 	walSyncer *walSyncer
 	clock     atomic.Pointer[func() time.Time]
+	readOnly  bool
+
+	// turnCursor is where the next sweep goes on with txn.checkTurns. Only the writer's goroutine uses it.
+	turnCursor int64
 
 	// A store that is open only for reading has its own versions of these two functions.
 	withReadPool func(ctx context.Context, read func(*sql.DB) error) error // may call read more than once
@@ -80,6 +84,7 @@ func (e *engine) Close() error { return e.close() }
 func (e *engine) read(ctx context.Context, f func(*txn)) error {
 	return e.readAnyFormat(ctx, func(t *txn) {
 		t.checkVersion()
+		t.unmigrated = e.readOnly && t.format().Version == 1
 		f(t)
 	})
 }

@@ -93,30 +93,35 @@ func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 		t.putName(store.Qualify(specPath(&specs[i]), plans[i].Qualifier), plans[i].Name)
 	}
 	t.takeOver(successors)
+	t.giveTurns()
 	return receipts, nil
 }
 
 // countNewJob counts a new job in its queue and in its lane or key, and writes its status if it needs one.
-// If the job is ready, it returns the id of its lane for insertReady. Otherwise it returns 0.
+// If the job is ready in the place seq, it returns the id of its lane for insertReady. Otherwise it returns 0.
 func (t *txn) countNewJob(j store.Job, seq int64) (laneID int64) {
 	q := t.queue(j.Queue)
 	*q.counts.Of(j.State)++
 	q.notifyWork = true
 	if j.State == store.Ready {
 		l := t.lane(laneOf(&j.Body))
-		l.band.Add(&l.Lane, seq)
-		j.Seq = seq
-		laneID = l.id
+		j.Seq = l.add(seq, j.Urgent)
+		if j.Urgent {
+			t.exec("put_ready", args{"lane": l.id, "seq": j.Seq, "id": j.ID})
+		} else {
+			laneID = l.id
+		}
 	} else {
 		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
 	}
-	if j.State == store.Scheduled || !j.ExpiresAt.IsZero() {
+	if j.State == store.Scheduled || !j.ExpiresAt.IsZero() || hasOptions(&j) {
 		t.putStatus(&j)
+		t.addOptions(&j)
 	}
 	return laneID
 }
 
-// insertReady adds the new jobs to weir_ready. laneIDs has each job's lane, or 0 if the job is not ready.
+// insertReady adds the new jobs to weir_ready. laneIDs has each job's lane, or 0 to leave the job out.
 func (t *txn) insertReady(laneIDs []int64, firstID, firstSeq int64) {
 	anyReady := slices.ContainsFunc(laneIDs, func(id int64) bool { return id != 0 })
 	if !anyReady {

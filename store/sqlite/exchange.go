@@ -108,14 +108,14 @@ type successGroup struct {
 func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 	idsByGroup := map[successGroup][]int64{}
 	var groups []successGroup // oldest claim first, so that rows are mostly appended
-	var mayHaveSuccessors []int64
+	var mayBeAwaited []int64
 	for i := range outcomes {
 		o := &outcomes[i]
 		if o.Verdict != store.Succeed {
 			continue
 		}
-		if t.queue(o.Queue).counts.Scheduled > 0 { // a successor is always scheduled
-			mayHaveSuccessors = append(mayHaveSuccessors, o.ID)
+		if t.hasSequences || t.queue(o.Queue).counts.Scheduled > 0 { // a successor is always scheduled
+			mayBeAwaited = append(mayBeAwaited, o.ID)
 		}
 		group := successGroup{queue: o.Queue, token: o.Token, took: o.Took()}
 		if o.Result != nil {
@@ -131,7 +131,7 @@ func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 	for _, group := range groups {
 		t.succeed(lease, group, idsByGroup[group], nil)
 	}
-	t.endStep(mayHaveSuccessors)
+	t.endStep(mayBeAwaited)
 }
 
 // succeed moves jobs from weir_held to weir_finished. Its statements skip the claims that are stale.

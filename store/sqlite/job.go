@@ -38,6 +38,13 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 	t.index(j)
 	t.putStatus(j)
 	t.addEvents(j.ID, events)
+
+	switch {
+	case j.Sequence != "" && j.State.Final():
+		t.leaveSequences([]int64{j.ID})
+	case j.AwaitsTurn() && before.State.Final():
+		t.joinSequence(j)
+	}
 }
 
 // index adds a waiting or finished job to the counts and the table of its state. The caller writes its status.
@@ -49,7 +56,7 @@ func (t *txn) index(j *store.Job) {
 		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
 		q.notifyWork = true
 	case store.Ready:
-		j.Seq = t.joinLane(laneOf(&j.Body), j.ID, j.Seq)
+		j.Seq = t.joinLane(laneOf(&j.Body), j.ID, j.Seq, j.Urgent)
 		q.notifyWork = true
 	default:
 		t.putFinished(j)
@@ -89,6 +96,23 @@ func (t *txn) putStatus(j *store.Job) {
 	})
 }
 
+// hasOptions reports whether a job needs a row in weir_option. Such a job must also have a status.
+func hasOptions(j *store.Job) bool { return j.Sequence != "" || j.Urgent }
+
+func (t *txn) putOptions(j *store.Job) {
+	t.exec("put_options", args{"id": j.ID, "sequence": j.Sequence, "urgent": j.Urgent})
+}
+
+// addOptions stores the options of a job that is new to the store, and lets the job join its sequence.
+func (t *txn) addOptions(j *store.Job) {
+	if hasOptions(j) {
+		t.putOptions(j)
+	}
+	if j.AwaitsTurn() {
+		t.joinSequence(j)
+	}
+}
+
 func (t *txn) putFinished(j *store.Job) {
 	t.exec("put_finished", args{
 		"id":          j.ID,
@@ -118,6 +142,9 @@ func (t *txn) remove(j *store.Job) {
 		t.stopClaim(j, stopDeleted)
 	}
 	t.erase([]int64{j.ID})
+	if j.Sequence != "" {
+		t.leaveSequences([]int64{j.ID})
+	}
 	if j.Unique.Name != "" {
 		t.retireDeletedName(j)
 	}
@@ -125,6 +152,7 @@ func (t *txn) remove(j *store.Job) {
 }
 
 // erase deletes the remaining rows of jobs that have been taken out of the table of their state.
+// A trigger on weir_status deletes their options, provided that the jobs have been deleted first.
 func (t *txn) erase(ids []int64) {
 	for _, statement := range []string{"delete_jobs", "delete_statuses", "delete_reports", "delete_events"} {
 		t.execForIDs(statement, ids, args{})

@@ -241,15 +241,23 @@ func (t *txn) putBand(b *band) {
 	b.saved = b.Band
 }
 
-// joinLane puts a job at the back of its lane if seq is 0, and otherwise back in the
+// add counts a job that joins the lane with a new number, and returns the job's place.
+func (l *lane) add(number int64, urgent bool) (seq int64) {
+	l.band.Add(&l.Lane, number)
+	if urgent {
+		l.headChanged = true
+	}
+	return store.SeqAt(number, urgent)
+}
+
+// joinLane gives a job a new place in its lane if seq is 0, and otherwise puts it back in the
 // place seq. It returns the job's place.
-func (t *txn) joinLane(name laneName, id, seq int64) int64 {
+func (t *txn) joinLane(name laneName, id, seq int64, urgent bool) int64 {
 	l := t.lane(name)
 	if seq == 0 {
-		seq = t.nextSeq()
-		l.band.Add(&l.Lane, seq)
+		seq = l.add(t.nextSeq(), urgent)
 	} else {
-		l.band.Return(&l.Lane, seq)
+		l.band.Return(&l.Lane, store.NumberOf(seq))
 		l.headChanged = true
 	}
 	t.exec("put_ready", args{"lane": l.id, "seq": seq, "id": id})

@@ -3,14 +3,13 @@ package sqlite
 import (
 	"context"
 	"iter"
-	"strings"
 
 	"github.com/weir/weir/internal/store"
 )
 
 func (e *engine) Get(ctx context.Context, id int64) (job store.Job, history []store.Event, err error) {
 	err = e.read(ctx, func(t *txn) {
-		for found := range t.find(&store.Filter{IDs: []int64{id}}) {
+		for found := range t.findByID(&store.Filter{IDs: []int64{id}}) {
 			job = found
 			history = t.history(id)
 			return
@@ -20,22 +19,13 @@ func (e *engine) Get(ctx context.Context, id int64) (job store.Job, history []st
 	return job, history, err
 }
 
-// maxScan is how many jobs one page of List looks at, however few of them match.
-const maxScan = 5000
-
 func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	var pager store.Pager
 	err := e.read(ctx, func(t *txn) {
+		plan := t.planScan(&f)
 		pager = store.Pager{}
-		low, high := f.Range()
-		if f.Sifts() {
-			// The page ends maxScan jobs on, unless it is full sooner or there are not that many.
-			named := args{"low": low, "high": high, "scan": maxScan}
-			if t.row(t.defineListing("scan_end", &f), named, &pager.Next) {
-				low, high = f.RangeThrough(pager.Next)
-			}
-		}
-		for job := range t.findBetween(&f, low, high) {
+		pager.Next = plan.end
+		for job := range t.findIn(plan, &f) {
 			if !pager.Add(job, &f) {
 				return
 			}
@@ -50,7 +40,7 @@ func (t *txn) load(ids []int64) map[int64]*store.Job {
 		return nil
 	}
 	jobs := make(map[int64]*store.Job, len(ids))
-	for job := range t.find(&store.Filter{IDs: ids, Brief: true}) {
+	for job := range t.findByID(&store.Filter{IDs: ids, Brief: true}) {
 		jobs[job.ID] = &job
 	}
 	return jobs
@@ -62,15 +52,15 @@ func (t *txn) jobLookup(ids []int64) store.Jobs {
 	return func(id int64) *store.Job { return jobs[id] }
 }
 
-// find yields the jobs that match. It ignores the filter's limit.
-func (t *txn) find(f *store.Filter) iter.Seq[store.Job] {
-	low, high := f.Range()
-	return t.findBetween(f, low, high)
+// findByID yields the jobs that match a filter that has IDs. It ignores the filter's limit.
+func (t *txn) findByID(f *store.Filter) iter.Seq[store.Job] {
+	return t.findIn(scan{source: "source_ids"}, f)
 }
 
-// findBetween is find for the ids from low to high, inclusive.
-func (t *txn) findBetween(f *store.Filter, low, high int64) iter.Seq[store.Job] {
+// findIn yields the jobs of a scan that match. It ignores the filter's limit.
+func (t *txn) findIn(s scan, f *store.Filter) iter.Seq[store.Job] {
 	return func(yield func(store.Job) bool) {
+		low, high := s.idRange(f)
 		earliest, latest := f.Span()
 		named := args{
 			"ids":      jsonList(f.IDs),
@@ -78,6 +68,7 @@ func (t *txn) findBetween(f *store.Filter, low, high int64) iter.Seq[store.Job] 
 			"keys":     jsonList(f.Keys),
 			"kinds":    jsonList(f.Kinds),
 			"states":   jsonList(f.States),
+			"name":     f.Name,
 			"error":    f.Error,
 			"erring":   f.Erring,
 			"earliest": earliest,
@@ -86,48 +77,22 @@ func (t *txn) findBetween(f *store.Filter, low, high int64) iter.Seq[store.Job] 
 			"high":     high,
 			"brief":    f.Brief,
 		}
+		if len(f.Keys) == 1 {
+			named["key"] = f.Keys[0]
+		}
 		var j store.Job
-		for range t.rows(t.defineListing("select_jobs", f), named,
+		for range t.rows(t.defineListing("select_jobs", s.source, f), named,
 			&j.ID, &j.Kind, &j.Queue, &j.Key, &j.Priority,
 			&j.State, &j.Seq, &j.Spent, &j.Stalls, &j.Suspect, &j.Error, &j.Worker, &j.Cancelling,
 			timeColumn{&j.CreatedAt}, timeColumn{&j.UpdatedAt}, timeColumn{&j.RunAt},
 			timeColumn{&j.StartedAt}, timeColumn{&j.FinishedAt}, timeColumn{&j.ExpiresAt},
 			&j.Fresh, &j.Predecessor, &j.Unique.Name, &j.Unique.Period, &policyColumn{policy: &j.Policy},
-			&j.Meta, &j.Payload, &j.Result, &j.Progress, &j.Checkpoint,
+			&j.Meta, &j.Payload, &j.Result, &j.Progress, &j.Checkpoint, &j.Sequence, &j.Urgent,
 		) {
 			j.Unique.Name = store.PlainName(j.Unique.Name)
 			if !yield(j) {
 				return
 			}
 		}
-	}
-}
-
-// defineListing prepares the form of a statement that has the filter's source and order, and returns its name.
-func (t *txn) defineListing(statement string, f *store.Filter) string {
-	source := sourceOf(f)
-	order := "ASC"
-	if f.Newest {
-		order = "DESC"
-	}
-	name := statement + " " + source + " " + order
-	t.define(name, func() string {
-		replacer := strings.NewReplacer("{source}", statements()[source], "{order}", order)
-		return replacer.Replace(statements()[statement])
-	})
-	return name
-}
-
-// sourceOf names the query for the smallest set of ids that has all of the filter's matches.
-func sourceOf(f *store.Filter) string {
-	switch {
-	case len(f.IDs) > 0:
-		return "source_ids"
-	case f.OnlyRunning():
-		return "source_held"
-	case f.OnlyUnusual():
-		return "source_status"
-	default:
-		return "source_all"
 	}
 }

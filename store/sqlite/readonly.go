@@ -38,7 +38,7 @@ func openReadOnly(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	file := &readOnlyFile{path: path}
-	e := &engine{writer: refusingWriter(file.refusal), withReadPool: file.withReadPool}
+	e := &engine{writer: refusingWriter(file.refusal), readOnly: true, withReadPool: file.withReadPool}
 	e.clock.Store(new(time.Now))
 	e.close = sync.OnceValue(func() error {
 		close(e.writer.closing)

@@ -18,6 +18,7 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 			}
 			t.restoreJob(&archived)
 		}
+		t.giveTurns()
 		t.writeRecord(&swap.Record, store.Receipt{})
 		return nil
 	})
@@ -35,6 +36,7 @@ func (t *txn) restoreJob(archived *store.ArchivedJob) {
 	}
 
 	t.meta.lastID = j.ID
+	j.JoinSequence()
 	t.index(j)
 	t.exec("restore_job", args{
 		"id":         j.ID,
@@ -54,6 +56,7 @@ func (t *txn) restoreJob(archived *store.ArchivedJob) {
 		return
 	}
 	t.putStatus(j)
+	t.addOptions(j)
 	t.addEvents(j.ID, archived.History)
 	if j.Progress != nil || j.Checkpoint != nil {
 		t.putReport(j.ID, j.UpdatedAt, j.Progress, j.Checkpoint)

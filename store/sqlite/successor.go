@@ -11,9 +11,16 @@ import (
 // predecessor. [store.Unique] has the rules. The predecessor's id is in weir_status.behind.
 
 // endStep ends a step that may have ended the claims on some jobs. It recomputes the dirty
-// keys, and then lets the successors of the jobs that are no longer claimed take over.
+// keys, and then lets the jobs' successors take over. Then sequences move on.
 func (t *txn) endStep(ids []int64) {
 	t.recomputeDirtyKeys()
+	t.freeSuccessors(ids)
+	t.leaveSequences(ids)
+	t.giveTurns()
+}
+
+// freeSuccessors lets the successors of those among the jobs that are no longer claimed take over.
+func (t *txn) freeSuccessors(ids []int64) {
 	if len(ids) == 0 || !t.exists("any_successor", nil) {
 		return
 	}

@@ -12,14 +12,15 @@ import (
 const maxForget = 4096
 
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store.Swept, err error) {
-	if err := e.writer.write(ctx, func(t *txn) { swept = t.sweep(req) }); err != nil {
+	if err := e.writer.write(ctx, func(t *txn) { swept = t.sweep(req, &e.turnCursor) }); err != nil {
 		return store.Swept{}, err
 	}
 	return swept, nil
 }
 
 // sweep takes the steps that [store.Swept] lists, in that order, unless the last sweep was too recent.
-func (t *txn) sweep(req store.SweepRequest) (swept store.Swept) {
+// It moves turnCursor on: see checkTurns.
+func (t *txn) sweep(req store.SweepRequest, turnCursor *int64) (swept store.Swept) {
 	sinceLast := t.now.Sub(time.UnixMicro(t.meta.sweptAt)) // negative if the clock has gone back
 	if sinceLast >= 0 && sinceLast < req.Interval {
 		return swept
@@ -30,6 +31,8 @@ func (t *txn) sweep(req store.SweepRequest) (swept store.Swept) {
 	t.recoverLeases(&swept)
 	t.sweepShared(&swept)
 	t.expireJobs(&swept)
+	*turnCursor = t.checkTurns(*turnCursor)
+	t.giveTurns()
 	t.recomputeDirtyKeys()
 	t.recomputeDueKeys(&swept)
 	t.freeKeptNames(&swept)

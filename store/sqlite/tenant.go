@@ -32,7 +32,13 @@ func (e *engine) ForgetKey(ctx context.Context, key string) (forgotten bool, err
 
 // forgetKey forgets a key in each queue in which it is not busy, and reports whether that was every queue.
 func (t *txn) forgetKey(key string) (forgotten bool) {
-	busy := column[string](t.session, "queues_running_key", args{"key": key})
+	named := args{"key": key}
+	t.repairSequences(column[int64](t.session, "turns_of_key", named))
+	t.giveTurns()
+	t.save() // The statements below read and delete lanes directly.
+
+	busy := column[string](t.session, "queues_running_key", named)
+	busy = append(busy, column[string](t.session, "queues_sequencing_key", named)...)
 	queues := append(column[string](t.session, "queues_with_keys", nil), t.queuesWithNames()...)
 	slices.Sort(queues)
 	for _, queue := range slices.Compact(queues) {

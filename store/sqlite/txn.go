@@ -20,6 +20,11 @@ type txn struct {
 
 	dirtyKeys []*key // keys that the call has yet to recompute
 
+	hasSequences     bool                        // some job may be in a sequence; only a call that writes knows
+	changedSequences map[store.SequencePath]bool // sequences whose first jobs may be waiting for their turn
+
+	unmigrated bool // the file is open only for reading, and has only the tables and indexes of format 1
+
 	notices []store.Notice  // to send once the call has committed
 	drained map[string]bool // for each queue that the call claimed from, whether it has no job left to give
 }
@@ -74,7 +79,8 @@ func runCall(s *session, now time.Time, do func(*txn)) *txn {
 func (t *txn) loadMeta() {
 	var f store.Format
 	m := &t.meta
-	t.row("get_meta", nil, &f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastContactAt, &m.sweptAt)
+	t.row("get_meta", nil,
+		&f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastContactAt, &m.sweptAt, &t.hasSequences)
 	if err := t.takeErr(); err != nil {
 		t.checkVersion() // a later format may have other columns, and that is the better error
 		t.fail(err)

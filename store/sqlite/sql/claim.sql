@@ -11,7 +11,7 @@ WHERE q.scheduled + q.ready + q.running + q.seats > 0;
 -- name: due_jobs
 -- The scheduled jobs that are due, earliest first. A fresh job counts as due sooner by :ahead.
 -- A job that waits behind a predecessor is never due.
-SELECT s.id, s.seq, j.key, j.priority
+SELECT s.id, s.seq, coalesce(o.urgent, FALSE), j.key, j.priority
 FROM (
     SELECT run_at, id, seq FROM weir_status INDEXED BY weir_status_due
     WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 0 AND run_at <= :now
@@ -22,6 +22,7 @@ FROM (
     LIMIT +:limit
 ) AS s
 CROSS JOIN weir_job AS j ON j.id = s.id
+LEFT JOIN weir_option AS o ON o.id = s.id
 ORDER BY s.run_at, s.id;
 
 -- name: promote

@@ -13,7 +13,7 @@ SELECT column1 + :seq_offset, :queue, :kind, :priority, :now, :policy, :unique_f
 FROM (VALUES {rows});
 
 -- name: insert_ready
--- Puts the new jobs in their lanes. :lanes has a lane for each job, or 0 if the job is not ready.
+-- Puts the new jobs in their lanes. :lanes has a lane for each job, or 0 to leave the job out.
 -- json_each gives an element's index as key.
 INSERT OR FAIL INTO weir_ready (lane, seq, id)
 SELECT value, :first_seq + key, :first_id + key FROM json_each(:lanes) WHERE value != 0;

@@ -5,6 +5,9 @@ INSERT OR REPLACE INTO weir_status
 VALUES (:id, :queue, :seq, :scheduled, :fresh, :behind, :run_at, :expiring, :expires_at,
         :spent, :stalls, :suspect, :updated_at, :error);
 
+-- name: put_options
+INSERT OR REPLACE INTO weir_option (id, sequence, urgent) VALUES (:id, :sequence, :urgent);
+
 -- name: put_ready
 INSERT INTO weir_ready VALUES (:lane, :seq, :id);
 

@@ -23,7 +23,9 @@ RELEASE weir;
 UPDATE weir_meta SET version = version;
 
 -- name: get_meta
-SELECT version, last_id, last_seq, last_lane, last_signal, heard_at, swept_at FROM weir_meta;
+-- The last column saves a store that has no sequence all statements about them.
+SELECT version, last_id, last_seq, last_lane, last_signal, heard_at, swept_at, EXISTS (SELECT 1 FROM weir_sequence)
+FROM weir_meta;
 
 -- name: put_meta
 UPDATE weir_meta
