@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/retention"
 )
 
@@ -72,6 +73,7 @@ type Client struct {
 	schedules schedule.Schedules
 	pins      *retention.Pins
 	quotas    *quota.Cache
+	order     *upgrade.OrderCheck
 }
 
 // New returns a client of s. A nil config means the defaults.
@@ -90,6 +92,7 @@ func New(s Store, config *Config) *Client {
 		schedules:  schedule.Schedules{Store: backend, Events: events},
 		pins:       retention.NewPins(backend),
 		quotas:     quota.NewCache(backend),
+		order:      upgrade.NewOrderCheck(backend),
 	}
 }
 
