@@ -16,6 +16,13 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 	updates := req.Steps(int64(len(e.partitions)))
 	partitions := e.partitionsOf(req)
 	reply := &store.Reply{Queues: make([]store.Status, len(req.Wants))}
+	if req.Record != "" && !slices.Contains(partitions, e.home()) {
+		version, err := e.recentVersion(ctx, req.Record)
+		if err != nil {
+			return nil, err
+		}
+		reply.RecordVersion = version
+	}
 	parts, err := inEach(partitions, func(p *partition) (store.Reply, error) {
 		return p.exchangeWithinMemory(ctx, req, updates, reply.Queues)
 	})
@@ -25,6 +32,7 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 	for _, part := range parts {
 		reply.LeaseLost = reply.LeaseLost || part.LeaseLost
 		reply.Gap = reply.Gap || part.Gap
+		reply.RecordVersion = max(reply.RecordVersion, part.RecordVersion)
 		reply.Stops = append(reply.Stops, part.Stops...)
 		reply.Occupied = append(reply.Occupied, part.Occupied...)
 	}
@@ -119,11 +127,11 @@ func (p *partition) exchange(
 	for _, i := range wantIndexes {
 		statuses[i] = p.readStatus(answers.next(), req.Wants[i].Slots, now)
 	}
-	var occupied []string
+	part := store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, RecordVersion: r.int64()}
 	for names := r.list(); len(names) > 0; {
-		occupied = append(occupied, names.text())
+		part.Occupied = append(part.Occupied, names.text())
 	}
-	return store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, Occupied: occupied}, nil
+	return part, nil
 }
 
 // splitUpdates returns p's updates for the call that has the wants. Updates that would make that script too long are
@@ -154,9 +162,13 @@ func (p *partition) exchangeCall(req *store.Request, updates []store.Step, wantI
 		// Numbers and text always encode.
 		workerJSON, _ = json.Marshal(workerRecord{Queues: w.Queues, Concurrency: w.Concurrency, Format: w.Format})
 	}
+	var record string
+	if p == p.home() && !onlyUpdates {
+		record = req.Record
+	}
 	closesLease := req.Close && !onlyUpdates
 	c := p.call("exchange", req.Lease, req.Number, req.LastReply, onlyUpdates, req.TTL.Microseconds(), closesLease)
-	c.add(req.Survey && !onlyUpdates, workerName, workerJSON)
+	c.add(req.Survey && !onlyUpdates, record, workerName, workerJSON)
 
 	queues := queuesOfCall(req, updates, wantIndexes)
 	c.add(len(queues)).add(queues...)

@@ -104,6 +104,9 @@ func (e *engine) ofQueue(name string) *partition {
 	return e.partitions[h.Sum32()%uint32(len(e.partitions))]
 }
 
+// home returns the partition of what belongs to no queue: semaphores, buckets, and the records that have no queue.
+func (e *engine) home() *partition { return e.ofQueue("") }
+
 // PartitionOf implements [store.Partitioned].
 func (e *engine) PartitionOf(queue string) int { return e.ofQueue(queue).index }
 

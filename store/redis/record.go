@@ -98,6 +98,8 @@ func (e *engine) recordPages(ctx context.Context, f store.RecordFilter) ([]recor
 }
 
 func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	defer e.versions.swaps.Add(1)
+
 	// An edit of a schedule can give it another queue, and with that another partition.
 	isScheduleEdit := len(swaps) == 1 && len(jobs) == 0 && !store.IsInternal(swaps[0].Name)
 	if isScheduleEdit && len(e.partitions) > 1 {

@@ -82,6 +82,7 @@ type engine struct {
 	origin     string // identifies the notices that this engine publishes
 	warnings   []string
 	leases     sync.Map // the id of each lease of this process -> the partitions that it is in
+	versions   versionCache
 	watch
 
 	closeClient func() error

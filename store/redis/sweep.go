@@ -15,7 +15,7 @@ var sweepSteps = []string{"leases", "expire", "keys", "names", "queues"}
 
 // Sweep returns what it has done in the partitions that answered, even if it also returns an error.
 func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {
-	parts, err := inEach(e.partitions, func(p *partition) (store.Swept, error) { return p.sweep(ctx, req) })
+	parts, err := inEach(e.partitions, func(p *partition) (partitionSwept, error) { return p.sweep(ctx, req) })
 	var all store.Swept
 	for _, part := range parts {
 		all.Stalled = append(all.Stalled, part.Stalled...)
@@ -24,22 +24,38 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (store.Swept
 		all.More = all.More || part.More
 		all.SetBack = max(all.SetBack, part.SetBack)
 	}
+	if err != nil || !parts[e.home().index].hasPermits {
+		return all, err
+	}
+
+	// This comes last, because a lease ends in each of its partitions separately.
+	more, err := e.sweepPermits(ctx)
+	if more {
+		all.More = true
+		_, err = e.home().runSweepStep(ctx, "unfinished")
+	}
 	return all, err
 }
 
-func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (store.Swept, error) {
+// partitionSwept is what a sweep has done in one partition.
+type partitionSwept struct {
+	store.Swept
+	hasPermits bool // The sweep has begun, and the partition has semaphores or buckets to look at.
+}
+
+func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (partitionSwept, error) {
 	begun, err := p.runSweepStep(ctx, "begin", req.Interval.Microseconds())
 	if err != nil || !begun.more {
-		return store.Swept{}, err
+		return partitionSwept{}, err
 	}
 
-	swept := store.Swept{SetBack: begun.setBack}
+	swept := partitionSwept{Swept: store.Swept{SetBack: begun.setBack}, hasPermits: begun.hasPermits}
 	unfinished := false
 	for _, step := range sweepSteps {
 		if req.Brief && step == "queues" {
 			continue
 		}
-		more, err := p.repeatSweepStep(ctx, step, &swept)
+		more, err := p.repeatSweepStep(ctx, step, &swept.Swept)
 		if err != nil {
 			return swept, err
 		}
@@ -81,6 +97,8 @@ type sweepResult struct {
 	moved    []store.Job // the jobs that have stalled or expired
 	setBack  time.Duration
 	finished []store.FinishedStats
+
+	hasPermits bool
 }
 
 // runSweepStep runs lua/sweep.lua once. The first argument is the name of a step.
@@ -98,6 +116,7 @@ func (p *partition) runSweepStep(ctx context.Context, args ...any) (result sweep
 	for sets := r.list(); len(sets) > 0; {
 		result.finished = append(result.finished, readFinishedStats(sets.list()))
 	}
+	result.hasPermits = r.bool()
 	return result, nil
 }
 

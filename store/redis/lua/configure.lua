@@ -3,20 +3,14 @@
 -- goes a page at a time returns the cursor of its next page, or '' when it is done.
 
 --#include held
+--#include rules
 --#include change
 
 local PAGE_SIZE = 100 -- keys to recompute
 
 local step = text_arg() -- the name of one of the functions in steps, which reads the further arguments
 local queue = Queue.open(text_arg())
-
--- The rules are copied, since queues that have none share one table.
-local rules = {}
-for name, value in pairs(queue.rules) do
-  rules[name] = value
-end
-queue.rules = rules
-
+local rules = Rules.edit(queue)
 
 local function text_arg_or(current)
   local given = text_arg()
@@ -38,34 +32,12 @@ local function limits_arg_or(current)
   return limits
 end
 
-local function save_rules()
-  rules.stored = Limit.pack_rules(rules)
-  queue.stored = nil -- so that the queue is written even if it is blank
-  queue.notify_work = true
-  if Limit.has_caps(rules) then
-    call('SADD', root .. 'capped', queue.name)
-  else
-    call('SREM', root .. 'capped', queue.name)
-  end
-  call('HSET', meta_key, 'format', oldest_format, 'any_capped', call('EXISTS', root .. 'capped'))
-end
-
 -- Gives permits to a page of the held jobs that have come under a limit, and returns the next cursor.
 local function give_permits(cursor)
   if queue.running == 0 or not Permit.may_be_needed(queue) then return '' end
   return Held.scan_queue(queue, cursor, function(id, lane_name)
     Permit.give_to_held(queue, id, lane_name)
   end)
-end
-
--- Adds a key's own limits to the counts in the queue's rules or, with a sign of -1, removes them.
-local function count_own_limits(key, sign)
-  if Limit.slows(key.own_limits) then
-    rules.slowed_keys = rules.slowed_keys + sign
-  end
-  if key.own_limits.backlog > 0 then
-    rules.capped_keys = rules.capped_keys + sign
-  end
 end
 
 local steps = {}
@@ -85,7 +57,7 @@ function steps.queue()
   queue.keep_count = text_arg_or(queue.keep_count)
 
   Limit.adjust(rules.queue_limits, queue)
-  save_rules()
+  Rules.save(queue)
   return give_permits('')
 end
 
@@ -100,13 +72,13 @@ function steps.key()
     if not paused then key.snoozed_until = 0 end
   end
   key.weight = number_arg() or key.weight
-  count_own_limits(key, -1)
+  Rules.count_own_limits(rules, key, -1)
   key.own_limits = limits_arg_or(key.own_limits)
   key.cached_limits = nil
-  count_own_limits(key, 1)
+  Rules.count_own_limits(rules, key, 1)
 
   Key.mark_dirty(key)
-  save_rules()
+  Rules.save(queue)
   if needed_permits or not Limit.needs_permits(rules, Key.limits(key)) then return '' end
   return give_permits('')
 end

@@ -2,7 +2,8 @@
 -- The one call that a worker makes. store.Request gives its contract.
 --
 -- It returns nothing if the lease is lost. Otherwise it returns the time, the number of the lease's previous exchange,
--- the ids of the jobs that are to stop, an answer to each want, and the occupied queues if it is asked for a survey.
+-- the ids of the jobs that are to stop, an answer to each want, the version of a record, and the occupied queues if it
+-- is asked for a survey.
 --
 -- If a request has too many updates for one script, some are sent first, in calls that do nothing else.
 
@@ -18,6 +19,7 @@ local only_updates = flag_arg()
 local ttl = number_arg()
 local closes_lease = flag_arg()
 local wants_survey = flag_arg()
+local record_name = text_arg() -- empty unless this partition is to read the record's version
 local worker_name = text_arg()
 local worker_json = text_arg() -- empty unless the request may open the lease
 -- Three lists follow, each after its length: the queues that the call is about, its updates, and its wants. The
@@ -103,7 +105,9 @@ local stops = {}
 for id in pairs(Held.stops(lease)) do
   stops[#stops + 1] = id
 end
-local reply = finish(now, previous_number, stops, answers)
+local record = record_name ~= '' and call('HGET', root .. 'schedules', record_name) -- see lib/record.lua
+local record_version = record and unpack_from('>I7', record) or 0
+local reply = finish(now, previous_number, stops, answers, record_version)
 if wants_survey then
   reply[#reply + 1] = Survey.occupied(served_queues)
 end

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- One short step of a sweep. It returns whether there is more to do, the jobs that have stalled or expired, how far
--- the clock has gone back, and a description of each set of finished jobs that it has met.
+-- the clock has gone back, a description of each set of finished jobs that it has met, and whether sweep_permits.lua
+-- has anything to look at.
 
 --#include held
 --#include unique
@@ -13,6 +14,7 @@ local lanes_left = 130 -- how many more lanes this script may delete
 local moved_jobs = {}
 local clock_set_back = 0
 local finished_sets = {}
+local has_permits = false
 
 local function swept_at()
   return tonumber(call('HGET', meta_key, 'swept_at')) or 0
@@ -38,6 +40,7 @@ function steps.begin()
     clock_set_back = set_back
   end
   call('HSET', meta_key, 'swept_at', now)
+  has_permits = call('EXISTS', root .. 'permit_requests', root .. 'buckets') > 0
   return true
 end
 
@@ -152,6 +155,6 @@ end
 
 local step = steps[text_arg()]
 local has_more = step()
-local reply = finish(has_more and 1 or 0, moved_jobs, clock_set_back, finished_sets)
+local reply = finish(has_more and 1 or 0, moved_jobs, clock_set_back, finished_sets, has_permits and 1 or 0)
 forget_blank_queues()
 return reply

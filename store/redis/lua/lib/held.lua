@@ -188,6 +188,7 @@ end
 function Held.release_after(lease, exchange_number)
   for _, claim in ipairs(Held.list(lease, exchange_number, lease.held)) do
     claim.verb = 'release'
+    claim.delay = 0
     claim.data = ''
     Held.settle(lease, claim)
   end

@@ -42,6 +42,25 @@ function Key.open(queue, name)
   return key
 end
 
+-- Returns how many scheduled jobs a key has, given its stored form.
+function Key.scheduled_of(stored)
+  local _, _, _, _, _, scheduled = unpack_from(KEY_LAYOUT, stored)
+  return scheduled
+end
+
+-- Makes a key blank, so that saving it deletes it. It must have no scheduled job and no permit.
+function Key.clear(key)
+  key.weight = DEFAULT_WEIGHT
+  key.blocked_until = 0
+  key.paused = false
+  key.next_allowed_at = 0
+  key.retry_id = 0
+  key.snoozed_until = 0
+  key.recompute_at = 0
+  key.own_limits = Limit.NONE
+  key.cached_limits = nil
+end
+
 -- Returns the limits that apply to a key.
 function Key.limits(key)
   if not key.cached_limits then

@@ -266,6 +266,12 @@ function Lane.summary(stored)
   return stored:sub(SORT_KEY_SIZE + 1, SORT_KEY_SIZE + SUMMARY_SIZE)
 end
 
+-- Returns how many jobs a lane has, given its stored form.
+function Lane.ready_of(stored)
+  local _, ready = unpack_from('>I7I7', stored, SORT_KEY_SIZE + 1)
+  return ready
+end
+
 -- Opens and returns all the lanes that a key has.
 function Lane.all_of_key(queue, key_name)
   if not queue.all_bands_open then

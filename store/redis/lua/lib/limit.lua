@@ -8,6 +8,7 @@
 
 local Limit = {
   LULL = 1000000, -- a rate that has gone unused for this long starts afresh
+  MAX_CATCH_UP = 20000, -- how much lateness a rate makes up for
   PACKED_SIZE = 30,
 
   -- In a set of limits, 0 means not set. In a key's own limits, -1 exempts the key from its queue's default.
@@ -35,7 +36,6 @@ Limit.NO_RULES = {
 
 local LIMITS_LAYOUT = '>i4i4i7i4i4I7'
 local RULES_LAYOUT = '>BBI4I4' -- followed by the queue's limits and by its default for keys
-local MAX_CATCH_UP = 20000 -- how much lateness a rate makes up for
 local MAX_PREFETCH = 10000 -- as many jobs may be prefetched under a rate as it allows in this time
 local UNLIMITED = 2 ^ 31
 
@@ -60,9 +60,9 @@ function Limit.unpack_rules(stored, at)
 end
 
 -- Returns the time from which a meter's next start is counted.
-local function next_start(meter)
+function Limit.next_start(meter)
   if now - meter.next_allowed_at >= Limit.LULL then return now end
-  return math.max(meter.next_allowed_at, now - MAX_CATCH_UP)
+  return math.max(meter.next_allowed_at, now - Limit.MAX_CATCH_UP)
 end
 
 -- Returns how many jobs the limits let start now.
@@ -72,7 +72,7 @@ function Limit.capacity(limits, meter)
     capacity = limits.concurrency - meter.permits
   end
   if limits.spacing > 0 then
-    local allowance = now - next_start(meter) + limits.burst * limits.spacing
+    local allowance = now - Limit.next_start(meter) + limits.burst * limits.spacing
     capacity = math.min(capacity, math.floor(allowance / limits.spacing))
   end
   return math.max(0, capacity)
@@ -143,7 +143,7 @@ end
 function Limit.take(limits, meter, jobs)
   meter.permits = meter.permits + jobs
   if limits.spacing > 0 then
-    meter.next_allowed_at = next_start(meter) + jobs * limits.spacing
+    meter.next_allowed_at = Limit.next_start(meter) + jobs * limits.spacing
   end
 end
 

@@ -194,7 +194,8 @@ function Move.settle(job, outcome, worker, is_cancelled)
     add_event(job, event_type, attempt, worker, outcome.data)
   end
 
-  if outcome.verb == 'snooze key' then
+  local blocks_key = outcome.verb == 'snooze key' or (outcome.verb == 'release' and outcome.delay > 0)
+  if blocks_key then
     local key = Key.open(queue, job.lane_name:sub(3))
     key.snoozed_until = math.max(key.snoozed_until, now + outcome.delay)
     Key.mark_dirty(key)

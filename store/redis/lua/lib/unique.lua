@@ -347,6 +347,16 @@ function Unique.forget(queue, field)
   end
 end
 
+-- Deletes a record or a tombstone whatever it remembers, unless an unfinished job holds the name. It reports whether
+-- it has done so.
+function Unique.drop(queue, field)
+  if read_record(queue, field).holder then return false end
+  call('HDEL', Queue.redis_key(queue, 'names'), field)
+  call('ZREM', Queue.redis_key(queue, 'qualified'), field)
+  call('ZREM', root .. 'kept', queue.name .. '\0' .. field)
+  return true
+end
+
 -- Keeps a name taken until a time, although its job is about to be erased. It does so only if the job is the latest
 -- of the name, and reports whether it is.
 local function keep_name(queue, field, id, body, kept_until)
