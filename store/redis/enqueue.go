@@ -110,10 +110,11 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 		body, largeContent := appendBody(spare, spec)
 		spare = body[len(body):]
 		c.args = append(c.args, body)
-		if hasTimes(spec) || largeContent != nil || spec.OnDuplicate != store.Skip {
+		ordering := packOrdering(spec.Urgent, spec.Sequence)
+		if hasTimes(spec) || largeContent != nil || ordering != nil || spec.OnDuplicate != store.Skip {
 			jobsWithOptions++
 			options = append(options, len(indexes), spec.Delay.Microseconds(), microsOf(spec.At),
-				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(), largeContent)
+				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(), largeContent, ordering)
 		}
 		if spec.Unique.Name != "" {
 			anyNamed = true
@@ -163,7 +164,7 @@ func readOverflows(r reply) (all []store.Overflow) {
 
 // arrive tries to add a job by the shortcut in lua/arrive.lua. It reports false if the job needs the full script.
 func (p *partition) arrive(ctx context.Context, spec *store.Spec, receipt *store.Receipt) (bool, error) {
-	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" {
+	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" || spec.Urgent || spec.Sequence != "" {
 		return false, nil
 	}
 	body, _ := appendBody(make([]byte, 0, usualBodySize+len(spec.Payload)), spec)

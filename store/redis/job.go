@@ -29,7 +29,24 @@ func (p *partition) readJob(r reply) (job store.Job) {
 	job.Result = bytesOf(r.text())
 	job.Progress = bytesOf(r.text())
 	job.Checkpoint = bytesOf(r.text())
+
+	ordering := r.packed()
+	job.Urgent = ordering.bool()
+	ordering.take(numberSize) // a position that only the scripts use
+	job.Sequence = string(ordering)
 	return job
+}
+
+// packOrdering returns what Ordering.read in lua/lib/ordering.lua reads, or nil for a job that has no ordering.
+func packOrdering(urgent bool, sequence string) []byte {
+	if !urgent && sequence == "" {
+		return nil
+	}
+	b := make([]byte, 1+numberSize)
+	if urgent {
+		b[0] = 1
+	}
+	return append(b, sequence...)
 }
 
 // appendIDs appends the ids of the jobs whose numbers a script has listed.

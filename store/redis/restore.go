@@ -27,7 +27,7 @@ func addArchivedJob(c *call, job *store.ArchivedJob) {
 	c.add(job.ID, body, string(job.State))
 	c.add(microsOf(job.RunAt), microsOf(job.UpdatedAt), microsOf(job.ExpiresAt))
 	c.add(microsOf(job.StartedAt), microsOf(job.FinishedAt))
-	c.add(job.Failures(), job.Stalls, job.Suspect, job.Fresh, job.Error)
+	c.add(job.Failures(), job.Stalls, job.Suspect, job.Fresh, job.Error, packOrdering(job.Urgent, job.Sequence))
 	c.add(largeContent, job.Result, job.Progress, job.Checkpoint)
 	c.add(job.Usual(), job.Named, len(job.History))
 	for _, event := range job.History {

@@ -4,7 +4,7 @@
 --#include unique
 --#include change
 
-local action = text_arg() -- "cancel", "delete" or "revive"
+local action = text_arg() -- "cancel", "delete", "revive" or "urge"
 local accepted_states = text_arg() -- the names of the states, in one string
 -- The other arguments are ids.
 
@@ -17,6 +17,9 @@ end
 local function delete(job)
   local queue = Move.unindex(job)
   queue.notify_ended = true
+  if job.sequence and not job.lease_id then -- A held job leaves when its claim ends.
+    Sequence.leave(queue, job.id, job.id)
+  end
   if job.unique_name then
     Unique.delete(queue, job)
   else
@@ -26,6 +29,7 @@ end
 
 -- A running job is told to stop. If it is cancelled, its state changes only when its outcome arrives.
 local function apply(job)
+  if action == 'urge' and job.urgent then return end
   if job.lease_id then
     call('HSET', Job.stops_key(job.lease_id), job.id, action)
     Queue.open(job.queue_name).notify_work = true
@@ -44,5 +48,8 @@ while args_read < #ARGV do
     applied[#applied + 1] = job.id
     apply(job)
   end
+end
+if Sequence.changed[1] then
+  Move.give_turns()
 end
 return finish(applied)

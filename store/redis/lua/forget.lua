@@ -33,14 +33,14 @@ local function scan(verb, redis_key, pattern, visit)
   return next_cursor
 end
 
--- Reports whether the key has a waiting job or a permit in a queue.
+-- Reports whether the key has a waiting job, a permit or a sequence in a queue.
 local function is_busy(queue)
   local key = Key.open(queue, key_name)
   if key.scheduled + key.permits > 0 then return true end
   for _, lane in ipairs(Lane.all_of_key(queue, key_name)) do
     if lane.ready > 0 then return true end
   end
-  return false
+  return Sequence.any_of_key(queue, key_name)
 end
 
 local function delete_key_and_lanes(queue)
@@ -50,6 +50,7 @@ local function delete_key_and_lanes(queue)
     Rules.save(queue)
   end
   Key.clear(key)
+  Ordering.forget_key(queue, key_name)
   for _, lane in ipairs(Lane.all_of_key(queue, key_name)) do
     lane.pass = lane.band.virtual_time -- Saving an empty lane that has no debt deletes it.
   end

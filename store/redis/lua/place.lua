@@ -22,7 +22,7 @@ local function count_earlier(entries, from)
   return count
 end
 
-local function count_before_in_lane()
+local function count_joined_earlier()
   local ready_key = Queue.redis_key(queue, 'ready')
   local prefix = lane.name .. '\0'
   local low = '[' .. prefix
@@ -35,6 +35,12 @@ local function count_before_in_lane()
     count = count + count_earlier(member, #prefix + 1)
   end
   return count
+end
+
+local function count_before_in_lane()
+  local earlier_urgent, later_urgent = Ordering.count_urgent(queue, lane.name, job.seq)
+  if Ordering.goes_first(job) then return earlier_urgent end
+  return math.min(count_joined_earlier() + later_urgent, lane.ready - 1)
 end
 
 local function count_more_urgent()

@@ -38,6 +38,11 @@ local function read_job()
   if job.state == 'scheduled' then
     job.seq = 0
   end
+  local ordering = text_arg()
+  if ordering ~= '' then
+    Ordering.read(job, ordering)
+    Ordering.write(job)
+  end
   return job
 end
 
@@ -78,6 +83,9 @@ local function restore_job()
     Unique.restore(queue, job)
   end
   Column.put('job', job.id, job.body)
+  if job.sequence and Move.is_waiting(job) then
+    Sequence.join(queue, job)
+  end
   index_job(queue, job)
   if job.state == 'succeeded' then
     Job.set_attempt(job.id, job.id, Job.success_record(job.started_at, job.finished_at))
@@ -89,6 +97,9 @@ end
 
 while args_read < #ARGV do
   restore_job()
+end
+if Sequence.changed[1] then
+  Move.give_turns()
 end
 write_swaps(swaps, 0, {})
 return finish(keeps_ids and 1 or 0)

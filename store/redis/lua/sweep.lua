@@ -77,6 +77,7 @@ function steps.expire()
     Move.run(job, Move.expire)
     moved_jobs[i] = Job.export(job)
   end
+  end_step()
   return #due == BATCH_SIZE
 end
 

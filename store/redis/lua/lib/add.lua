@@ -14,6 +14,8 @@
 --   admission       a store.Admission, unless the job is simply added
 --   duplicate_of    the id of the job that has the name, if the new job is skipped
 --   body            the body to store, if the job's name has been qualified
+--
+-- If the job has an ordering, its options also have the fields that Ordering.read sets.
 local function default_options()
   return {
     run_at = now,
@@ -39,6 +41,10 @@ local function read_options(first_id)
     options.on_duplicate = number_arg()
     options.max_wait = number_arg()
     options.large_content = text_arg()
+    local ordering = text_arg()
+    if ordering ~= '' then
+      Ordering.read(options, ordering)
+    end
     options_by_id[first_id + index] = options
   end
   return options_by_id
@@ -54,6 +60,13 @@ local function add_with_options(queue, id, lane_name, body, options)
   if options.max_wait > 0 then
     job.run_at = math.max(now, math.min(job.run_at, options.waiting_since + options.max_wait))
   end
+  if options.ordering then
+    Ordering.read(job, options.ordering)
+    Ordering.write(job)
+  end
+  if job.sequence then
+    Sequence.join(queue, job)
+  end
   if job.run_at > now or job.predecessor > 0 then
     job.state = 'scheduled'
     job.seq = 0
@@ -63,7 +76,7 @@ local function add_with_options(queue, id, lane_name, body, options)
     job.expires_at = job.run_at + options.expire_after
   end
 
-  if job.fresh or options.expire_after > 0 then
+  if job.fresh or job.urgent or options.expire_after > 0 then
     Status.write(job)
   end
   if options.large_content ~= '' then

@@ -59,7 +59,8 @@ if not now then
   now = time[1] * 1000000 + time[2]
 end
 
-local meta = call('HMGET', meta_key, 'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped')
+local meta = call('HMGET', meta_key,
+  'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering')
 local stored_format = meta[1]
 local stored_number = tonumber(meta[2]) or 0 -- the last value of the counter: see next_number
 local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: see lease.lua
@@ -67,6 +68,7 @@ local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: s
 local arrivals = tonumber(meta[4]) or 0
 local last_arrival_address = meta[5]
 local any_queue_capped = meta[6] == '1'
+local any_ordering = meta[7] == '1' -- whether any job has ever been urgent or in a sequence: see ordering.lua
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.
 local oldest_format = stored_format or program_format

@@ -253,6 +253,9 @@ local function read_claimed(first, last, jobs, runs_alone)
         if job.expires_at > 0 then
           call('ZREM', root .. 'expiring', pack('>I7', job.id)) -- from now on the worker checks its expiry
         end
+        if job.urgent then
+          Ordering.remove_urgent(Queue.open(job.queue_name), job.lane_name, job.seq)
+        end
         if job.stalls > 0 and job.stalls >= job.max_stalls then
           runs_alone[job.id] = true
         end

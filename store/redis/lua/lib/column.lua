@@ -5,6 +5,7 @@
 --   large:BLOCK         its metadata and payload, if they are too large for the body
 --   place:BLOCK         its attempt record, if it is running or has succeeded: see job.lua
 --   status:BLOCK        everything else that can change; a usual job has no status: see status.lua
+--   ordering:BLOCK      whether it is urgent, and its sequence, if it has either: see ordering.lua
 --   result:BLOCK, progress:BLOCK, checkpoint:BLOCK
 
 --#include call

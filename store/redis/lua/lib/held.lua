@@ -57,7 +57,11 @@ local function end_claims(lease, claims, on_ended)
           stops[id] = nil
           call('HDEL', Job.stops_key(lease.id), id)
           if from < id then on_ended(from, id - 1, false) end
-          if stop == 'cancel' then on_ended(id, id, true) end
+          if stop == 'cancel' then
+            on_ended(id, id, true)
+          elseif any_ordering then
+            Sequence.leave(queue, id, id)
+          end
           from = id + 1
         end
       end
@@ -77,6 +81,9 @@ function Held.succeed(lease, update)
     queue.notify_ended = true
     Job.set_attempt(first, last, record)
     Span.add(Queue.redis_key(queue, 'succeeded'), pack('>I7', now), first, last)
+    if any_ordering then
+      Sequence.leave(queue, first, last)
+    end
     if update.data ~= '' then
       Column.put('result', first, update.data)
     end

@@ -94,6 +94,10 @@ function Job.load(id, body)
   if status then
     Status.read(job, status)
   end
+  local ordering = status and any_ordering and Column.get('ordering', id)
+  if ordering then
+    Ordering.read(job, ordering)
+  end
   local attempt = get_attempt(id)
   if attempt ~= '' then
     read_attempt(job, attempt)
@@ -121,6 +125,7 @@ function Job.export(job, with_bytes, worker, is_cancelling)
     bytes('result', job.state == 'succeeded'),
     bytes('progress', job.has_status),
     bytes('checkpoint', job.checkpoint_size > 0),
+    job.ordering,
   }
 end
 
@@ -138,7 +143,7 @@ function Job.erase(first, last)
   for block, from, to in Column.blocks(first, last) do
     local fields = Column.fields(from, to)
 
-    -- Only a job with a status can have a history, progress or a checkpoint.
+    -- Only a job with a status can have a history, progress, a checkpoint or an ordering.
     local any_status = false
     for i, status in ipairs(call('HMGET', Column.redis_key('status', block), unpack(fields))) do
       if status then
@@ -149,6 +154,9 @@ function Job.erase(first, last)
     if any_status then
       for _, column in ipairs({'status', 'progress', 'checkpoint'}) do
         delete_fields(column, block, fields)
+      end
+      if any_ordering then
+        delete_fields('ordering', block, fields)
       end
     end
     for _, column in ipairs({'job', 'large', 'place', 'result'}) do

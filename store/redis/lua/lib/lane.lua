@@ -13,6 +13,7 @@
 
 --#include queue
 --#include fair
+--#include ordering
 
 local Lane = {
   -- An entry has a job's sequence number, its id, when it fell due, and an upper bound of its size.
@@ -120,9 +121,11 @@ local function replace_chunk(queue, lane, old, new)
   end
 end
 
--- Returns a lane's first entries: its first chunk, or its tail if it has no chunk.
+-- Returns a lane's first entries: that of its first urgent job, or else its first chunk, or else its tail.
 function Lane.front(queue, lane)
   if lane.chunks == 0 then return lane.tail end
+  local urgent_chunk = any_ordering and Ordering.first_urgent_chunk(queue, lane)
+  if urgent_chunk then return urgent_chunk end
   local low = '[' .. lane.name .. '\0'
   local member = call('ZRANGEBYLEX', Queue.redis_key(queue, 'ready'), low, '+', 'LIMIT', '0', '1')[1]
   return member:sub(#lane.name + 2)
@@ -296,8 +299,19 @@ function Lane.all_of_key(queue, key_name)
   return lanes
 end
 
--- Returns a job to its old position in a lane. The job was taken from the front, so its sequence number lies within
--- no chunk, and it can be a chunk of its own.
+-- Adds a job at the back of a lane, as a chunk of its own.
+function Lane.push_alone(queue, lane, seq, id, run_at, size)
+  notify_if_first(queue, lane)
+  replace_chunk(queue, lane, '', lane.tail)
+  lane.tail = ''
+  replace_chunk(queue, lane, '', pack(Lane.ENTRY_LAYOUT, seq, id, run_at, size))
+  lane.head_changed = true
+  lane.head = nil
+  Fair.add(lane.band, lane, seq)
+end
+
+-- Returns a job to its old position in a lane. The job was taken from the front or was a chunk of its own, so its
+-- sequence number lies within no chunk, and it can be a chunk of its own.
 --
 -- Workers get a notice even if the lane has other jobs. The worker that gave this one back still has a free slot, and
 -- the notice prompts it to look further.

@@ -5,6 +5,7 @@
 
 --#include job
 --#include span
+--#include sequence
 
 local Move = {}
 
@@ -32,6 +33,9 @@ function Move.unindex(job)
     Key.count_scheduled(queue, job, -1)
   elseif job.state == 'ready' then
     Lane.remove(queue, Lane.open(queue, job.lane_name), job.seq)
+    if job.urgent then
+      Ordering.remove_urgent(queue, job.lane_name, job.seq)
+    end
   elseif job.state ~= 'running' then
     Span.remove(Queue.redis_key(queue, job.state), pack('>I7', job.finished_at), job.id, job.id)
   end
@@ -55,8 +59,19 @@ function Move.run(job, transition, ...)
   else
     Span.add(Queue.redis_key(queue, job.state), pack('>I7', now), job.id, job.id)
     queue.notify_ended = true
+    if job.sequence then
+      Sequence.leave(queue, job.id, job.id)
+    end
   end
   Status.write(job)
+end
+
+-- Lets the first jobs of the changed sequences go.
+function Move.give_turns()
+  Key.recompute()
+  for _, job in ipairs(Sequence.take_changed()) do
+    Move.run(job, Move.follow, 0)
+  end
 end
 
 -- Adds an event to a job's history. The arguments after event_type can be left out.
@@ -119,6 +134,16 @@ function Move.follow(job, predecessor)
   job.predecessor = predecessor
   if predecessor == 0 and job.run_at <= now then
     Move.promote(job)
+  end
+end
+
+-- Makes a waiting job urgent. A ready job joins its lane again.
+function Move.urge(job)
+  job.urgent = true
+  job.plain_seq = job.seq
+  Ordering.write(job)
+  if job.state == 'ready' then
+    job.seq = 0
   end
 end
 
@@ -242,5 +267,10 @@ function Move.revive(job)
     job.expires_at = 0
   end
   reschedule(job, 0, is_scheduled)
+  if job.sequence and not is_scheduled then
+    local queue = Queue.open(job.queue_name)
+    Sequence.leave(queue, job.id, job.id) -- It is still a member if a program of format 1 has ended it.
+    Sequence.join(queue, job)
+  end
   add_event(job, 'retried')
 end

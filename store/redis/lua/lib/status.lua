@@ -94,8 +94,11 @@ function Status.index_waiting(queue, job, is_new)
   end
 
   if job.state == 'scheduled' then
-    local index, score = Status.scheduled_index(queue, job)
-    call('ZADD', index, score, pack('>I7', job.id))
+    local awaits_turn = job.predecessor == job.id -- Such a job is found through its sequence.
+    if not awaits_turn then
+      local index, score = Status.scheduled_index(queue, job)
+      call('ZADD', index, score, pack('>I7', job.id))
+    end
     Key.count_scheduled(queue, job, 1)
     queue.notify_work = true
     return
@@ -107,9 +110,15 @@ function Status.index_waiting(queue, job, is_new)
   end
   local lane = Lane.open(queue, job.lane_name)
   local size = job.size + job.checkpoint_size
-  if goes_to_back then
-    Lane.push(queue, lane, job.seq, job.id, job.run_at, size)
-  else
+  local goes_first = job.urgent and Ordering.goes_first(job)
+  if goes_first then
+    Ordering.add_urgent(queue, job)
+  end
+  if not goes_to_back then
     Lane.put_back(queue, lane, job.seq, job.id, job.run_at, size)
+  elseif goes_first then
+    Lane.push_alone(queue, lane, job.seq, job.id, job.run_at, size)
+  else
+    Lane.push(queue, lane, job.seq, job.id, job.run_at, size)
   end
 end

@@ -17,10 +17,14 @@ function Successor.mark_pending(queue, first, last)
 end
 
 -- Ends a step of an enqueue or an exchange: it recomputes the dirty keys, and lets the pending successors take over.
+-- Then the sequences move on.
 local function end_step()
   Key.recompute()
   if Successor.pending[1] then
     Successor.take_over()
+  end
+  if Sequence.changed[1] then
+    Move.give_turns()
   end
 end
 
@@ -29,7 +33,8 @@ end
 -- Reports whether a successor gets its predecessor's position in their lane.
 local function can_trade(job, predecessor)
   local both_due = job.run_at <= now and predecessor.run_at <= now
-  return both_due and predecessor.state == 'ready' and predecessor.lane_name == job.lane_name
+  local equally_urgent = predecessor.lane_name == job.lane_name and predecessor.urgent == job.urgent
+  return both_due and equally_urgent and predecessor.state == 'ready'
 end
 
 -- Makes a successor ready at its predecessor's position, and makes the predecessor scheduled. No count changes, and
@@ -45,6 +50,10 @@ local function trade(job, predecessor)
   job.updated_at = now
   job.predecessor = 0
   job.fresh = false
+  if job.urgent then
+    job.plain_seq = predecessor.plain_seq
+    Ordering.write(job)
+  end
   predecessor.state = 'scheduled'
   predecessor.seq = 0
 
@@ -66,7 +75,8 @@ function Successor.take_over()
         trade(job, predecessor)
       else
         freed[#freed + 1] = job
-        next_predecessor[job] = predecessor.predecessor
+        local awaits_turn = predecessor.predecessor == predecessor.id
+        next_predecessor[job] = awaits_turn and 0 or predecessor.predecessor
       end
       Move.run(predecessor, Move.replace)
     elseif not predecessor or predecessor.state ~= 'running' then

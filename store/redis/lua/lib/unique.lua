@@ -215,8 +215,10 @@ local function admit(id, options, record)
   options.waiting_since = now
   if not holder then
     if record.deleted_id then
-      options.predecessor = record.deleted_id
       leader = record.deleted_id
+    end
+    if record.deleted_id and not options.sequence then -- A job in a sequence is never a successor.
+      options.predecessor = record.deleted_id
     end
   elseif holder.state == 'running' then
     options.predecessor = holder.id
