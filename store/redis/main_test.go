@@ -2,6 +2,7 @@ package redis_test
 
 import (
 	"crypto/rand"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -90,6 +91,13 @@ func info(t *testing.T, r *testserver.Redis, name string) string {
 	_, rest, _ := strings.Cut(r.Client.Info(t.Context(), "everything").Val(), "\n"+name+":")
 	value, _, _ := strings.Cut(rest, "\r")
 	return value
+}
+
+// callsOf returns how often a server has run a command, in scripts too.
+func callsOf(t *testing.T, r *testserver.Redis, command string) int {
+	field, _, _ := strings.Cut(info(t, r, "cmdstat_"+command), ",")
+	calls, _ := strconv.Atoi(strings.TrimPrefix(field, "calls=")) // A command that has not run has no line.
+	return calls
 }
 
 // check and must are for steps that only set a test up.

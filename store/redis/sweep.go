@@ -64,6 +64,8 @@ func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (partitio
 	if unfinished {
 		swept.More = true
 		_, err = p.runSweepStep(ctx, "unfinished")
+	} else if begun.lacksTags {
+		err = p.tagOlderJobs(ctx)
 	}
 	return swept, err
 }
@@ -99,6 +101,7 @@ type sweepResult struct {
 	finished []store.FinishedStats
 
 	hasPermits bool
+	lacksTags  bool
 }
 
 // runSweepStep runs lua/sweep.lua once. The first argument is the name of a step.
@@ -117,6 +120,7 @@ func (p *partition) runSweepStep(ctx context.Context, args ...any) (result sweep
 		result.finished = append(result.finished, readFinishedStats(sets.list()))
 	}
 	result.hasPermits = r.bool()
+	result.lacksTags = r.bool()
 	return result, nil
 }
 

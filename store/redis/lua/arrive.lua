@@ -20,8 +20,12 @@ local MAX_ARRIVALS = 100
 -- These two are as in column.lua.
 local BLOCK_SIZE = 64
 local FIRST_FIELD = 64
+-- These two are as in tag.lua.
+local SEGMENT_SIZE = 1024
+local TAG_SIZE = 2
 
 local body = text_arg()
+local key_tag = text_arg()
 local queue_name, priority, key_name = unpack_from('sc2s', body)
 local address = queue_name .. '\0' .. priority .. key_name
 if arrivals == MAX_ARRIVALS then return {{}} end
@@ -29,11 +33,14 @@ if any_queue_capped and call('SISMEMBER', root .. 'capped', queue_name) == 1 the
 
 local id = next_number()
 local block = digits(math.floor(id / BLOCK_SIZE))
-call('HSET', meta_key,
-  'format', oldest_format, 'number', digits(id), 'arrivals', digits(arrivals + 1), 'last_queue', address)
+save_number('arrivals', digits(arrivals + 1), 'last_queue', address)
 call('HSET', root .. 'job:' .. block, string.char(FIRST_FIELD + id % BLOCK_SIZE), pack('>I7', now) .. body)
 if arrivals == 0 or id % BLOCK_SIZE == 0 then
   call('ZADD', root .. 'blocks', block, block)
+end
+if key_tag ~= '' then
+  local segment = digits(math.floor(id / SEGMENT_SIZE))
+  call('SETRANGE', root .. 'key_tags:' .. segment, digits(id % SEGMENT_SIZE * TAG_SIZE), key_tag)
 end
 
 -- If the previous arrival was for the same queue, its workers have had a notice and have yet to come. They still get

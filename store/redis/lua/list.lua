@@ -8,7 +8,16 @@
 -- How much work this script may still do. Looking at a job's body costs 1.
 local budget = 750
 local LOAD_COST = 5
-local BLOCK_COST = 3
+local BLOCK_COST = 3 -- searching a segment for one tag costs 1
+
+-- Reads a list of strings, after its length.
+local function list_arg()
+  local list = {}
+  for i = 1, number_arg() do
+    list[i] = text_arg()
+  end
+  return list
+end
 
 -- Reads a set of strings, after its size. It returns nil for an empty set, which matches anything.
 local function set_arg()
@@ -33,6 +42,9 @@ local error_text = text_arg()
 local only_with_error = flag_arg()
 local earliest = number_arg()
 local latest = number_arg()
+local unique_name = text_arg() -- '' matches any job
+local tag_column = text_arg()
+local tags = list_arg() -- unless it is empty, only a job that has one of these in that column can match
 local queues = set_arg()
 local keys = set_arg()
 local kinds = set_arg()
@@ -42,11 +54,18 @@ local states = set_arg()
 local found = {}
 local worker_names = {} -- by lease id
 
+local function has_unique_name(body, kind_at)
+  local stored_name = Status.read_unique_name(body, kind_at)
+  -- A stored name can go on with a qualifier: see lib/unique.lua.
+  return stored_name and stored_name:match('^[^\31]*') == unique_name
+end
+
 local function body_matches(body)
-  if not (queues or keys or kinds) then return true end
+  if not (queues or keys or kinds or unique_name ~= '') then return true end
   local queue_name, lane_name, kind_at = Status.read_address(body)
   if queues and not queues[queue_name] then return false end
   if keys and not keys[lane_name:sub(3)] then return false end
+  if unique_name ~= '' and not has_unique_name(body, kind_at) then return false end
   if not kinds then return true end
 
   local kind = unpack_from('s', body, kind_at)
@@ -87,7 +106,7 @@ local function visit(id, body)
   return budget > 0 and #found < limit and bytes_left > 0
 end
 
--- Each of the next three functions returns the id at which it has had to stop, or nil if it has got to its end.
+-- Each of the next functions returns the id at which it has had to stop, or nil if it has got to its end.
 
 local function visit_given_ids()
   while args_read < #ARGV do
@@ -119,9 +138,10 @@ local function visit_block(block)
   return nil
 end
 
-local function visit_range()
-  local low_block = Column.block_of(low_id)
-  local high_block = Column.block_of(high_id)
+-- Looks at all jobs in the blocks that a range of ids touches.
+local function visit_range(first, last)
+  local low_block = Column.block_of(first)
+  local high_block = Column.block_of(last)
   local max_blocks = math.ceil(budget / BLOCK_COST)
   local blocks
   if newest_first then
@@ -136,11 +156,63 @@ local function visit_range()
   return nil
 end
 
+local function visit_candidates(ids)
+  table.sort(ids)
+  for i = 1, #ids do
+    local id = newest_first and ids[#ids + 1 - i] or ids[i]
+    if low_id <= id and id <= high_id and not visit(id, Column.get('job', id)) then return id end
+  end
+  return nil
+end
+
+-- Returns the first segment that has jobs, from a given one on in the order of the listing, or nil.
+local function occupied_segment(from)
+  local blocks
+  if newest_first then
+    local last_block = Column.block_of((from + 1) * Tag.SEGMENT_SIZE - 1)
+    blocks = call('ZREVRANGEBYSCORE', root .. 'blocks', last_block, '-inf', 'LIMIT', 0, 1)
+  else
+    blocks = call('ZRANGEBYSCORE', root .. 'blocks', Column.block_of(from * Tag.SEGMENT_SIZE), '+inf', 'LIMIT', 0, 1)
+  end
+  return blocks[1] and Tag.segment_of(blocks[1] * Column.BLOCK_SIZE)
+end
+
+-- Looks at the jobs that have one of the tags, and at all jobs of the segments whose tags do not tell.
+local function visit_tagged()
+  local untagged_first, untagged_last = Tag.untagged_range()
+  local low_segment = Tag.segment_of(low_id)
+  local high_segment = Tag.segment_of(math.min(high_id, stored_number))
+  local segment = newest_first and high_segment or low_segment
+  while segment and low_segment <= segment and segment <= high_segment do
+    local first = segment * Tag.SEGMENT_SIZE
+    local last = first + Tag.SEGMENT_SIZE - 1
+    local lacks_tags = untagged_first and untagged_first <= last and first <= untagged_last
+    local ids, has_string = Tag.find(tag_column, segment, tags)
+    local stopped_at
+    if ids and not lacks_tags then
+      stopped_at = visit_candidates(ids)
+    else
+      stopped_at = visit_range(math.max(first, low_id), math.min(last, high_id))
+    end
+    if stopped_at then return stopped_at end
+
+    segment = newest_first and segment - 1 or segment + 1
+    if not has_string then -- Many segments may have been emptied.
+      segment = occupied_segment(segment)
+    end
+    budget = budget - #tags
+    if segment and budget <= 0 then return newest_first and first or last end
+  end
+  return nil
+end
+
 local stopped_at
 if args_read < #ARGV then
   stopped_at = visit_given_ids()
+elseif tags[1] then
+  stopped_at = visit_tagged()
 else
-  stopped_at = visit_range()
+  stopped_at = visit_range(low_id, high_id)
 end
 
 local history = {}

@@ -72,6 +72,8 @@ local function restore_job()
   store_bytes('result', job)
   store_bytes('progress', job)
   job.checkpoint_size = store_bytes('checkpoint', job)
+  Tag.write('key_tags', job.id, text_arg())
+  Tag.write('name_tags', job.id, text_arg())
   local is_usual = flag_arg()
   local holds_name = flag_arg()
   for _ = 1, number_arg() do

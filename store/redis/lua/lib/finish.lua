@@ -56,7 +56,7 @@ local function finish(...)
     end
   end
   if last_number > stored_number then
-    call('HSET', meta_key, 'format', oldest_format, 'number', last_number)
+    save_number()
   end
   return {notices, ...}
 end
