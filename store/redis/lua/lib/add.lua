@@ -4,6 +4,7 @@
 --   a list of the jobs' queues
 --   a list of the jobs' bodies, without their times of creation
 --   a list of options, for only those jobs that need any: see read_options
+--   the tags of the jobs' keys, and those of their unique names
 
 --#include successor
 --#include unique
@@ -14,6 +15,8 @@
 --   admission       a store.Admission, unless the job is simply added
 --   duplicate_of    the id of the job that has the name, if the new job is skipped
 --   body            the body to store, if the job's name has been qualified
+--
+-- If the job has an ordering, its options also have the fields that Ordering.read sets.
 local function default_options()
   return {
     run_at = now,
@@ -39,6 +42,10 @@ local function read_options(first_id)
     options.on_duplicate = number_arg()
     options.max_wait = number_arg()
     options.large_content = text_arg()
+    local ordering = text_arg()
+    if ordering ~= '' then
+      Ordering.read(options, ordering)
+    end
     options_by_id[first_id + index] = options
   end
   return options_by_id
@@ -54,6 +61,13 @@ local function add_with_options(queue, id, lane_name, body, options)
   if options.max_wait > 0 then
     job.run_at = math.max(now, math.min(job.run_at, options.waiting_since + options.max_wait))
   end
+  if options.ordering then
+    Ordering.read(job, options.ordering)
+    Ordering.write(job)
+  end
+  if job.sequence then
+    Sequence.join(queue, job)
+  end
   if job.run_at > now or job.predecessor > 0 then
     job.state = 'scheduled'
     job.seq = 0
@@ -63,7 +77,7 @@ local function add_with_options(queue, id, lane_name, body, options)
     job.expires_at = job.run_at + options.expire_after
   end
 
-  if job.fresh or options.expire_after > 0 then
+  if job.fresh or job.urgent or options.expire_after > 0 then
     Status.write(job)
   end
   if options.large_content ~= '' then
@@ -110,6 +124,20 @@ local function store_jobs(first, last, arg_offset, options_by_id)
   return admissions
 end
 
+-- Stores the next argument as the tags of the new jobs, without those of the jobs that have been skipped.
+local function store_tags(column, first, admissions, options_by_id)
+  local tags = text_arg()
+  if tags == '' then return end
+  local skipped = {}
+  for _, entry in ipairs(admissions) do
+    local index = entry[1]
+    if options_by_id[first + index].duplicate_of then
+      skipped[#skipped + 1] = index
+    end
+  end
+  Tag.write(column, first, Tag.without(tags, skipped))
+end
+
 -- Adds the jobs in the arguments, and returns the id of the first. It also returns a list for each job that was not
 -- simply added: its index from 0, its admission, and the id for its receipt.
 --
@@ -150,6 +178,8 @@ local function add_jobs()
     call(unpack(command))
   end
   local admissions = store_jobs(first, last, arg_offset, options_by_id)
+  store_tags('key_tags', first, admissions, options_by_id)
+  store_tags('name_tags', first, admissions, options_by_id)
   end_step()
   return first, admissions
 end

@@ -7,6 +7,7 @@
 --   stops:LEASE    hash: id -> "cancel" or "delete", for the lease's jobs that are to stop
 
 --#include status
+--#include tag
 
 local Job = {}
 local CLAIM_LAYOUT = '>c1I7I7I7I7' -- begins with 'h', for held
@@ -94,6 +95,10 @@ function Job.load(id, body)
   if status then
     Status.read(job, status)
   end
+  local ordering = status and any_ordering and Column.get('ordering', id)
+  if ordering then
+    Ordering.read(job, ordering)
+  end
   local attempt = get_attempt(id)
   if attempt ~= '' then
     read_attempt(job, attempt)
@@ -121,6 +126,7 @@ function Job.export(job, with_bytes, worker, is_cancelling)
     bytes('result', job.state == 'succeeded'),
     bytes('progress', job.has_status),
     bytes('checkpoint', job.checkpoint_size > 0),
+    job.ordering,
   }
 end
 
@@ -138,7 +144,7 @@ function Job.erase(first, last)
   for block, from, to in Column.blocks(first, last) do
     local fields = Column.fields(from, to)
 
-    -- Only a job with a status can have a history, progress or a checkpoint.
+    -- Only a job with a status can have a history, progress, a checkpoint or an ordering.
     local any_status = false
     for i, status in ipairs(call('HMGET', Column.redis_key('status', block), unpack(fields))) do
       if status then
@@ -150,6 +156,9 @@ function Job.erase(first, last)
       for _, column in ipairs({'status', 'progress', 'checkpoint'}) do
         delete_fields(column, block, fields)
       end
+      if any_ordering then
+        delete_fields('ordering', block, fields)
+      end
     end
     for _, column in ipairs({'job', 'large', 'place', 'result'}) do
       delete_fields(column, block, fields)
@@ -158,6 +167,7 @@ function Job.erase(first, last)
     if call('EXISTS', Column.redis_key('job', block)) == 0 then
       call('DEL', Column.redis_key('place', block)) -- it may still have the field "*"
       call('ZREM', root .. 'blocks', block)
+      Tag.trim(block)
     end
   end
 end
