@@ -25,6 +25,8 @@ type answer struct {
 	blocks        []blocks      // for the wants that have a Run and a limit
 	laneReports   []laneReport  // for the wants that have peeked, or have claimed jobs of keys with weights
 
+	recordVersion int64
+
 	jobs     jobColumns
 	statuses statusColumns
 	stops    []int64
@@ -78,7 +80,7 @@ func (a *answer) fields() []any {
 	j, s := &a.jobs, &a.statuses
 	reply := composite{
 		&a.now, &a.ids, &a.started, &a.claimed, &a.ready, &a.behind, &a.priority, &a.running, &a.due,
-		&a.limitStatuses, &a.blocks, &a.laneReports,
+		&a.limitStatuses, &a.blocks, &a.laneReports, &a.recordVersion,
 	}
 	jobs := composite{
 		&j.ids, &j.kinds, &j.keys, &j.priorities, &j.createdAt,
@@ -105,6 +107,8 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 		Stops:  a.stops,
 		Gap:    a.held != nil,
 		Held:   a.held,
+
+		RecordVersion: a.recordVersion,
 	}
 	if req.Survey {
 		slices.Sort(a.occupied)

@@ -19,17 +19,17 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 	var a enqueueAnswer
 	var err error
 	args := e.columns(specs)
-	named := slices.ContainsFunc(specs, func(s store.Spec) bool { return s.Unique.Name != "" })
-	if named {
+	unique := slices.ContainsFunc(specs, func(s store.Spec) bool { return needsAddUnique(&s) })
+	if unique {
 		args = append(args, uniqueColumns(specs)...)
 	}
 	switch {
-	case inTx && named:
+	case inTx && unique:
 		err = e.rowIn(ctx, tx, call("enqueue_unique_in_tx", args...),
 			jsonColumn{&a.ids}, jsonColumn{&a.admissions}, jsonColumn{&a.refusals})
 	case inTx:
 		err = e.rowIn(ctx, tx, call("enqueue_in_tx", args...), jsonColumn{&a.ids}, jsonColumn{&a.refusals})
-	case named:
+	case unique:
 		err = e.change(ctx, e.shared, call("enqueue_unique", args...), &a.ids, &a.admissions, &a.refusals)
 	default:
 		err = e.row(ctx, e.shared, call("enqueue", args...).durably(), &a.ids, &a.refusals)
@@ -37,10 +37,13 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 	return e.finishEnqueue(ctx, !inTx, specs, &a, err)
 }
 
-// isPlain reports whether a job is ready at once, does not expire, and has no unique name.
+// isPlain reports whether a job is ready at once, does not expire, and does not need weir.add_unique.
 func isPlain(s *store.Spec) bool {
-	return s.Delay == 0 && s.At.IsZero() && s.Expire == 0 && s.Unique.Name == ""
+	return s.Delay == 0 && s.At.IsZero() && s.Expire == 0 && !needsAddUnique(s)
 }
+
+// needsAddUnique reports whether a job has one of the options that [uniqueColumns] passes on.
+func needsAddUnique(s *store.Spec) bool { return s.Unique.Name != "" || s.Sequence != "" || s.Urgent }
 
 // enqueuePlainJob adds the only job of specs, which is plain.
 func (e *engine) enqueuePlainJob(ctx context.Context, specs []store.Spec) ([]store.Receipt, error) {
@@ -145,7 +148,19 @@ func uniqueColumns(specs []store.Spec) []any {
 		column(specs, func(s *store.Spec) time.Duration { return s.Unique.Period }),
 		column(specs, func(s *store.Spec) int32 { return int32(s.OnDuplicate) }),
 		column(specs, func(s *store.Spec) time.Duration { return s.MaxWait }),
+		optionalColumn(specs, func(s *store.Spec) string { return s.Sequence }),
+		optionalColumn(specs, func(s *store.Spec) bool { return s.Urgent }),
 	}
+}
+
+// optionalColumn is like [column], but returns nil, which is NULL, if no spec has the field set.
+func optionalColumn[T comparable](specs []store.Spec, field func(*store.Spec) T) []T {
+	var zero T
+	values := column(specs, field)
+	if len(values) == 1 && values[0] == zero {
+		return nil
+	}
+	return values
 }
 
 // column returns a field of each spec, or only the first if they are all the same.

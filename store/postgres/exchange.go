@@ -55,7 +55,8 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 	}
 	queues, s := groupSteps(queues, req.Steps(1))
 	return call("exchange",
-		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(), req.Survey, req.Close,
+		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(),
+		req.Survey, req.Close, req.Record,
 		workerName, worker.Queues, worker.Concurrency, worker.Format,
 		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings, peeks, cmp.Or(req.MaxClaims, math.MaxInt32),
 		s.ends, s.verbs, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -53,6 +54,17 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 func (e *engine) candidates(ctx context.Context, f *store.Filter) (ids []int64, next int64, err error) {
 	low, high := f.Range()
 	source := sourceOf(f)
+	given := f.IDs
+	if source == "index" {
+		source = "ids"
+		given, err = e.lookUp(ctx, f)
+		if err != nil || len(given) == 0 {
+			return nil, 0, err
+		}
+		if len(given) == maxCandidates {
+			next = given[len(given)-1]
+		}
+	}
 	erring := f.Erring || f.Error != ""
 	scansTable := source == "job" || source == "status"
 	skipsRows := len(f.Queues) > 0 || len(f.Keys) > 0 || len(f.Kinds) > 0 || erring
@@ -67,8 +79,8 @@ func (e *engine) candidates(ctx context.Context, f *store.Filter) (ids []int64, 
 		}
 	}
 	var id int64
-	query := call("candidates", source, f.IDs, low, high, orNull(f.Queues), orNull(f.Keys), orNull(f.Kinds),
-		f.Newest, maxCandidates, erring, f.Error)
+	query := call("candidates", source, given, low, high, orNull(f.Queues), orNull(f.Keys), orNull(f.Kinds),
+		f.Name, f.Newest, maxCandidates, erring, f.Error)
 	err = e.rows(ctx, e.shared, query, []any{&id}, func() error {
 		ids = append(ids, id)
 		return nil
@@ -79,13 +91,36 @@ func (e *engine) candidates(ctx context.Context, f *store.Filter) (ids []int64, 
 	return ids, next, err
 }
 
-// sourceOf names the smallest set that has all the jobs which f can match: its own ids, or a table.
+// lookUp returns the next ids that an index has for the name or the keys of f, up to maxCandidates of them.
+// If f has both, and many jobs have the name, it goes by the keys if those have fewer.
+func (e *engine) lookUp(ctx context.Context, f *store.Filter) ([]int64, error) {
+	low, high := f.Range()
+	var byName, byKey []int64
+	if f.Name != "" {
+		err := e.row(ctx, e.shared, call("ids_by_name", f.Name, low, high, f.Newest, maxCandidates), &byName)
+		if err != nil || len(byName) < maxCandidates || !hasIndexedKeys(f) {
+			return byName, err
+		}
+	}
+	err := e.row(ctx, e.shared, call("ids_by_key", f.Keys, low, high, f.Newest, maxCandidates), &byKey)
+	if f.Name != "" && len(byKey) == maxCandidates {
+		return byName, err
+	}
+	return byKey, err
+}
+
+// hasIndexedKeys reports whether f matches only jobs that the index by key has. It leaves out those of the empty key.
+func hasIndexedKeys(f *store.Filter) bool { return len(f.Keys) > 0 && !slices.Contains(f.Keys, "") }
+
+// sourceOf names the smallest set that has all the jobs which f can match: its own ids, an index or a table.
 func sourceOf(f *store.Filter) string {
 	switch {
 	case len(f.IDs) > 0:
 		return "ids"
 	case f.OnlyRunning():
 		return "held"
+	case f.Name != "" || hasIndexedKeys(f):
+		return "index"
 	case f.OnlyUnusual():
 		return "status"
 	default:

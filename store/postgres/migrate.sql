@@ -82,7 +82,7 @@ BEGIN
         FROM objects AS made, LATERAL (
             SELECT acl FROM objects
             WHERE oid = ANY (_old) AND sort = made.sort
-              AND name IN (regexp_replace(made.name, '_v{to}$', _suffix), made.fallback)
+              AND name IN (regexp_replace(made.name, '_v{to}$', _suffix), made.name || '_before_v{to}', made.fallback)
             ORDER BY name = made.fallback
             LIMIT 1
         ) AS model

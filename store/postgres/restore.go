@@ -60,6 +60,10 @@ func briefOf(job *store.ArchivedJob, number int) map[string]any {
 		"timeout":         job.Policy.Timeout,
 		"size":            len(job.Payload) + len(job.Meta),
 		"checkpoint_size": len(job.Checkpoint),
+		"urgent":          job.Urgent,
+	}
+	if job.Sequence != "" {
+		row["sequence"] = job.Sequence
 	}
 	times := map[string]time.Time{
 		"created_at":  job.CreatedAt,

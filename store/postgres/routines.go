@@ -15,8 +15,8 @@ import (
 // of its name: what the source calls weir.claim is weir.claim_v2 in format 2.
 
 // sharedNames keep their names in every format, as do the functions of triggers. A migration
-// replaces them in place, so that users' grants and views survive. Their arguments cannot
-// change, and they must serve the programs of older formats too.
+// replaces them in place, so that users' grants and views survive. They must serve the programs
+// of older formats too. To give one more arguments, a migration must first rename it, as 002_public.sql does.
 var sharedNames = []string{"enqueue", "enqueue_many", "enqueue_each", "jobs", "check_format"}
 
 var (

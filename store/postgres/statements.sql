@@ -23,12 +23,13 @@ FROM weir.refusals(_queues => $5, _keys => $6, _jobs => cardinality($3::bytea[])
 
 -- name: enqueue_unique
 CALL weir.add_unique_durably(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19,
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
     ids => NULL, admissions => NULL, refusals => NULL, notices => NULL);
 
 -- name: enqueue_unique_in_tx
 SELECT to_json(ids), to_json(admissions), refusals
-FROM weir.add_unique($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19);
+FROM weir.add_unique(
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21);
 
 -- name: holder_ids
 SELECT weir.holder_ids($1, $2, $3, $4);
@@ -41,8 +42,8 @@ SELECT * FROM weir.records($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: swap
 CALL weir.swap(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19,
-    $20, $21, $22, $23, $24, $25, $26,
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+    $22, $23, $24, $25, $26, $27, $28,
     ids => NULL, admissions => NULL, refusals => NULL, notices => NULL);
 
 -- name: restore
@@ -60,8 +61,12 @@ CALL weir.absorb_queues($1, $2, weir.queues_of($3));
 -- name: exchange
 CALL weir.exchange(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31,
+    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
     reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, notices => NULL);
+
+-- name: ask_permits
+CALL weir.ask_permits(
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, semaphores => NULL, buckets => NULL);
 
 -- name: complete
 SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);
@@ -85,6 +90,12 @@ CALL weir.configure_queue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, not
 
 -- name: configure_key
 CALL weir.configure_key($1, $2, $3, $4, $5, $6, $7, notices => NULL);
+
+-- name: key_backlogs
+SELECT weir.key_backlogs($1, $2);
+
+-- name: forget_key
+CALL weir.forget_key($1, $2, $3, forgotten => NULL, notices => NULL);
 
 -- name: get
 -- This is a page of one job, with no filter.
@@ -111,7 +122,13 @@ SELECT coalesce(json_agg(worker), '[]') FROM weir.workers($1, $2) AS worker;
 -- The remaining statements take neither the format nor the clock.
 
 -- name: candidates
-SELECT weir.candidates($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+SELECT weir.candidates($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12);
+
+-- name: ids_by_key
+SELECT weir.ids_by_key($1, $2, $3, $4, $5);
+
+-- name: ids_by_name
+SELECT weir.ids_by_name($1, $2, $3, $4, $5);
 
 -- name: scan_edge
 SELECT weir.scan_edge($1, $2, $3, $4, $5);

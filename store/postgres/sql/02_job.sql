@@ -46,8 +46,11 @@ SELECT job.id,
        job.payload,
        CASE WHEN completion.id IS NULL THEN finished.result ELSE completion.result END   AS result,
        report.progress,
-       report.checkpoint
+       report.checkpoint,
+       ordering.sequence,
+       coalesce(ordering.urgent, false)                                                  AS urgent
 FROM weir.job
+LEFT JOIN weir.ordering ON ordering.id = job.id
 LEFT JOIN weir.status ON status.id = job.id
 LEFT JOIN weir.report ON report.id = job.id
 LEFT JOIN weir.completion ON completion.id = job.id
@@ -76,7 +79,7 @@ CREATE OR REPLACE VIEW weir.job_brief AS
 SELECT id, kind, queue, key, priority, state, counted_state, seq, spent, stalls, suspect, events, error, worker,
        cancelling, lease, token, finished_tid, created_at, updated_at, run_at, started_at, finished_at, expires_at,
        attempts, max_stalls, backoff, timeout, unique_name, unique_for, unique_micros, fresh, behind, size,
-       checkpoint_size
+       checkpoint_size, sequence, urgent
 FROM weir.job_record;
 
 CREATE OR REPLACE FUNCTION weir.is_unfinished(_state text) RETURNS boolean
@@ -125,7 +128,8 @@ END $$;
 CREATE OR REPLACE FUNCTION weir.each_id(_ids int8multirange) RETURNS SETOF bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT generate_series(lower(run), upper(run) - 1) FROM unnest(_ids) AS run $$;
 
--- Deletes the remaining rows of jobs that their queue no longer counts.
+-- Deletes the remaining rows of jobs that their queue no longer counts. The caller must then pass the jobs to
+-- weir.advance_sequences, which deletes their rows in weir.ordering.
 CREATE OR REPLACE FUNCTION weir.erase(_ids bigint[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,5 +1,17 @@
 -- Reading and writing bands and lanes, and moving jobs into and out of lanes other than by a claim.
 
+-- Puts the places of urgent jobs below all others.
+CREATE OR REPLACE FUNCTION weir.urgent_offset() RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT 1::bigint << 52 $$;
+
+-- Returns the place in its lane of a job that has drawn a number, as store.SeqAt does.
+CREATE OR REPLACE FUNCTION weir.seq_at(_number bigint, _urgent boolean) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT _number - CASE WHEN _urgent THEN weir.urgent_offset() ELSE 0 END $$;
+
+-- Undoes weir.seq_at.
+CREATE OR REPLACE FUNCTION weir.number_of(_seq bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT _seq + CASE WHEN _seq < 0 THEN weir.urgent_offset() ELSE 0 END $$;
+
 -- Returns a band's row. A band that is not stored has no version, and starts at zero.
 CREATE OR REPLACE FUNCTION weir.get_band(_queue_name text, _priority integer) RETURNS weir.tier
 LANGUAGE plpgsql STABLE AS $$
@@ -220,7 +232,7 @@ BEGIN
             priority, key,
             _jobs => sum(cardinality(ids)),
             _returned => count(*) FILTER (WHERE returned),
-            _tie_breaker => (min(ARRAY[ordinality, seq]))[2], -- the seq of the lane's first entry
+            _tie_breaker => (min(ARRAY[ordinality, weir.number_of(seq)]))[2], -- that of the lane's first entry
             _head => min(seq)) AS delta
         FROM unnest(_entries) WITH ORDINALITY
         GROUP BY priority, key

@@ -7,13 +7,14 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT coalesce(_values[_n], _values[1]) $$;
 
 -- Adds a job for each payload, and returns their ids. The other arrays are read with weir.nth.
 --
--- Only weir.add_unique gives the last four arguments. It has drawn the ids already, and sets the id of a job that is to
--- be skipped to NULL.
+-- _sequences and _urgent are NULL unless some job has a sequence or is urgent. Only weir.add_unique gives the last four
+-- arguments. It has drawn the ids already, and sets the id of a job that is to be skipped to NULL.
 CREATE OR REPLACE FUNCTION weir.add_jobs(
     _format integer, _clock timestamptz,
     _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
+    _sequences text[] DEFAULT NULL, _urgent boolean[] DEFAULT NULL,
     _names text[] DEFAULT NULL, _periods interval[] DEFAULT NULL,
     _ids bigint[] DEFAULT NULL, _predecessors bigint[] DEFAULT NULL)
 RETURNS bigint[]
@@ -24,8 +25,10 @@ DECLARE
     -- This is the most jobs in one arrival, and so in one row of weir.ready. Taking a job from a longer run would
     -- rewrite too much.
     _max_run CONSTANT integer := 100;
-    -- A job needs no row in weir.status if it is ready at once and does not expire.
-    _no_statuses boolean := _delays = '{0}' AND _expires = '{0}' AND _now >= ALL (_run_ats) AND _predecessors IS NULL;
+    _has_ordering boolean := _sequences IS NOT NULL OR _urgent IS NOT NULL;
+    -- A job needs no row in weir.status if it is ready at once, is not urgent and does not expire.
+    _no_statuses boolean := _delays = '{0}' AND _expires = '{0}' AND _now >= ALL (_run_ats)
+        AND _predecessors IS NULL AND NOT _has_ordering;
     _sizes integer[];
 BEGIN
     -- Nothing is read back from the tables, so a producer's role need not be able to see jobs.
@@ -55,36 +58,54 @@ BEGIN
         RETURN _ids;
     END IF;
 
-    WITH jobs AS (
+    IF _has_ordering THEN
+        INSERT INTO weir.ordering (id, urgent, stage, queue, key, sequence)
+        SELECT id, urgent, CASE WHEN sequence IS NOT NULL THEN 'arriving' END,
+               weir.nth(_queues, n), weir.nth(_keys, n), sequence
+        FROM (SELECT generate_series(1, cardinality(_ids)) AS n, unnest(_ids) AS id) AS added,
+             coalesce(weir.nth(_urgent, n), false) AS urgent,
+             nullif(weir.nth(_sequences, n), '') AS sequence
+        WHERE id IS NOT NULL AND (urgent OR sequence IS NOT NULL);
+    END IF;
+
+    WITH given AS (
         SELECT id, size,
                weir.nth(_queues, n) COLLATE "C" AS queue,
                weir.nth(_keys, n) COLLATE "C" AS key,
                weir.nth(_priorities, n) AS priority,
                nullif(weir.nth(_expires, n), '0') AS expire,
                greatest(_now + weir.nth(_delays, n), weir.nth(_run_ats, n)) AS run_at,
-               _predecessors[n] AS predecessor
+               _predecessors[n] AS predecessor,
+               (weir.nth(_sequences, n) <> '') IS TRUE AS has_sequence,
+               weir.nth(_urgent, n) AS urgent
         FROM (SELECT generate_series(1, cardinality(_ids)) AS n, unnest(_ids) AS id, unnest(_sizes) AS size) AS added
         WHERE id IS NOT NULL
+    ), jobs AS (
+        SELECT given.*, scheduled, CASE WHEN urgent AND NOT scheduled THEN weir.seq_at(id, true) END AS urgent_seq
+        FROM given, LATERAL (SELECT run_at > _now OR predecessor IS NOT NULL OR has_sequence AS scheduled) AS derived
     ), statuses AS (
-        INSERT INTO weir.status (id, queue, run_at, updated_at, expires_at, scheduled, expiring, fresh, behind)
-        SELECT id, queue, run_at, _now, run_at + expire, scheduled, expire IS NOT NULL, scheduled,
-               CASE WHEN predecessor IS NOT NULL THEN 0 END -- The real predecessor is set when the arrival is absorbed.
-        FROM jobs, LATERAL (SELECT run_at > _now OR predecessor IS NOT NULL AS scheduled) AS derived
-        WHERE NOT _no_statuses AND (scheduled OR expire IS NOT NULL)
+        INSERT INTO weir.status (id, seq, queue, run_at, updated_at, expires_at, scheduled, expiring, fresh, behind)
+        SELECT id, urgent_seq, queue, run_at, _now, run_at + expire, scheduled, expire IS NOT NULL, scheduled,
+               CASE
+                   WHEN has_sequence THEN id
+                   WHEN predecessor IS NOT NULL THEN 0 -- The real predecessor is set when the arrival is absorbed.
+               END
+        FROM jobs
+        WHERE NOT _no_statuses AND (scheduled OR expire IS NOT NULL OR urgent)
     ), groups AS (
-        -- The ready jobs, the scheduled jobs and the successors of a lane each get arrivals of their own.
-        SELECT queue, key, priority,
-               run_at > _now OR predecessor IS NOT NULL AS scheduled,
+        -- The ready jobs, the scheduled jobs and the successors of a lane each get arrivals of their own. So does each
+        -- urgent job that is ready, because its place is not its id.
+        SELECT queue, key, priority, scheduled, urgent_seq,
                min(run_at) AS run_at,
                array_agg(id ORDER BY id) AS ids,
                array_agg(size ORDER BY id) AS sizes,
                array_agg(predecessor ORDER BY id) FILTER (WHERE predecessor IS NOT NULL) AS predecessors,
                row_number() OVER (PARTITION BY queue) = 1 AS is_first_of_queue
         FROM jobs
-        GROUP BY queue, key, priority, scheduled, predecessor IS NULL
+        GROUP BY queue, key, priority, scheduled, predecessor IS NULL, urgent_seq
     )
     INSERT INTO weir.arrival (seq, run_at, priority, scheduled, rings, queue, key, ids, sizes, elders)
-    SELECT ids[n], run_at, priority, scheduled, is_first_of_queue AND n = 1, queue, key,
+    SELECT coalesce(urgent_seq, ids[n]), run_at, priority, scheduled, is_first_of_queue AND n = 1, queue, key,
            ids[n:n + _max_run - 1], sizes[n:n + _max_run - 1], predecessors[n:n + _max_run - 1]
     FROM groups, generate_series(1, cardinality(ids), _max_run) AS n;
     RETURN _ids;

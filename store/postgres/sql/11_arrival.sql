@@ -6,16 +6,16 @@
 CREATE OR REPLACE FUNCTION weir.arrivals(_queue_name text, _seen_below xid8, _unseen xid8[])
 RETURNS TABLE (
     tid tid, key text, priority smallint, run_at timestamptz, scheduled boolean,
-    jobs integer, first_id bigint, first_size integer)
+    jobs integer, first_id bigint, first_size integer, seq bigint)
 LANGUAGE sql STABLE AS $$
     SELECT late.* FROM (SELECT unnest(_unseen) AS xact) AS unseen, LATERAL (
-        SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1] FROM weir.arrival
+        SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1], seq FROM weir.arrival
         WHERE queue = _queue_name AND xact = unseen.xact
         OFFSET 0
     ) AS late
     WHERE unseen.xact < _seen_below
     UNION ALL
-    SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1] FROM weir.arrival
+    SELECT ctid, key, priority, run_at, scheduled, cardinality(ids), ids[1], sizes[1], seq FROM weir.arrival
     WHERE queue = _queue_name AND xact >= _seen_below
 $$;
 
@@ -37,6 +37,9 @@ DECLARE
     _key_changes weir.stir[];
     _successors bigint[];
     _predecessors bigint[];
+    _has_scheduled boolean := false;
+    _taken_over record;
+    _replaced bigint[];
 BEGIN
     LOOP
         -- One statement reads both, so that the snapshot is the one in which the arrivals were found.
@@ -52,7 +55,7 @@ BEGIN
                _queue.ready + coalesce(sum(cardinality(ids)) FILTER (WHERE NOT scheduled), 0),
                least(_queue.due_from, min(run_at) FILTER (WHERE scheduled)),
 
-               array_agg(weir.lane_entry(priority, key, seq, run_at, ids, sizes) ORDER BY seq)
+               array_agg(weir.lane_entry(priority, key, seq, run_at, ids, sizes) ORDER BY ids[1])
                    FILTER (WHERE NOT scheduled),
                array_agg(weir.count_scheduled(key, cardinality(ids))) FILTER (WHERE scheduled),
                _successors || weir.concat_arrays(ids) FILTER (WHERE elders IS NOT NULL),
@@ -68,6 +71,7 @@ BEGIN
 
         IF _key_changes IS NOT NULL THEN
             _queue := weir.change_keys(_queue, _key_changes, _now);
+            _has_scheduled := true;
         END IF;
         IF _entries IS NOT NULL THEN
             _queue := weir.join_lanes(_queue, _entries, _now);
@@ -75,7 +79,12 @@ BEGIN
         EXIT WHEN _successors IS NULL OR cardinality(_batch) < weir.max_absorbed();
     END LOOP;
     IF _successors IS NOT NULL THEN
-        _queue := weir.take_over(_queue, _successors, _predecessors, _now);
+        _taken_over := weir.take_over(_queue, _successors, _predecessors, _now);
+        _queue := _taken_over.new_queue;
+        _replaced := _taken_over.replaced;
+    END IF;
+    IF _has_scheduled THEN -- Successors and jobs with sequences arrive as scheduled.
+        _queue := weir.advance_sequences(_queue, _replaced || weir.admit_to_sequences(_queue), _now);
     END IF;
     RETURN _queue;
 END $$;

@@ -15,7 +15,8 @@ LANGUAGE sql IMMUTABLE AS $$
     )::weir.step
 $$;
 
--- Makes the step that puts a successor behind a predecessor or, if that is 0, makes it a job like any other.
+-- Makes the step that puts a successor behind a predecessor or, if that is 0, makes it a job like any other. With 0
+-- it also gives a job its turn in its sequence.
 CREATE OR REPLACE FUNCTION weir.follow_step(_id bigint, _predecessor bigint) RETURNS weir.step
 LANGUAGE sql IMMUTABLE AS $$
     SELECT ROW(
@@ -39,7 +40,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT ROW(_job.id, _at, _job.events, _attempt, _ty
 -- Applies a step to a job, and returns the job and the events to add to its history. The verbs are:
 --
 --   from a worker    fail, retry, snooze, step aside, snooze key, interrupt, release, expire
---   from an operator cancel, revive
+--   from an operator cancel, revive, urge
 --   from the store   promote, expire, abandon, follow, replace
 --
 -- A job that is to go to the back of its lane comes out with no seq. As in weir.status, spent does not count a success.
@@ -91,6 +92,12 @@ BEGIN
         IF job.behind IS NOT NULL OR job.run_at > _now THEN
             RETURN;
         END IF;
+    WHEN 'urge' THEN
+        job.urgent := true;
+        IF job.state = 'ready' THEN
+            job.seq := NULL;
+        END IF;
+        RETURN;
     WHEN 'replace' THEN
         job.error := 'replaced by a later job with the same unique name';
     WHEN 'revive' THEN
@@ -107,6 +114,7 @@ BEGIN
             job.error := '';
             job.finished_at := NULL;
             job.expires_at := NULL;
+            job.behind := CASE WHEN job.sequence IS NOT NULL THEN job.id END; -- It waits for its turn again.
         END IF;
     ELSE
         job.started_at := NULL;

@@ -37,7 +37,7 @@ BEGIN
         SELECT *,
                state IN ('scheduled', 'ready') AS waiting,
                CASE state
-                   WHEN 'ready' THEN coalesce(seq, nextval('weir.number'))
+                   WHEN 'ready' THEN coalesce(seq, weir.seq_at(nextval('weir.number'), urgent))
                    WHEN 'scheduled' THEN seq
                END AS new_seq
         FROM unnest(_jobs)
@@ -106,13 +106,14 @@ BEGIN
             reported := reported || _new.job;
         END IF;
 
-        -- A successor can stay scheduled, which changes nothing for its key.
+        -- A job can stay scheduled, which changes nothing for its key.
         CONTINUE WHEN (_old.job).state = 'scheduled' AND (_new.job).state = 'scheduled';
         IF (_old.job).state = 'scheduled' THEN
             key_changes := key_changes || weir.count_scheduled_job(_old.job, -1);
         ELSIF (_new.job).state = 'scheduled' THEN
             key_changes := key_changes || weir.count_scheduled_job(_new.job, +1);
-        ELSIF (_old.step).verb = 'snooze key' THEN
+        END IF;
+        IF (_old.step).verb = 'snooze key' OR ((_old.step).verb = 'release' AND (_old.step).delay > '0') THEN
             key_changes := key_changes
                 || weir.mark_dirty((_old.job).key, _snoozed_until => weir.micros(_now + (_old.step).delay));
         END IF;

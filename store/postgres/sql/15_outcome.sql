@@ -124,8 +124,8 @@ BEGIN
     IF _queue.seats > 0 THEN
         _queue := weir.change_keys(_queue, weir.free_permits(_claims), _now);
     END IF;
-    IF _queue.scheduled > 0 THEN
-        _queue := weir.free_successors(_queue, _claims, _now);
+    IF _queue.scheduled > 0 OR NOT isempty(_deleted) THEN
+        _queue := weir.free_waiting_jobs(_queue, _claims, _now);
     END IF;
     RETURN _queue;
 END $$;
@@ -138,6 +138,7 @@ DECLARE
     _moved record;
     _claims weir.held[];
     _key_changes weir.stir[];
+    _had_stops boolean := queue.stopping > 0;
 BEGIN
     _moved := weir.move(queue, _lease, _steps, _now);
     reported := _moved.reported;
@@ -148,11 +149,11 @@ BEGIN
         _key_changes := _key_changes || weir.free_permits(_claims);
     END IF;
     queue := weir.change_keys(_moved.queue, _key_changes, _now);
-    IF queue.stopping > 0 THEN
+    IF _had_stops THEN
         queue := (weir.end_stops(queue, _lease, _claims)).queue;
     END IF;
-    IF queue.scheduled > 0 THEN
-        queue := weir.free_successors(queue, _claims, _now);
+    IF queue.scheduled > 0 OR _had_stops THEN
+        queue := weir.free_waiting_jobs(queue, _claims, _now);
     END IF;
 END $$;
 

@@ -43,7 +43,8 @@ END $$;
 
 -- Renews a lease, records its worker's updates, and claims jobs for its wants. The results are:
 --
---   reply     the time, the claimed ids and the answer to each want, or NULL if the lease is lost
+--   reply     the time, the claimed ids, the answer to each want and the version of the record _record, or NULL if the
+--             lease is lost
 --   jobs      the claimed jobs, as weir.read_claims gives them
 --   statuses  likewise
 --   stops     the held jobs that the worker is to stop
@@ -51,7 +52,7 @@ END $$;
 --   occupied  the worker's queues that have unfinished jobs, or NULL without _survey
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz,
-    _lease bigint, _number bigint, _last_reply bigint, _ttl bigint, _survey boolean, _close boolean,
+    _lease bigint, _number bigint, _last_reply bigint, _ttl bigint, _survey boolean, _close boolean, _record text,
     -- The worker, which is given only until it has had a reply.
     _worker text, _worker_queues text[], _concurrency integer, _worker_format integer,
     -- Each queue that the request mentions. The queues of the wants come first.
@@ -105,6 +106,7 @@ DECLARE
     _limit_statuses weir.note[];
     _blocks json[];
     _lane_reports json[];
+    _record_version bigint;
 BEGIN
     IF current_setting('transaction_isolation') = 'read committed' THEN -- The call's first transaction will do.
         _ignored := weir.set_up_transaction();
@@ -124,6 +126,9 @@ BEGIN
     END IF;
     _lost_reply := _previous > _last_reply; -- An exchange took effect, and the worker does not know.
 
+    IF _record <> '' THEN
+        SELECT version INTO _record_version FROM weir.schedule WHERE name = _record;
+    END IF;
     IF _survey THEN
         SELECT queues INTO _worker_queues FROM weir.worker WHERE lease = _lease;
     END IF;
@@ -250,7 +255,8 @@ BEGIN
         notices := notices || weir.put_queue(_old, _queue);
     END LOOP;
     reply := ROW(_now, _ids, _started, _claimed_counts, _ready_counts, _behind_counts, _priorities, _running_counts,
-                 _next_dues, to_json(_limit_statuses), to_json(_blocks), to_json(_lane_reports));
+                 _next_dues, to_json(_limit_statuses), to_json(_blocks), to_json(_lane_reports),
+                 coalesce(_record_version, 0));
 
     IF _close THEN
         IF _ids <> '{}' THEN -- The claimed jobs must be read before they are taken back.

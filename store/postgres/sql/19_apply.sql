@@ -1,4 +1,4 @@
--- What operators do to jobs: retry (whose verb here is revive), cancel and delete.
+-- What operators do to jobs: retry (whose verb here is revive), cancel, delete and urge.
 
 -- Ends the claims of jobs whose handlers have committed a success that the worker has yet to report. The queue then
 -- counts them as succeeded.
@@ -60,7 +60,24 @@ BEGIN
     RETURN weir.change_keys(_queue, _key_changes, _now);
 END $$;
 
--- Applies _verb to jobs of one queue.
+-- Makes waiting jobs of one queue urgent. They move one at a time, because a lane that all its jobs left together would
+-- lose its place among the others.
+CREATE OR REPLACE FUNCTION weir.urge_jobs(_queue weir.queue, _jobs weir.job_brief[], _now timestamptz)
+RETURNS weir.queue
+LANGUAGE plpgsql AS $$
+DECLARE
+    _id bigint;
+BEGIN
+    FOR _id IN SELECT id FROM unnest(_jobs) WHERE NOT urgent LOOP
+        _queue := (weir.move_unclaimed(_queue, ARRAY[weir.step('urge', NULL, _id)], _now)).queue;
+    END LOOP;
+    INSERT INTO weir.ordering (id, urgent, queue, key)
+    SELECT id, true, queue, key FROM unnest(_jobs) WHERE NOT urgent
+    ON CONFLICT (id) DO UPDATE SET urgent = true;
+    RETURN _queue;
+END $$;
+
+-- Applies _verb to jobs of one queue. The caller must then advance their sequences.
 CREATE OR REPLACE FUNCTION weir.apply_in_queue(_queue weir.queue, _verb text, _jobs weir.job_brief[], _now timestamptz)
 RETURNS weir.queue
 LANGUAGE plpgsql AS $$
@@ -71,11 +88,19 @@ BEGIN
     _queue := weir.request_stops(_queue, _jobs, _deleted => _verb = 'delete');
     IF _verb = 'delete' THEN
         RETURN weir.delete_jobs(_queue, _jobs, _now);
+    ELSIF _verb = 'urge' THEN
+        RETURN weir.urge_jobs(_queue, _jobs, _now);
     END IF;
 
     -- The steps have no token, so they do not move the running jobs.
     _steps := ARRAY(SELECT weir.step(_verb, NULL, id) FROM unnest(_jobs));
     _queue := (weir.move_unclaimed(_queue, _steps, _now)).queue;
+
+    -- Only a retry acts on finished jobs.
+    PERFORM weir.join_sequences(array_agg(id))
+    FROM unnest(_jobs)
+    WHERE sequence IS NOT NULL AND NOT weir.is_unfinished(state)
+    HAVING count(*) > 0;
 
     -- A job that is retried after a success starts from the beginning.
     _succeeded := ARRAY(SELECT id FROM unnest(_jobs) WHERE state = 'succeeded');
@@ -120,6 +145,7 @@ BEGIN
         END IF;
         IF _jobs <> '{}' THEN
             _queue := weir.apply_in_queue(_queue, _verb, _jobs, _now);
+            _queue := weir.advance_sequences(_queue, _ids_in_queue, _now);
             done := done || ARRAY(SELECT id FROM unnest(_jobs));
         END IF;
         notices := notices || weir.put_queue(_old, _queue);

@@ -85,7 +85,8 @@ BEGIN
         _moved := weir.move_unclaimed(_queue, _steps, _now);
         UPDATE weir.status SET expiring = false WHERE id = ANY (_group.ids) AND expiring IS NOT FALSE;
         expired := expired || _moved.reported;
-        notices := notices || weir.put_queue(_old, _moved.queue);
+        _queue := weir.advance_sequences(_moved.queue, _group.ids, _now);
+        notices := notices || weir.put_queue(_old, _queue);
         more := more OR _group.total = _limit;
     END LOOP;
     expired := ARRAY(SELECT job FROM unnest(expired) AS job ORDER BY expires_at, id);
@@ -222,6 +223,12 @@ BEGIN
     CALL weir.shorten_leases(_clock);
     CALL weir.start_afresh();
     CALL weir.sweep_leases(_now, more, notices, _stalled);
+    CALL weir.start_afresh();
+    CALL weir.sweep_shared(_now, more);
+    IF weir.format() = 1 THEN
+        CALL weir.start_afresh();
+        CALL weir.sweep_sequences(_now, notices);
+    END IF;
     CALL weir.start_afresh();
     CALL weir.sweep_expired(_now, more, notices, _expired);
     CALL weir.start_afresh();

@@ -1,11 +1,57 @@
 -- Listing jobs. These functions take no locks, and each sees one snapshot.
 --
 -- A listing has two steps. weir.candidates finds ids cheaply, by what never changes about a job. weir.page then puts
--- those jobs together, and filters them by the rest.
+-- those jobs together, and filters them by the rest. A listing by key or by unique name first looks its ids up in an
+-- index, and passes them to weir.candidates.
 
 -- Reports whether a name is in a list. A list that is NULL has every name.
 CREATE OR REPLACE FUNCTION weir.among(_name text, _names text[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT _names IS NULL OR _name = ANY (_names) $$;
+
+-- Returns the first _limit ids from _low to _high of the jobs that have one of the keys, none of which may be empty.
+--
+-- The key is compared with BETWEEN and is part of the order, which only the index job_key can then give. With = the
+-- planner could walk the primary key instead.
+CREATE OR REPLACE FUNCTION weir.ids_by_key(_keys text[], _low bigint, _high bigint, _newest boolean, _limit integer)
+RETURNS bigint[]
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT id
+        FROM (SELECT DISTINCT unnest(_keys) AS wanted) AS keys, LATERAL (
+            (SELECT id FROM weir.job
+             WHERE NOT _newest AND key <> '' AND key BETWEEN wanted AND wanted AND id BETWEEN _low AND _high
+             ORDER BY key, id
+             LIMIT _limit)
+            UNION ALL
+            (SELECT id FROM weir.job
+             WHERE _newest AND key <> '' AND key BETWEEN wanted AND wanted AND id BETWEEN _low AND _high
+             ORDER BY key DESC, id DESC
+             LIMIT _limit)
+        ) AS found
+        ORDER BY CASE WHEN _newest THEN -id ELSE id END
+        LIMIT _limit);
+END $$;
+
+-- Is like weir.ids_by_key, for the jobs that have a unique name. It uses the index job_name.
+CREATE OR REPLACE FUNCTION weir.ids_by_name(_name text, _low bigint, _high bigint, _newest boolean, _limit integer)
+RETURNS bigint[]
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH named AS NOT MATERIALIZED (
+            SELECT id, weir.plain_name(unique_name) AS name FROM weir.job
+            WHERE unique_name IS NOT NULL AND weir.plain_name(unique_name) BETWEEN _name AND _name
+              AND id BETWEEN _low AND _high
+        )
+        (SELECT id FROM named WHERE NOT _newest ORDER BY name, id LIMIT _limit)
+        UNION ALL
+        (SELECT id FROM named WHERE _newest ORDER BY name DESC, id DESC LIMIT _limit));
+END $$;
 
 -- Returns the ids from _low to _high that may match a filter. _source names the narrowest table that has every match:
 -- 'job', 'status' or 'held', or 'ids' for the array _ids.
@@ -14,7 +60,7 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT _names IS NULL OR _name = ANY (_names) $$;
 -- tables' branches have no WHERE of their own. With one they could not be read in order, and each page would scan all.
 CREATE OR REPLACE FUNCTION weir.candidates(
     _source text, _ids bigint[], _low bigint, _high bigint, _queues text[], _keys text[], _kinds text[],
-    _newest boolean, _limit integer, _erring boolean, _error text)
+    _name text, _newest boolean, _limit integer, _erring boolean, _error text)
 RETURNS SETOF bigint
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_custom_plan SET jit = off
@@ -39,6 +85,7 @@ BEGIN
           ELSE (SELECT weir.among(queue, _queues) AND weir.among(key, _keys) AND weir.among(kind, _kinds)
                 FROM weir.job WHERE id = source.id)
       END
+      AND (_name = '' OR _name = (SELECT weir.plain_name(unique_name) FROM weir.job WHERE id = source.id))
     ORDER BY CASE WHEN _newest THEN id END DESC, CASE WHEN NOT _newest THEN id END
     LIMIT _limit;
 END $$;

@@ -150,16 +150,80 @@ EXCEPTION WHEN invalid_text_representation THEN
     PERFORM weir.refuse('payload', format('%s is not JSON: %s', to_json(left(_payload, 40)), _detail));
 END $$;
 
-CREATE OR REPLACE FUNCTION weir.check_meta(_meta jsonb) RETURNS bytea
+-- Begins the names of the entries in a job's metadata that say what it costs. It is store.CostPrefix.
+CREATE OR REPLACE FUNCTION weir.cost_prefix() RETURNS text
+LANGUAGE sql IMMUTABLE AS $$ SELECT 'weir:cost:' $$;
+
+-- Checks an object that has a cost for each of some limits, and returns the entries of the metadata that store them.
+CREATE OR REPLACE FUNCTION weir.check_costs(_costs jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    _max_cost CONSTANT bigint := 1000000000000;
+    _entries jsonb := '{}';
+    _limit text;
+    _cost numeric;
+BEGIN
+    IF jsonb_typeof(_costs) <> 'object' OR _costs @? 'strict $.* ? (@.type() != "number" || @ != @.floor())' THEN
+        PERFORM weir.refuse('costs', 'they must be a JSON object whose values are whole numbers');
+    END IF;
+    FOR _limit, _cost IN SELECT key, trunc(value::numeric) FROM jsonb_each(_costs) LOOP
+        PERFORM weir.check_name('cost''s limit', _limit);
+        IF _cost NOT BETWEEN 0 AND _max_cost THEN
+            PERFORM weir.refuse('cost', format('%s is not between 0 and %s', _cost, _max_cost));
+        END IF;
+        _entries := _entries || jsonb_build_object(weir.cost_prefix() || _limit, _cost::text);
+    END LOOP;
+    RETURN _entries;
+END $$;
+
+-- Returns a job's metadata as it is stored, which is together with its costs.
+CREATE OR REPLACE FUNCTION weir.check_meta(_meta jsonb, _costs jsonb) RETURNS bytea
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF _meta IS NULL OR _meta = '{}' THEN
+    _meta := coalesce(_meta, '{}');
+    _costs := coalesce(_costs, '{}');
+    IF _meta = '{}' AND _costs = '{}' THEN
         RETURN '';
     ELSIF jsonb_typeof(_meta) <> 'object' OR _meta @? 'strict $.* ? (@.type() != "string")' THEN
         PERFORM weir.refuse('metadata', 'it must be a JSON object whose values are strings');
     END IF;
     PERFORM weir.check_name('metadata name', name) FROM jsonb_object_keys(_meta) AS name;
+    IF EXISTS (SELECT FROM jsonb_object_keys(_meta) AS name WHERE starts_with(name, weir.cost_prefix())) THEN
+        PERFORM weir.refuse('metadata name', format('names that begin with "%s" are reserved', weir.cost_prefix()));
+    END IF;
+    _meta := _meta || weir.check_costs(_costs);
     RETURN weir.check_size('metadata', convert_to(_meta::text, 'UTF8'), _limit => 16 << 10);
+END $$;
+
+-- Checks the name of a sequence, for jobs whose policy for duplicates is _on_duplicate.
+CREATE OR REPLACE FUNCTION weir.check_sequence(_sequence text, _on_duplicate text) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM weir.check_name('sequence', _sequence);
+    IF _on_duplicate <> 'skip' THEN
+        PERFORM weir.refuse('sequence', 'a job in a sequence cannot replace or throttle its duplicates');
+    END IF;
+    RETURN _sequence;
+END $$;
+
+-- Refuses a feature if a live worker is older than the format that introduced it, as upgrade.Require does. It runs with
+-- its owner's rights, so that a producer's role need not be able to see workers.
+CREATE OR REPLACE FUNCTION weir.require_format(_needed integer, _feature text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _names text;
+BEGIN
+    IF weir.format() >= _needed THEN
+        RETURN;
+    END IF;
+    SELECT string_agg(to_json(name)::text, ', ') INTO _names
+    FROM weir.lease_record
+    WHERE format < _needed AND NOT lost AND expires_at > clock_timestamp();
+    IF _names IS NOT NULL THEN
+        RAISE '% needs format %, but workers of an older version of weir are using the store, and would mishandle it: '
+            '%; upgrade them first', _feature, _needed, _names
+            USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
 END $$;
 
 -- Returns the number of a policy for duplicates. _named says whether the jobs have unique names.

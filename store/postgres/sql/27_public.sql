@@ -1,10 +1,25 @@
 -- The stable interface for people, triggers and other languages: weir.jobs, weir.enqueue, weir.enqueue_many and
 -- weir.enqueue_each. Nothing else in the schema is public. docs/postgres.md describes them.
 
+-- Returns metadata without the entries that store costs, or NULL if it has no others. It works on the text, because
+-- PostgreSQL cannot take JSON apart that has the character NUL.
+CREATE OR REPLACE FUNCTION weir.visible_meta(_meta text) RETURNS json
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    _cost CONSTANT text := '"' || weir.cost_prefix() || E'([^"\\\\]|\\\\.)*": ?"[0-9]+"';
+BEGIN
+    IF strpos(_meta, weir.cost_prefix()) = 0 THEN
+        RETURN _meta;
+    END IF;
+    _meta := regexp_replace(_meta, ', ?' || _cost, '', 'g');
+    _meta := regexp_replace(_meta, '^[{]' || _cost || ',? ?', '{');
+    RETURN nullif(_meta, '{}');
+END $$;
+
 CREATE OR REPLACE VIEW weir.jobs AS
 SELECT id, kind, queue, key, priority, state,
        convert_from(payload, 'UTF8')::json    AS payload,
-       convert_from(meta, 'UTF8')::json       AS meta,
+       weir.visible_meta(convert_from(meta, 'UTF8')) AS meta,
        spent                                  AS attempts_spent,
        attempts                               AS max_attempts,
        stalls,
@@ -18,7 +33,7 @@ SELECT id, kind, queue, key, priority, state,
        nullif(worker, '')                     AS worker,
        cancelling, created_at, updated_at, run_at, started_at, finished_at, expires_at,
        split_part(unique_name, chr(31), 1)    AS unique_name, -- without the kind that weir.qualify may have added
-       unique_for
+       unique_for, sequence, urgent
 FROM weir.job_record;
 
 -- Finds the payloads of one call that share a key and a unique name. Only one job is added for them: the first if the
@@ -50,7 +65,8 @@ CREATE OR REPLACE FUNCTION weir.enqueue_each(
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL,
-    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
 RETURNS TABLE (id bigint, outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -58,6 +74,8 @@ DECLARE
     _payloads bytea[];
     _keys text[];
     _names text[];
+    _sequences text[];
+    _urgent boolean[];
     _options record; -- checked, and as the arrays that weir.add_jobs takes
     _chosen integer[];
     _firsts integer[];
@@ -84,13 +102,21 @@ BEGIN
            ARRAY[weir.check_range('max stalls', coalesce(max_stalls, 3), 0, 1000000)]         AS max_stalls,
            ARRAY[1000 * weir.check_duration('backoff', coalesce(backoff, '1 second'))]        AS backoff_nanos,
            ARRAY[1000 * weir.check_duration('timeout', timeout)]                              AS timeout_nanos,
-           ARRAY[weir.check_meta(meta)]                                                       AS metas,
+           ARRAY[weir.check_meta(meta, costs)]                                                AS metas,
            ARRAY[weir.span(weir.check_duration('delay', greatest(delay, '0')))]               AS delays,
            ARRAY[coalesce(run_at, '-infinity')]                                               AS run_ats,
            ARRAY[weir.span(weir.check_duration('expiry', expire))]                            AS expires,
            weir.check_policy(on_duplicate, max_wait, unique_names IS NOT NULL)                AS policy
     INTO _options;
     _keys := ARRAY(SELECT weir.check_key('key', given) FROM unnest(coalesce(keys, ARRAY[key])) AS given);
+    IF sequence IS NOT NULL THEN
+        _sequences := ARRAY[weir.check_sequence(sequence, on_duplicate)];
+        PERFORM weir.require_format(2, 'a sequence');
+    END IF;
+    IF urgent THEN
+        _urgent := '{true}';
+        PERFORM weir.require_format(2, 'an urgent job');
+    END IF;
 
     IF unique_names IS NULL THEN
         PERFORM weir.refuse_overflow(weir.refusals(_options.queues, _keys, _count) -> 0);
@@ -98,7 +124,7 @@ BEGIN
         SELECT unnest(weir.add_jobs(
                    weir.format(), NULL, _payloads, _options.kinds, _options.queues, _keys, _options.priorities,
                    _options.attempts, _options.max_stalls, _options.backoff_nanos, _options.timeout_nanos,
-                   _options.metas, _options.delays, _options.run_ats, _options.expires)),
+                   _options.metas, _options.delays, _options.run_ats, _options.expires, _sequences, _urgent)),
                'added';
         RETURN;
     END IF;
@@ -120,7 +146,9 @@ BEGIN
         _names => kept.names,
         _periods => ARRAY[weir.span(weir.check_duration('unique period', unique_for))],
         _policies => ARRAY[_options.policy],
-        _max_waits => ARRAY[weir.span(weir.check_duration('max wait', max_wait))]
+        _max_waits => ARRAY[weir.span(weir.check_duration('max wait', max_wait))],
+        _sequences => _sequences,
+        _urgent => _urgent
     ) AS added;
     PERFORM weir.refuse_overflow(_added.refusals -> 0);
 
@@ -146,13 +174,14 @@ CREATE OR REPLACE FUNCTION weir.enqueue_many(
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL,
-    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
 RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT id FROM weir.enqueue_each(
         kind, payloads, keys, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout, max_stalls, meta,
-        unique_names, on_duplicate, unique_for, max_wait));
+        unique_names, on_duplicate, unique_for, max_wait, sequence, urgent, costs));
 END $$;
 
 -- Adds a job, and returns its id. If the job is skipped as a duplicate, it returns the id of the earlier job. The
@@ -164,12 +193,13 @@ CREATE OR REPLACE FUNCTION weir.enqueue(
     attempts integer DEFAULT NULL, backoff interval DEFAULT NULL, timeout interval DEFAULT NULL,
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_name text DEFAULT NULL, on_duplicate text DEFAULT NULL,
-    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL)
+    unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT id FROM weir.enqueue_each(
         kind, ARRAY[payload::text], NULL, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout,
         max_stalls, meta, CASE WHEN unique_name IS NOT NULL THEN ARRAY[unique_name] END, on_duplicate, unique_for,
-        max_wait));
+        max_wait, sequence, urgent, costs));
 END $$;

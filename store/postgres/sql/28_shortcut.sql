@@ -32,8 +32,8 @@ BEGIN
 END $$;
 
 -- Stands in for weir.record_successes if one step covers exactly one row of weir.held, and the jobs have no stops and
--- no successors. If the queue has permits, the step must be for one job, and no job may be waiting in a lane. In any
--- other case it does nothing.
+-- hold no other job back. If the queue has permits, the step must be for one job, and no job may be waiting in a lane.
+-- In any other case it does nothing.
 CREATE OR REPLACE FUNCTION weir.succeed_whole_claim(
     _queue weir.queue, _lease bigint, _token bigint, _first_id bigint, _last_id bigint, _ran interval, _result bytea,
     _now timestamptz)
@@ -47,7 +47,8 @@ BEGIN
         RETURN _queue;
     END IF;
     IF _queue.scheduled > 0 THEN
-        IF EXISTS (SELECT FROM weir.status WHERE behind > 0 AND behind BETWEEN _first_id AND _last_id) THEN
+        IF EXISTS (SELECT FROM weir.status WHERE behind > 0 AND behind BETWEEN _first_id AND _last_id)
+           OR EXISTS (SELECT FROM weir.ordering WHERE id BETWEEN _first_id AND _last_id AND stage IS NOT NULL) THEN
             RETURN _queue;
         END IF;
     END IF;
@@ -122,6 +123,9 @@ BEGIN
     LOOP
         IF _job.jobs > 1 OR _job.scheduled OR (_job.key_row).until > 0 THEN
             RETURN;
+        END IF;
+        IF _job.seq < 0 THEN -- The job is urgent, which changes the order if there are others.
+            _max_jobs := least(_max_jobs, 1);
         END IF;
         IF _steering_json <> '' THEN
             IF _job.key = ANY ((weir.parse_steering(_steering_json)).barred) THEN

@@ -195,19 +195,20 @@ BEGIN
                        holder, state, run_at, spent, fresh, deleted, kept_until, owner));
 END $$;
 
--- Adds jobs of which some have unique names. The results are:
+-- Adds jobs of which some have unique names, have sequences or are urgent. The results are:
 --
 --   ids             for each job its id or, if it was skipped, the id of the job that has its name
 --   admissions      what became of each job, or NULL if all were added
 --   refusals        as weir.refusals gives them; if it is not NULL, no job was added
---   has_successors  whether any job was added as a successor
+--   must_absorb     whether any job is a successor or has a sequence, and so waits for its arrival to be absorbed
 CREATE OR REPLACE FUNCTION weir.add_unique(
     _format integer, _clock timestamptz,
     _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
-    OUT ids bigint[], OUT admissions integer[], OUT refusals json, OUT has_successors boolean)
+    _sequences text[], _urgent boolean[],
+    OUT ids bigint[], OUT admissions integer[], OUT refusals json, OUT must_absorb boolean)
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
@@ -233,7 +234,11 @@ BEGIN
         SELECT array_agg(CASE WHEN admission = weir.admission_skipped() THEN holder ELSE id END),
                array_agg(coalesce(admission, weir.admission_added())),
                array_agg(CASE WHEN admission = weir.admission_skipped() THEN NULL ELSE id END),
-               array_agg(CASE WHEN admission = weir.admission_skipped() THEN NULL ELSE holder END),
+               array_agg(CASE
+                   WHEN admission = weir.admission_skipped() THEN NULL
+                   WHEN weir.nth(_sequences, n) <> '' THEN NULL -- A job with a sequence is never a successor.
+                   ELSE holder
+               END),
                array_agg(least(coalesce(run_at, greatest(_now + weir.nth(_delays, n), weir.nth(_run_ats, n))),
                                coalesce(since, _now) + nullif(weir.nth(_max_waits, n), '0')))
         INTO ids, admissions, _new_ids, _predecessors, _run_ats
@@ -245,7 +250,7 @@ BEGIN
         ) AS jobs;
         _delays := '{0}';
     END IF;
-    has_successors := coalesce(0 < ANY (_predecessors), false);
+    must_absorb := _sequences IS NOT NULL OR coalesce(0 < ANY (_predecessors), false);
 
     -- Only a job that neither is skipped nor replaces another makes a backlog longer.
     IF EXISTS (SELECT FROM weir.capped WHERE array_position(_queues, queue) > 0) THEN
@@ -274,19 +279,19 @@ BEGIN
     PERFORM weir.add_jobs(
         _format, _now, _payloads, _kinds, _queues, _keys, _priorities,
         _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
-        _names, _periods, _new_ids, _predecessors);
+        _sequences, _urgent, _names, _periods, _new_ids, _predecessors);
 END $$;
 
--- Commits and ends a call that has added jobs. If some are successors it absorbs them, so that the caller does not find
--- a replaced job still waiting.
+-- Commits and ends a call that has added jobs. With _must_absorb it absorbs them, so that the caller does not find a
+-- replaced job still waiting, or the first job of a sequence still scheduled.
 CREATE OR REPLACE PROCEDURE weir.finish_adding(
-    _clock timestamptz, _queues text[], _has_successors boolean, INOUT notices text[])
+    _clock timestamptz, _queues text[], _must_absorb boolean, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _name text;
 BEGIN
     notices := '{}';
-    IF _has_successors THEN
+    IF _must_absorb THEN
         FOR _name IN SELECT DISTINCT unnest(_queues) LOOP
             CALL weir.start_afresh();
             notices := notices || (weir.absorb_queue(_name, _clock)).notices;
@@ -302,18 +307,19 @@ CREATE OR REPLACE PROCEDURE weir.add_unique_durably(
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
+    _sequences text[], _urgent boolean[],
     INOUT ids bigint[], INOUT admissions integer[], INOUT refusals json, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    _has_successors boolean;
+    _must_absorb boolean;
 BEGIN
     CALL weir.start_afresh();
-    SELECT * INTO ids, admissions, refusals, _has_successors
+    SELECT * INTO ids, admissions, refusals, _must_absorb
     FROM weir.add_unique(
         _format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
         _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
-        _names, _periods, _policies, _max_waits);
+        _names, _periods, _policies, _max_waits, _sequences, _urgent);
     IF refusals IS NULL THEN
-        CALL weir.finish_adding(_clock, _queues, _has_successors, notices);
+        CALL weir.finish_adding(_clock, _queues, _must_absorb, notices);
     END IF;
 END $$;

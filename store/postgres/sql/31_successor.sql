@@ -46,7 +46,8 @@ END $$;
 CREATE OR REPLACE FUNCTION weir.can_trade(_successor weir.job_brief, _predecessor weir.job_brief, _now timestamptz)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT _predecessor.counted_state = 'ready' AND _predecessor.priority = _successor.priority
+    SELECT _predecessor.counted_state = 'ready'
+       AND _predecessor.priority = _successor.priority AND _predecessor.urgent = _successor.urgent
        AND _predecessor.run_at <= _now AND _successor.run_at <= _now
 $$;
 
@@ -55,8 +56,11 @@ $$;
 -- Several successors of one name can arrive together. Only the last takes over, which is the one that no other has
 -- named. The others count as its predecessors. So does the name's leader, because the job that was named may have been
 -- cancelled meanwhile.
-CREATE OR REPLACE FUNCTION weir.take_over(_queue weir.queue, _successors bigint[], _named bigint[], _now timestamptz)
-RETURNS weir.queue
+--
+-- replaced has the predecessors that it has cancelled. The caller must advance their sequences.
+CREATE OR REPLACE FUNCTION weir.take_over(
+    _queue weir.queue, _successors bigint[], _named bigint[], _now timestamptz,
+    OUT new_queue weir.queue, OUT replaced bigint[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _last_successors weir.job_brief[];
@@ -122,7 +126,12 @@ BEGIN
                 _trading_successors := _trading_successors || _name.successor;
                 _trading_predecessors := _trading_predecessors || _predecessor;
             END IF;
-            _waits_for := greatest(_waits_for, _predecessor.behind);
+            IF _predecessor.behind <> _predecessor.id THEN
+                _waits_for := greatest(_waits_for, _predecessor.behind);
+            ELSIF cardinality(_name.predecessors) = 1 THEN -- It waits for no job of its name, so neither does the next.
+                _waits_for := 0;
+            END IF;
+            replaced := replaced || _predecessor.id;
             _replace_steps := _replace_steps || weir.step('replace', NULL, _predecessor.id);
         END LOOP;
         IF NOT _traded THEN
@@ -139,23 +148,33 @@ BEGIN
     IF _follow_steps IS NOT NULL THEN
         _queue := (weir.move_unclaimed(_queue, _follow_steps, _now)).queue;
     END IF;
-    RETURN _queue;
+    new_queue := _queue;
 END $$;
 
--- Lets the successors take over that were waiting for claims which have now ended.
-CREATE OR REPLACE FUNCTION weir.free_successors(_queue weir.queue, _claims weir.held[], _now timestamptz)
+-- Frees the jobs that were waiting for claims which have now ended. Successors take over, and then sequences advance.
+CREATE OR REPLACE FUNCTION weir.free_waiting_jobs(_queue weir.queue, _claims weir.held[], _now timestamptz)
 RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _successors bigint[];
     _predecessors bigint[];
+    _ended bigint[]; -- the jobs that may have left sequences
+    _taken_over record;
 BEGIN
-    SELECT array_agg(id), array_agg(behind) INTO _successors, _predecessors
+    SELECT array_agg(id) FILTER (WHERE behind IS NOT NULL),
+           array_agg(behind) FILTER (WHERE behind IS NOT NULL),
+           array_agg(id) FILTER (WHERE behind IS NULL)
+    INTO _successors, _predecessors, _ended
     FROM unnest(_claims) AS claim, unnest(claim.ids) AS run, LATERAL (
-        SELECT id, behind FROM weir.status WHERE behind > 0 AND behind >= lower(run) AND behind < upper(run) OFFSET 0
+        SELECT id, behind FROM weir.status WHERE behind > 0 AND behind >= lower(run) AND behind < upper(run)
+        UNION ALL
+        SELECT id, NULL FROM weir.ordering WHERE id >= lower(run) AND id < upper(run)
+        OFFSET 0
     ) AS found;
-    IF _successors IS NULL THEN
-        RETURN _queue;
+    IF _successors IS NOT NULL THEN
+        _taken_over := weir.take_over(_queue, _successors, _predecessors, _now);
+        _queue := _taken_over.new_queue;
+        _ended := _ended || _taken_over.replaced;
     END IF;
-    RETURN weir.take_over(_queue, _successors, _predecessors, _now);
+    RETURN weir.advance_sequences(_queue, _ended, _now);
 END $$;

@@ -113,6 +113,7 @@ CREATE OR REPLACE PROCEDURE weir.swap(
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
+    _sequences text[], _urgent boolean[],
     -- The records, as an array for each field of store.Swap.
     _record_names text[], _record_queues text[], _old_versions bigint[], _versions bigint[], _next_ats timestamptz[],
     _values bytea[], _job_numbers integer[],
@@ -121,21 +122,21 @@ LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
     _locked tid[];
-    _has_successors boolean := false;
+    _must_absorb boolean := false;
 BEGIN
     CALL weir.start_afresh();
     _locked := weir.lock_records(_record_names, _old_versions);
     IF cardinality(_payloads) > 0 THEN
-        SELECT * INTO ids, admissions, refusals, _has_successors
+        SELECT * INTO ids, admissions, refusals, _must_absorb
         FROM weir.add_unique(
             _format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
             _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
-            _names, _periods, _policies, _max_waits);
+            _names, _periods, _policies, _max_waits, _sequences, _urgent);
         IF refusals IS NOT NULL THEN
             RETURN;
         END IF;
     END IF;
     PERFORM weir.put_records(
         _locked, _record_names, _record_queues, _versions, _next_ats, _values, _job_numbers, ids, admissions);
-    CALL weir.finish_adding(_clock, _queues, _has_successors, notices);
+    CALL weir.finish_adding(_clock, _queues, _must_absorb, notices);
 END $$;

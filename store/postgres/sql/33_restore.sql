@@ -30,7 +30,11 @@ DECLARE
 BEGIN
     FOR _job IN SELECT * FROM json_populate_recordset(NULL::weir.job_brief, _briefs) LOOP
         _job.id := _ids[_job.id];
-        _job.seq := CASE _job.state WHEN 'ready' THEN _job.id END;
+        IF _job.sequence IS NOT NULL AND weir.is_unfinished(_job.state) THEN -- It waits for its turn.
+            _job.state := 'scheduled';
+            _job.behind := _job.id;
+        END IF;
+        _job.seq := CASE _job.state WHEN 'ready' THEN weir.seq_at(_job.id, _job.urgent) END;
         _job.counted_state := _job.state;
         _job.unique_for := weir.span(nullif(_job.unique_micros, 0));
         _jobs := _jobs || _job;
@@ -75,6 +79,7 @@ BEGIN
     FOR _group IN
         SELECT queue,
                array_agg(job) AS jobs,
+               array_agg(id ORDER BY id) FILTER (WHERE behind = id) AS joining,
                array_agg(weir.count_scheduled_job(job, +1)) FILTER (WHERE state = 'scheduled') AS key_changes
         FROM unnest(_jobs) AS job
         GROUP BY queue
@@ -82,6 +87,10 @@ BEGIN
         _old := weir.get_queue(_group.queue);
         _queue := weir.attach_jobs(_old, _group.jobs, _now);
         _queue := weir.change_keys(_queue, _group.key_changes, _now);
+        IF _group.joining IS NOT NULL THEN
+            PERFORM weir.join_sequences(_group.joining);
+            _queue := weir.advance_sequences(_queue, _group.joining, _now);
+        END IF;
         _notices := _notices || weir.put_queue(_old, _queue);
     END LOOP;
     RETURN _notices;
@@ -122,6 +131,9 @@ BEGIN
     SELECT id, created_at, backoff, timeout, attempts, max_stalls, priority, queue, key, kind,
            _metas[ordinality], _payloads[ordinality], coalesce(nullif(_names[ordinality], ''), unique_name), unique_for
     FROM unnest(_jobs) WITH ORDINALITY;
+
+    INSERT INTO weir.ordering (id, urgent, queue, key, sequence)
+    SELECT id, urgent, queue, key, sequence FROM unnest(_jobs) WHERE urgent OR sequence IS NOT NULL;
 
     INSERT INTO weir.report (id, reported_at, progress, checkpoint)
     SELECT id, updated_at, _progresses[ordinality], _checkpoints[ordinality]

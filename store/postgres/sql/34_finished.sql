@@ -125,7 +125,7 @@ BEGIN
     IF pruned > 0 THEN
         PERFORM weir.cut_finished(_runs, weir.ranges(_ids));
         PERFORM weir.erase(_ids);
-        _queue := _old;
+        _queue := weir.advance_sequences(_old, _ids, _now);
         CASE _state
             WHEN 'succeeded' THEN _queue.succeeded := _queue.succeeded - pruned;
             WHEN 'failed' THEN _queue.failed := _queue.failed - pruned;
