@@ -83,15 +83,16 @@ func New(s Store, config *Config) *Client {
 	}
 	backend := store.Of(s)
 	events := event.NewReporter(cmp.Or(config.Logger, slog.Default()), adaptHook(config.OnEvent))
+	quotas := quota.NewCache(backend)
 	return &Client{
 		store:      backend,
 		middleware: slices.Clone(config.Middleware),
 		maxPayload: cmp.Or(max(0, config.MaxPayload), DefaultMaxPayload),
 		events:     events,
-		enqueuer:   enqueue.New(backend),
-		schedules:  schedule.Schedules{Store: backend, Events: events},
+		enqueuer:   enqueue.New(backend, quotas),
+		schedules:  schedule.Schedules{Store: backend, Events: events, Quotas: quotas},
 		pins:       retention.NewPins(backend),
-		quotas:     quota.NewCache(backend),
+		quotas:     quotas,
 		order:      upgrade.NewOrderCheck(backend),
 	}
 }

@@ -83,6 +83,9 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
+	if err := c.quotas.CheckCosts(ctx, tx, jobs); err != nil {
+		return nil, err
+	}
 	if err := c.order.RequireFor(ctx, tx, jobs); err != nil {
 		return nil, fmt.Errorf("enqueue: %w", err)
 	}

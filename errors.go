@@ -56,7 +56,7 @@ type InvalidError = valid.Error
 // BacklogError reports an enqueue that was refused because a backlog is too full
 // for it. It is [ErrBacklogFull].
 type BacklogError struct {
-	Queue string
+	Queue string // empty if the limit is a tenant's, over all queues
 	Key   string
 	OfKey bool // the limit is the key's, not the queue's
 
@@ -67,7 +67,9 @@ type BacklogError struct {
 
 func (e *BacklogError) Error() string {
 	whose := fmt.Sprintf("queue %q", e.Queue)
-	if e.OfKey {
+	if e.Queue == "" {
+		whose = fmt.Sprintf("tenant %q", e.Key)
+	} else if e.OfKey {
 		whose = fmt.Sprintf("key %q of %s", e.Key, whose)
 	}
 	text := fmt.Sprintf("%v: %s has %d waiting, and its limit is %d", ErrBacklogFull, whose, e.Waiting, e.Limit)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/worker"
+	"github.com/weir/weir/internal/worker/gate"
 )
 
 // Cause is a sort of reason for which a job waits.
@@ -15,28 +16,35 @@ type Cause string
 
 // The causes, the most important first. More may be added.
 const (
-	CauseQueuePaused      Cause = "queue_paused"
-	CauseKeyPaused        Cause = "key_paused"
-	CauseNoHandler        Cause = "no_handler" // the last worker that got it does not know its kind
-	CauseNotDue           Cause = "not_due"
-	CauseNoWorker         Cause = "no_worker"   // no live worker serves its queue
-	CauseKeySnoozed       Cause = "key_snoozed" // by [SnoozeKey]
-	CauseBehindJob        Cause = "behind_job"  // in an ordered queue or a sequence, or with the same unique name
-	CauseKeyConcurrency   Cause = "key_concurrency"
-	CauseKeyRate          Cause = "key_rate"
-	CauseQueueConcurrency Cause = "queue_concurrency"
-	CauseQueueRate        Cause = "queue_rate"
-	CauseStoreFull        Cause = "store_full" // Redis has no room for more of its queue's results
-	CauseStuck            Cause = "stuck"      // its handler, or those it waits for, ignore a [Timeout]
-	CauseReserve          Cause = "reserve"    // its key holds so many slots that the free ones are kept for others
-	CauseSlots            Cause = "slots"      // running jobs hold slots of its workers
-	CauseBacklog          Cause = "backlog"    // other jobs go first
+	CauseQueuePaused       Cause = "queue_paused"
+	CauseKeyPaused         Cause = "key_paused"
+	CauseTenantPaused      Cause = "tenant_paused"
+	CauseNoHandler         Cause = "no_handler" // the last worker that got it does not know its kind
+	CauseNotDue            Cause = "not_due"
+	CauseNoWorker          Cause = "no_worker"   // no live worker serves its queue
+	CauseKeySnoozed        Cause = "key_snoozed" // by [SnoozeKey]
+	CauseLimitSnoozed      Cause = "limit_snoozed"
+	CauseBehindJob         Cause = "behind_job" // in an ordered queue or a sequence, or with the same unique name
+	CauseKeyConcurrency    Cause = "key_concurrency"
+	CauseKeyRate           Cause = "key_rate"
+	CauseQueueConcurrency  Cause = "queue_concurrency"
+	CauseQueueRate         Cause = "queue_rate"
+	CauseTenantConcurrency Cause = "tenant_concurrency"
+	CauseTenantRate        Cause = "tenant_rate"
+	CauseLimitConcurrency  Cause = "limit_concurrency" // of a named limit, in total or for its key
+	CauseLimitRate         Cause = "limit_rate"
+	CauseStoreFull         Cause = "store_full" // Redis has no room for more of its queue's results
+	CauseStuck             Cause = "stuck"      // its handler, or those it waits for, ignore a [Timeout]
+	CauseReserve           Cause = "reserve"    // its key holds so many slots that the free ones are kept for others
+	CauseSlots             Cause = "slots"      // running jobs hold slots of its workers
+	CauseBacklog           Cause = "backlog"    // other jobs go first
 )
 
 // causeOrder is the order in which a job's reasons are listed.
 var causeOrder = []Cause{
-	CauseQueuePaused, CauseKeyPaused, CauseNoHandler, CauseNotDue, CauseNoWorker, CauseKeySnoozed, CauseBehindJob,
-	CauseKeyConcurrency, CauseKeyRate, CauseQueueConcurrency, CauseQueueRate, CauseStoreFull, CauseStuck,
+	CauseQueuePaused, CauseKeyPaused, CauseTenantPaused, CauseNoHandler, CauseNotDue, CauseNoWorker, CauseKeySnoozed,
+	CauseLimitSnoozed, CauseBehindJob, CauseKeyConcurrency, CauseKeyRate, CauseQueueConcurrency, CauseQueueRate,
+	CauseTenantConcurrency, CauseTenantRate, CauseLimitConcurrency, CauseLimitRate, CauseStoreFull, CauseStuck,
 	CauseReserve, CauseSlots, CauseBacklog,
 }
 
@@ -48,6 +56,8 @@ type Reason struct {
 
 	// Until is when the reason ends, by the store's clock, if that is known.
 	Until time.Time `json:"until,omitzero"`
+	// Limit is the named limit, under the causes that concern one.
+	Limit string `json:"limit,omitempty"`
 	// Job is the job that is waited for under [CauseBehindJob], if it is known.
 	// Under [CauseStuck] it is one of the stuck jobs.
 	Job int64 `json:"job,string,omitzero"`
@@ -104,12 +114,21 @@ func (c *Client) waitingReasons(ctx context.Context, job *JobInfo) ([]Reason, er
 	if err != nil {
 		return nil, err
 	}
+	shared, err := c.sharedReasons(ctx, job, view.now)
+	if err != nil {
+		return nil, err
+	}
 	turn, err := c.sequenceReasons(ctx, job)
 	if err != nil {
 		return nil, err
 	}
 
-	reasons := slices.Concat(view.keyReasons(key, job.ID), view.queueReasons(), ownReasons(job), turn)
+	reasons := slices.Concat(view.keyReasons(key, job.ID), view.queueReasons(), ownReasons(job), turn, shared)
+	if len(shared) > 0 { // A worker blocks a key for a moment if it cannot keep skipping it. That is no handler's doing.
+		reasons = slices.DeleteFunc(reasons, func(r Reason) bool {
+			return r.Cause == CauseKeySnoozed && r.Until.Sub(view.now) <= gate.MaxBlock
+		})
+	}
 	if len(workers) == 0 {
 		text := fmt.Sprintf("no live worker serves queue %q", job.Queue)
 		reasons = append(reasons, Reason{Cause: CauseNoWorker, Text: text})
@@ -275,7 +294,8 @@ func (c *Client) stuckReasons(
 	hasFreeSlot := func(w WorkerInfo) bool { return w.Held < w.Concurrency }
 	allBusy := len(workers) > 0 && !slices.ContainsFunc(workers, hasFreeSlot)
 	isLimited := slices.ContainsFunc(others, func(r Reason) bool {
-		return r.Cause == CauseBehindJob || r.Cause == CauseKeyConcurrency || r.Cause == CauseQueueConcurrency
+		return r.Cause == CauseBehindJob || r.Cause == CauseKeyConcurrency || r.Cause == CauseQueueConcurrency ||
+			r.Cause == CauseTenantConcurrency
 	})
 	if !allBusy && !isLimited {
 		return nil, nil
@@ -325,6 +345,8 @@ func causedBy(r Reason, waiting *JobInfo, running *store.Job) bool {
 		return running.Queue == waiting.Queue && running.Key == waiting.Key
 	case CauseQueueConcurrency:
 		return running.Queue == waiting.Queue
+	case CauseTenantConcurrency:
+		return running.Key == waiting.Key
 	}
 	return false
 }

@@ -66,8 +66,9 @@ func Sequence(name string) Option {
 	}}
 }
 
-// Cost says how much of the named limit's rate a run of the job uses, in such units as tokens or bytes. It
-// ranges from 0 to 10^12, and the default is 1. A job can have a cost for each limit that its queue uses.
+// Cost says how much of a named limit a run of the job uses, in such units as tokens or bytes: see [LimitSettings].
+// It ranges from 0 to 10^12, and the default is 1. A job can have a cost for each limit that its queue uses.
+// A cost that is more than the limit ever allows is refused. A handler can correct it with [Run.SetCost].
 func Cost(limit string, n int) Option {
 	return Option{func(s store.Spec) (store.Spec, error) {
 		err := enqueue.SetCost(&s, limit, int64(n))

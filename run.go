@@ -150,6 +150,12 @@ func (r *Run) SetResult(v any) error {
 	return r.resultErr
 }
 
+// SetCost says what this run has really cost in a named limit, in place of the job's [Cost]. When the run ends,
+// the difference is charged to the limit's rates, or refunded. A cost below 0 counts as 0.
+func (r *Run) SetCost(limit string, n int) {
+	r.attempt.CorrectCost(limit, min(max(0, int64(n)), store.MaxCost))
+}
+
 // CompleteIn makes the job's success part of tx, with the result that has been
 // set by now. So the handler's writes and the outcome commit together or not at
 // all, and those writes take effect once however often the job runs.
@@ -198,6 +204,13 @@ func Snooze(d time.Duration) error {
 // worker. The job then goes first, with no attempt spent. [Client.ResumeKey] ends it early.
 func SnoozeKey(d time.Duration) error {
 	return worker.Directive(store.SnoozeKey, d, fmt.Errorf("snoozed its key for %v", d))
+}
+
+// SnoozeLimit is for a handler to return when the outside service behind a named limit has told it to slow down.
+// No job of any queue that uses the limit starts for d, on any worker. The job then runs again, with no attempt
+// spent. A longer snooze of the limit, and any pause, stay as they are.
+func SnoozeLimit(limit string, d time.Duration) error {
+	return worker.SnoozeLimit(limit, d, fmt.Errorf("snoozed limit %q for %v", limit, d))
 }
 
 // RetryAfter is for a handler to return. The attempt fails with err, and the

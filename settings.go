@@ -7,17 +7,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/fair"
 	"github.com/weir/weir/internal/store/valid"
 )
 
-// Values for the fields of [QueueSettings] and [KeySettings].
+// Values for the fields of settings.
 const (
 	// NoLimit lifts a limit, whether that is a duration or a count. A key that has it
-	// is free of its queue's default too.
+	// is free of its queue's default, or of its plan's limit, too.
 	NoLimit = store.NoLimit
-	// Inherit clears a key's own limit, so that its queue's default applies.
+	// Inherit clears a key's own limit, so that its queue's default or its plan's applies.
 	Inherit = -2
 )
 
@@ -48,6 +49,10 @@ type QueueSettings struct {
 	KeyRate        Rate
 	KeyMaxBacklog  int
 
+	// Uses names the limits that the queue's jobs count against: see [Client.SetLimit]. They must
+	// exist. A list that is empty but not nil clears it.
+	Uses []string
+
 	// Share is [ShareTime] at first.
 	Share Share
 	// Ordered makes each key's jobs run one at a time, by priority and then in the
@@ -68,7 +73,8 @@ type QueueSettings struct {
 // KeySettings are the settings of one key in a queue. In [Client.SetKey], a
 // field that is zero is left as it is.
 type KeySettings struct {
-	// Weight is the key's share of the queue, from 0.001 to 1000. The default is 1.
+	// Weight is the key's share of the queue, from 0.001 to 1000. The default is 1,
+	// which lets its tenant's weight apply.
 	Weight float64
 
 	// These take the place of the queue's KeyConcurrency, KeyRate and KeyMaxBacklog.
@@ -115,11 +121,14 @@ func (r Rate) MarshalJSON() ([]byte, error) {
 }
 
 // resolve checks a rate that has a count, and fills in its defaults.
-func (r Rate) resolve(field string) (store.Rate, error) {
+func (r Rate) resolve(field string, spansQueues bool) (store.Rate, error) {
 	rate := store.Rate{
 		Count: r.Count,
 		Per:   cmp.Or(r.Per, time.Second).Truncate(time.Microsecond),
 		Burst: cmp.Or(r.Burst, 1),
+	}
+	if spansQueues {
+		return rate, quota.Rate(rate).Check(field)
 	}
 	return rate, valid.Rate(field, rate)
 }
@@ -151,6 +160,11 @@ func (c *Client) SetQueue(ctx context.Context, queue string, s QueueSettings) er
 	if err := valid.Retention(change.Retention); err != nil {
 		return err
 	}
+	if s.Uses != nil {
+		if err := c.setUses(ctx, queue, s.Uses); err != nil {
+			return err
+		}
+	}
 	return c.configureQueue(ctx, queue, change)
 }
 
@@ -178,9 +192,8 @@ func queueSettingsOf(s *store.QueueSettings) QueueSettings {
 
 // SetKey changes the settings of a key in a queue, for the jobs that it has too.
 func (c *Client) SetKey(ctx context.Context, queue, key string, s KeySettings) error {
-	inRange := s.Weight >= 0.001 && s.Weight <= 1000 // Written this way, it is false for NaN.
-	if s.Weight != 0 && !inRange {
-		return valid.Errorf("weight", "%v is not between 0.001 and 1000", s.Weight)
+	if err := checkWeight(cmp.Or(s.Weight, 1)); err != nil {
+		return err
 	}
 	own := limits{concurrency: s.Concurrency, rate: s.Rate, backlog: s.MaxBacklog}
 	change, err := own.change("", Inherit)
@@ -188,6 +201,13 @@ func (c *Client) SetKey(ctx context.Context, queue, key string, s KeySettings) e
 		return err
 	}
 	return c.configureKey(ctx, queue, key, store.KeyChange{Weight: fair.WeightOf(s.Weight), Limits: change})
+}
+
+func checkWeight(weight float64) error {
+	if weight >= 0.001 && weight <= 1000 { // Written this way, it is false for NaN.
+		return nil
+	}
+	return valid.Errorf("weight", "%v is not between 0.001 and 1000", weight)
 }
 
 func keySettingsOf(weight fair.Weight, l limits) KeySettings {
@@ -250,6 +270,8 @@ type limits struct {
 	concurrency int
 	rate        Rate
 	backlog     int
+
+	spansQueues bool // they are those of a tenant, a plan or a named limit
 }
 
 func limitsOf(l store.Limits, unset int) limits {
@@ -262,7 +284,7 @@ func limitsOf(l store.Limits, unset int) limits {
 func (l limits) change(prefix string, unset int) (store.LimitsChange, error) {
 	concurrency, concurrencyErr := countChange(prefix+"concurrency", l.concurrency, unset)
 	backlog, backlogErr := countChange(prefix+"max-backlog", l.backlog, unset)
-	rate, rateErr := rateChange(prefix+"rate", l.rate, unset)
+	rate, rateErr := l.rateChange(prefix+"rate", unset)
 	change := store.LimitsChange{Concurrency: concurrency, Backlog: backlog, Rate: rate}
 	return change, cmp.Or(concurrencyErr, backlogErr, rateErr)
 }
@@ -281,9 +303,9 @@ func countChange(field string, count, unset int) (*int, error) {
 	}
 }
 
-// rateChange is [countChange] for a rate.
-func rateChange(field string, r Rate, unset int) (*store.Rate, error) {
-	switch {
+// rateChange is [countChange] for the rate.
+func (l limits) rateChange(field string, unset int) (*store.Rate, error) {
+	switch r := l.rate; {
 	case r == Rate{}:
 		return nil, nil
 	case r.Count == unset:
@@ -291,7 +313,7 @@ func rateChange(field string, r Rate, unset int) (*store.Rate, error) {
 	case r.Count == NoLimit:
 		return &store.Rate{Count: NoLimit}, nil
 	default:
-		rate, err := r.resolve(field)
+		rate, err := r.resolve(field, l.spansQueues)
 		return &rate, err
 	}
 }

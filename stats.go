@@ -45,6 +45,7 @@ func (s QueueStats) MarshalJSON() ([]byte, error) {
 		KeyConcurrency *int     `json:"key_concurrency"`
 		KeyRate        Rate     `json:"key_rate"`
 		KeyMaxBacklog  *int     `json:"key_max_backlog"`
+		Uses           []string `json:"uses"`
 		Share          Share    `json:"share"`
 		Ordered        *bool    `json:"ordered"`
 		Keep           *float64 `json:"keep_seconds"`
@@ -57,6 +58,7 @@ func (s QueueStats) MarshalJSON() ([]byte, error) {
 		KeyConcurrency: limitOrNull(settings.KeyConcurrency),
 		KeyRate:        settings.KeyRate,
 		KeyMaxBacklog:  limitOrNull(settings.KeyMaxBacklog),
+		Uses:           append([]string{}, settings.Uses...),
 		Share:          settings.Share,
 		Ordered:        settings.Ordered,
 		Keep:           limitOrNull(settings.Keep.Seconds()),
@@ -85,6 +87,19 @@ func (c *Client) Stats(ctx context.Context) ([]QueueStats, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read stats: %w", err)
 	}
+	view, err := c.quotas.Current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for name := range view.Uses { // A store does not know of a queue that has no other setting.
+		at, isKnown := slices.BinarySearchFunc(queues, name, func(q store.QueueStats, name string) int {
+			return cmp.Compare(q.Name, name)
+		})
+		if !isKnown {
+			defaults := store.QueueSettings{Retention: store.DefaultRetention}
+			queues = slices.Insert(queues, at, store.QueueStats{Name: name, QueueSettings: defaults})
+		}
+	}
 	stats := make([]QueueStats, len(queues))
 	for i, q := range queues {
 		stats[i] = QueueStats{
@@ -101,6 +116,7 @@ func (c *Client) Stats(ctx context.Context) ([]QueueStats, error) {
 			OldestReady: q.OldestReady,
 			Settings:    queueSettingsOf(&q.QueueSettings),
 		}
+		stats[i].Settings.Uses = slices.Clone(view.Uses[q.Name])
 	}
 	return stats, nil
 }

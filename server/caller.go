@@ -30,7 +30,7 @@ type caller struct {
 func (c *caller) isRevoked() bool { return c.authorized.Err() != nil }
 
 func (s *Server) newCaller(t Token, unguarded store.Store) *caller {
-	g := &guard{inner: unguarded, token: t, ticketKey: &s.ticketKey, order: s.order}
+	g := &guard{inner: unguarded, token: t, ticketKey: &s.ticketKey, order: s.order, quotas: s.quotas}
 	config := s.config.Client
 	if !t.isOwner() {
 		config.Middleware = append(slices.Clip(config.Middleware), weir.Middleware{Enqueue: g.checkEnqueue})

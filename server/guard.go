@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/event/activity"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
@@ -27,6 +28,7 @@ type guard struct {
 	pins      pinQuota
 	ticketKey *ticketKey
 	order     *upgrade.OrderCheck
+	quotas    *quota.Cache // the server's
 }
 
 var _ store.Partitioned = (*guard)(nil)
@@ -55,7 +57,11 @@ func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]
 			return nil, err
 		}
 	}
-	return g.inner.Enqueue(ctx, tx, jobs)
+	add := func() ([]store.Receipt, error) { return g.inner.Enqueue(ctx, tx, jobs) }
+	if _, isIdempotent := g.inner.(*idempotentStore); isIdempotent {
+		return add() // It applies tenants' caps itself, since a repeated request adds nothing.
+	}
+	return g.quotas.Add(ctx, tx, jobs, add)
 }
 
 func (g *guard) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
@@ -88,6 +94,7 @@ func (g *guard) mayExchange(req *store.Request) error {
 	}
 	return cmp.Or(
 		g.token.may(Work, workerQueues...),
+		checkWatchedRecord(req.Record),
 		valid.Each(req.Starts, func(start *store.ClaimRef) error { return g.token.may(Work, start.Queue) }),
 		valid.Each(req.Outcomes, func(outcome *store.Outcome) error { return g.token.may(Work, outcome.Queue) }),
 		valid.Each(req.Wants, func(want *store.Want) error { return g.token.may(Work, want.Queue) }),
@@ -113,29 +120,6 @@ func (g *guard) checkFormat(ctx context.Context, req *store.Request) (*store.Req
 	checked := *req
 	checked.Worker = &worker
 	return &checked, nil
-}
-
-// Permits is allowed for any worker, since a shared limit belongs to no queue.
-func (g *guard) Permits(ctx context.Context, req *store.PermitRequest) (*store.PermitReply, error) {
-	if err := g.token.may(Work); err != nil {
-		return nil, err
-	}
-	return g.inner.Permits(ctx, req)
-}
-
-// KeyBacklogs is allowed for a producer too, which must keep to its tenant's cap.
-func (g *guard) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) {
-	if err := g.token.may(Read); err != nil && !g.token.has(Enqueue) {
-		return nil, err
-	}
-	return g.inner.KeyBacklogs(ctx, keys)
-}
-
-func (g *guard) ForgetKey(ctx context.Context, key string) (bool, error) {
-	if err := g.token.mayEverywhere(Admin); err != nil {
-		return false, err
-	}
-	return g.inner.ForgetKey(ctx, key)
 }
 
 // Format is allowed for every token.
@@ -275,6 +259,7 @@ func (g *guard) Holders(ctx context.Context, name store.Path) ([]int64, error) {
 // histories of their queues, and never a record that is due, since the server fires those.
 func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.RecordPage, error) {
 	isNoHistory := func(name string) bool { return !activity.IsRecord(name) }
+	isNoQuota := func(name string) bool { return !quota.IsRecord(name) }
 	onlyHistories := f.Name != "" && !slices.ContainsFunc(f.Names(), isNoHistory)
 	switch {
 	case g.token.isOwner():
@@ -285,6 +270,10 @@ func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.Record
 		page, err := g.inner.Records(ctx, f)
 		page.Records = slices.DeleteFunc(page.Records, func(r store.Record) bool { return !g.token.reaches(r.Queue) })
 		return page, err
+	case f.Name != "" && !slices.ContainsFunc(f.Names(), isNoQuota):
+		return g.quotaRecords(ctx, f)
+	case f.Name == "" && quota.IsRecord(f.After):
+		return g.listQuotaRecords(ctx, f)
 	case len(f.MoreNames) > 0:
 		return store.RecordPage{}, g.token.mayEverywhere(Admin)
 	case f.Name == tenancy.RecordName && g.token.has(Work):
@@ -321,8 +310,14 @@ func (g *guard) reachableSchedules(ctx context.Context, f store.RecordFilter) (s
 // Swap checks only the new records. Replacing a record takes its version, which only a token
 // that can read the record knows.
 func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
-	if g.token.isOwner() {
+	swap := func() ([]store.Receipt, error) {
+		if slices.ContainsFunc(swaps, isOfQuota) {
+			defer g.quotas.Expire()
+		}
 		return g.inner.Swap(ctx, swaps, jobs)
+	}
+	if g.token.isOwner() {
+		return g.quotas.Add(ctx, store.Tx{}, jobs, swap)
 	}
 	if err := g.mayAdd(jobs); err != nil {
 		return nil, err
@@ -332,7 +327,7 @@ func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec)
 			return nil, err
 		}
 	}
-	return g.inner.Swap(ctx, swaps, jobs)
+	return g.quotas.Add(ctx, store.Tx{}, jobs, swap)
 }
 
 func (g *guard) maySwap(ctx context.Context, swap *store.Swap) error {
@@ -341,6 +336,8 @@ func (g *guard) maySwap(ctx context.Context, swap *store.Swap) error {
 		return cmp.Or(g.token.may(Work, swap.Queue), valid.Size("history", swap.Value, smallBody))
 	case swap.Name == tenancy.RecordName && swap.Queue == "" && g.token.has(Work):
 		return valid.Size("record of keys", swap.Value, smallBody)
+	case swap.Name == quota.StampName && g.token.has(Work):
+		return g.maySnoozeLimits(ctx, swap)
 	case store.IsInternal(swap.Name):
 		return g.token.mayEverywhere(Admin)
 	default:

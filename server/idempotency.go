@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -34,6 +35,7 @@ func (c *call) clientForEnqueue(specs []weir.Spec) (*weir.Client, error) {
 	name := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.token.Queues, keys[0]))
 	once := &idempotentStore{
 		Store:       c.server.store,
+		quotas:      c.server.quotas,
 		prefix:      fmt.Sprintf("%skey %x ", store.InternalPrefix, name[:digestBytes]),
 		fingerprint: fingerprintOf(specs),
 	}
@@ -54,6 +56,7 @@ func fingerprintOf(specs []weir.Spec) []byte {
 // added together with a record that keeps its receipt, so the job itself may be pruned or deleted.
 type idempotentStore struct {
 	store.Store
+	quotas      *quota.Cache
 	prefix      string // starts the names of the records, which end with the job's index
 	fingerprint []byte // the value of each record
 }
@@ -106,7 +109,7 @@ func (o *idempotentStore) addWithRecords(
 		}.Next()
 		swaps[n].Job = n + 1 // A swap counts its jobs from 1.
 	}
-	return o.Swap(ctx, swaps, specs)
+	return o.quotas.Add(ctx, store.Tx{}, specs, func() ([]store.Receipt, error) { return o.Swap(ctx, swaps, specs) })
 }
 
 // confirm returns once jobs that an earlier request has added are durable. That request may have

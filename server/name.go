@@ -16,6 +16,9 @@ import (
 // nameInQuery stands in the path for a name that is given in the query.
 const nameInQuery = "-"
 
+// namedPaths are the paths that are followed by a name.
+var namedPaths = []string{"/v1/queues/", "/v1/schedules/", "/v1/tenants/", "/v1/plans/", "/v1/limits/"}
+
 // nameWildcards are the wildcards of a route's pattern that stand for names.
 var nameWildcards = []string{"queue", "key", "name"}
 
@@ -48,7 +51,8 @@ func (c *call) takeNamesFromQuery() error {
 // withSlashesEscaped escapes the slashes within the names in a request's path, so that the mux sees
 // each name as one segment. It returns r itself if there are none.
 func withSlashesEscaped(r *http.Request) *http.Request {
-	if !strings.HasPrefix(r.URL.Path, "/v1/queues/") && !strings.HasPrefix(r.URL.Path, "/v1/schedules/") {
+	isUnder := func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) }
+	if !slices.ContainsFunc(namedPaths, isUnder) {
 		return r
 	}
 	path := r.URL.EscapedPath()
@@ -60,7 +64,7 @@ func withSlashesEscaped(r *http.Request) *http.Request {
 	if segments[2] == "queues" {
 		rest = joinQueueAndKey(rest)
 	} else {
-		rest = joinScheduleName(rest, r.Method)
+		rest = joinOneName(rest, r.Method)
 	}
 	escaped := strings.Join(slices.Concat(segments[:3], rest), "/")
 	if escaped == path {
@@ -89,8 +93,8 @@ func joinQueueAndKey(segments []string) []string {
 	}
 }
 
-// joinScheduleName regroups the segments after /v1/schedules/. The last segment of a POST is its action.
-func joinScheduleName(segments []string, method string) []string {
+// joinOneName regroups the segments after any other of namedPaths. The last segment of a POST is its action.
+func joinOneName(segments []string, method string) []string {
 	last := len(segments) - 1
 	if method == http.MethodPost && last > 0 {
 		return []string{joinName(segments[:last]), segments[last]}

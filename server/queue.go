@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
 	"github.com/weir/weir"
@@ -74,6 +75,7 @@ type queueChange struct {
 	KeyConcurrency setting[int]     `json:"key_concurrency,omitzero"`
 	KeyRate        setting[rate]    `json:"key_rate,omitzero"`
 	KeyMaxBacklog  setting[int]     `json:"key_max_backlog,omitzero"`
+	Uses           []string         `json:"uses,omitzero" doc:"The named limits that its jobs count against. An empty list clears them."`
 	Share          weir.Share       `json:"share,omitempty" enum:"jobs,time"`
 	Ordered        *bool            `json:"ordered,omitempty"`
 	Keep           setting[seconds] `json:"keep_seconds,omitzero"`
@@ -101,6 +103,9 @@ func (in *queueChange) dropUnchanged(current weir.QueueStats) error {
 	dropIfSame(&in.Paused, shown.Paused)
 	dropIfSame(&in.Share, shown.Share)
 	dropIfSame(&in.Ordered, shown.Ordered)
+	if slices.Equal(in.Uses, shown.Uses) {
+		in.Uses = nil
+	}
 	in.Concurrency.dropIfSame(shown.Concurrency)
 	in.Rate.dropIfSame(shown.Rate)
 	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
@@ -125,6 +130,7 @@ func (in *queueChange) settings() (weir.QueueSettings, error) {
 		Keep:           read.duration("keep_seconds", in.Keep),
 		KeepFailed:     read.duration("keep_failed_seconds", in.KeepFailed),
 		KeepCount:      read.count("keep_count", in.KeepCount, weir.NoLimit),
+		Uses:           in.Uses,
 		Share:          in.Share,
 		Ordered:        in.Ordered,
 	}
@@ -153,7 +159,7 @@ func (in *queueChange) apply(c *call, queue string) error {
 	if err != nil {
 		return err
 	}
-	sentBackUnchanged := in.Name != nil && settings == weir.QueueSettings{}
+	sentBackUnchanged := in.Name != nil && reflect.ValueOf(settings).IsZero()
 	if !sentBackUnchanged {
 		if err := c.client.SetQueue(c.ctx, queue, settings); err != nil {
 			return apiError(err)

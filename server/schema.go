@@ -34,6 +34,7 @@ type (
 		KeyConcurrency *int          `json:"key_concurrency"`
 		KeyRate        setting[rate] `json:"key_rate"`
 		KeyMaxBacklog  *int          `json:"key_max_backlog"`
+		Uses           []string      `json:"uses"`
 		Share          string        `json:"share" enum:"jobs,time"`
 		Ordered        bool          `json:"ordered"`
 		Keep           *float64      `json:"keep_seconds"`
@@ -49,6 +50,30 @@ type (
 		Weight      float64       `json:"weight"`
 		SlotTime    float64       `json:"slot_seconds" doc:"How long its jobs have held slots lately, with a half-life of 30 seconds."`
 		Wait        float64       `json:"wait_seconds" doc:"How long those jobs had been due when they started, on average."`
+	}
+	tenantShape struct {
+		weir.TenantInfo
+		Plan        string        `json:"plan"`
+		Weight      float64       `json:"weight"`
+		Concurrency *int          `json:"concurrency"`
+		Rate        setting[rate] `json:"rate"`
+		MaxBacklog  *int          `json:"max_backlog"`
+		Own         []string      `json:"own" doc:"Which of those settings are its own, and not its plan's."`
+	}
+	planShape struct {
+		weir.PlanInfo
+		Weight      float64       `json:"weight"`
+		Concurrency *int          `json:"concurrency"`
+		Rate        setting[rate] `json:"rate"`
+		MaxBacklog  *int          `json:"max_backlog"`
+	}
+	limitShape struct {
+		weir.LimitInfo
+		SnoozedFor     float64       `json:"snoozed_seconds"`
+		Concurrency    *int          `json:"concurrency"`
+		Rate           setting[rate] `json:"rate"`
+		KeyConcurrency *int          `json:"key_concurrency"`
+		KeyRate        setting[rate] `json:"key_rate"`
 	}
 	scheduleShape struct {
 		Name    string      `json:"name"`
@@ -90,6 +115,9 @@ func newRegistry() huma.Registry {
 	r.RegisterTypeAlias(reflect.TypeFor[weir.QueueStats](), reflect.TypeFor[queueShape]())
 	r.RegisterTypeAlias(reflect.TypeFor[weir.KeyStats](), reflect.TypeFor[keyShape]())
 	r.RegisterTypeAlias(reflect.TypeFor[weir.ScheduleInfo](), reflect.TypeFor[scheduleShape]())
+	r.RegisterTypeAlias(reflect.TypeFor[weir.TenantInfo](), reflect.TypeFor[tenantShape]())
+	r.RegisterTypeAlias(reflect.TypeFor[weir.PlanInfo](), reflect.TypeFor[planShape]())
+	r.RegisterTypeAlias(reflect.TypeFor[weir.LimitInfo](), reflect.TypeFor[limitShape]())
 	return r
 }
 

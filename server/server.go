@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/api/relay"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/event/hook"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/store/valid"
@@ -97,6 +98,7 @@ type Server struct {
 	tasks   *tasks
 	recent  *recentStats
 	cache   *readCache
+	quotas  *quota.Cache
 
 	// The runs of the relay's workers pass through no client, so the server records and publishes their events.
 	relay    *relay.Relay
@@ -118,6 +120,7 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.events = hook.NewEvents(srv.config.Client.OnEvent, srv.log)
 
 	srv.ticketKey.store = srv.store
+	srv.quotas = quota.NewCache(srv.store)
 	srv.order = upgrade.NewOrderCheck(srv.store)
 	if err := srv.loadTokens(); err != nil {
 		return nil, fmt.Errorf("start a server: %w", err)
@@ -125,7 +128,7 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.owner = srv.newCaller(Token{Roles: []Role{Admin}}, srv.store)
 
 	srv.stopping, srv.stop = context.WithCancel(context.Background())
-	srv.relay = relay.New(srv.stopping, srv.store, srv.observe)
+	srv.relay = relay.New(srv.stopping, srv.store, srv.quotas, srv.observe)
 	srv.activity = activity.NewRecorder()
 	srv.waiters = newWaiters(srv.stopping, srv.store)
 	srv.cache = newReadCache(srv.stopping, srv.budget, srv.bytesToRead(readsJob))
@@ -188,6 +191,9 @@ func (s *Server) routes() []route {
 		actionRoutes(),
 		queueRoutes(),
 		keyRoutes(),
+		tenantRoutes(),
+		planRoutes(),
+		limitRoutes(),
 		scheduleRoutes(),
 		s.eventRoutes(),
 		workerRoutes(),

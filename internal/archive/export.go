@@ -54,6 +54,9 @@ func (e *exporter) writeAll(ctx context.Context, progress func(jobs int)) error 
 	if err := e.write(line{Header: &first}); err != nil {
 		return err
 	}
+	if err := e.writeQuotas(ctx); err != nil {
+		return err
+	}
 	if err := e.writeSettings(ctx); err != nil {
 		return err
 	}

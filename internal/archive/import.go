@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 )
@@ -32,6 +33,7 @@ type importer struct {
 	Imported
 	progress  func(jobs int)
 	markers   *markerCache
+	quotas    quotaBatch
 	batches   map[int]*batch // by partition
 	schedules []*schedule    // added last, so that no tick's job takes an id that an imported job needs
 }
@@ -46,12 +48,16 @@ type batch struct {
 // After an error, a new plan for the same file and queues continues where this one stopped.
 func (p *Plan) Import(ctx context.Context, from io.Reader, progress func(jobs int)) (Imported, error) {
 	im := &importer{Plan: p, progress: progress, markers: newMarkerCache(p.store, p.id), batches: map[int]*batch{}}
+	im.quotas = quotaBatch{cache: quota.NewCache(p.store), limits: map[string]*namedLimit{}}
 	err := im.run(ctx, from)
 	return im.Imported, err
 }
 
 func (im *importer) run(ctx context.Context, from io.Reader) error {
 	if _, err := read(ctx, from, func(l *line) error { return im.importLine(ctx, l) }); err != nil {
+		return err
+	}
+	if err := im.flushQuotas(ctx); err != nil {
 		return err
 	}
 	for partition := range im.batches {
@@ -63,6 +69,12 @@ func (im *importer) run(ctx context.Context, from io.Reader) error {
 }
 
 func (im *importer) importLine(ctx context.Context, l *line) error {
+	if l.isQuota() {
+		return im.addQuota(ctx, l)
+	}
+	if err := im.flushQuotas(ctx); err != nil { // No job may be added before the limits that it is under.
+		return err
+	}
 	switch {
 	case l.Header != nil || !im.includes(l.queueName()):
 		return nil

@@ -1,7 +1,8 @@
 // Package archive exports a store to a file, and imports such a file into any store.
 //
 // The file is JSON Lines. Each line is an object with exactly one of the fields of [line]. The header comes first, then
-// the settings of queues and keys, the jobs in order of id, the schedules, and last an end line with a checksum.
+// the settings that span queues, those of queues and keys, the jobs in order of id, the schedules, and last an end line
+// with a checksum.
 // Durations are nanoseconds. Payloads and other job data are JSON strings, so that they are restored byte for byte.
 package archive
 
@@ -28,16 +29,20 @@ const OwnQueue = "weir.tasks"
 
 // line is one line of the file. In a valid line exactly one field is set.
 type line struct {
-	Header   *header   `json:"weir_export,omitempty"`
-	Queue    *queue    `json:"queue,omitempty"`
-	Key      *key      `json:"key,omitempty"`
-	Job      *job      `json:"job,omitempty"`
-	Schedule *schedule `json:"schedule,omitempty"`
-	Needs    string    `json:"needs,omitempty"` // see needsOrder
-	End      *end      `json:"end,omitempty"`
+	Header   *header     `json:"weir_export,omitempty"`
+	Plan     *plan       `json:"plan,omitempty"`
+	Limit    *namedLimit `json:"limit,omitempty"`
+	Uses     *uses       `json:"uses,omitempty"`
+	Tenant   *tenant     `json:"tenant,omitempty"`
+	Queue    *queue      `json:"queue,omitempty"`
+	Key      *key        `json:"key,omitempty"`
+	Job      *job        `json:"job,omitempty"`
+	Schedule *schedule   `json:"schedule,omitempty"`
+	Needs    string      `json:"needs,omitempty"` // see needsOrder
+	End      *end        `json:"end,omitempty"`
 }
 
-// queueName returns the queue that the line belongs to. The line must be valid, and neither the header nor the end.
+// queueName returns the queue that the line belongs to. The line must be valid, and belong to one.
 func (l *line) queueName() string {
 	switch {
 	case l.Job != nil:
@@ -56,7 +61,7 @@ func (l *line) queueName() string {
 // fieldCount returns how many fields are set.
 func (l *line) fieldCount() int {
 	fields := []bool{l.Header != nil, l.Queue != nil, l.Key != nil, l.Job != nil, l.Schedule != nil, l.End != nil}
-	fields = append(fields, l.Needs != "")
+	fields = append(fields, l.Needs != "", l.Plan != nil, l.Limit != nil, l.Uses != nil, l.Tenant != nil)
 	count := 0
 	for _, isSet := range fields {
 		if isSet {
@@ -90,6 +95,9 @@ type Counts struct {
 	Queues    int `json:"queues"`
 	Keys      int `json:"keys"`
 	Schedules int `json:"schedules"`
+	Tenants   int `json:"tenants,omitzero"`
+	Plans     int `json:"plans,omitzero"`
+	Limits    int `json:"limits,omitzero"`
 }
 
 func (c *Counts) add(l *line) {
@@ -102,6 +110,12 @@ func (c *Counts) add(l *line) {
 		c.Keys++
 	case l.Schedule != nil:
 		c.Schedules++
+	case l.Tenant != nil:
+		c.Tenants++
+	case l.Plan != nil:
+		c.Plans++
+	case l.Limit != nil:
+		c.Limits++
 	}
 }
 

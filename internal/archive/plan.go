@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 )
@@ -76,6 +77,11 @@ func Prepare(ctx context.Context, s store.Store, file io.Reader, queues []string
 			return nil, err
 		}
 	}
+	if p.hasQuotas {
+		if err := quota.RequireWorkers(ctx, s); err != nil {
+			return nil, err
+		}
+	}
 	return p.Plan, nil
 }
 
@@ -93,6 +99,7 @@ type planner struct {
 	inFile     map[string]bool  // the file's queues
 	overlaps   map[string]int   // for each queue that has jobs to import, how many of them the store has
 	hasOrder   bool             // a job or a schedule to import is in a sequence or urgent
+	hasQuotas  bool             // some settings to import span queues
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -115,6 +122,10 @@ func (p *planner) planLine(ctx context.Context, l *line) error {
 	if l.Header != nil {
 		return p.readStore(ctx, l.Header.ID)
 	}
+	if l.isQuota() {
+		p.planQuota(l)
+		return nil
+	}
 	queue := l.queueName()
 	p.inFile[queue] = true
 	switch {
@@ -132,6 +143,16 @@ func (p *planner) planLine(ctx context.Context, l *line) error {
 	default:
 		p.Expected.Added.add(l)
 		return nil
+	}
+}
+
+func (p *planner) planQuota(l *line) {
+	if l.Uses != nil {
+		p.inFile[l.Uses.Queue] = true
+	}
+	if !p.Repeated && p.includesQuota(l) {
+		p.hasQuotas = true
+		p.Expected.Added.add(l)
 	}
 }
 

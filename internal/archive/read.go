@@ -97,6 +97,7 @@ type parser struct {
 	sum       hash.Hash // of the lines so far
 	counts    Counts
 	lastJobID int64
+	limits    []string // the names of those so far
 	sawHeader bool
 	sawEnd    bool
 }
@@ -156,6 +157,8 @@ func (p *parser) check(l *line) error {
 		}
 		p.lastJobID = l.Job.ID
 		return valid.ArchivedJob(new(l.Job.archived()))
+	case l.isQuota():
+		return p.checkQuota(l)
 	case l.Queue != nil:
 		return valid.QueueChange(l.Queue.Name, new(l.Queue.change()))
 	case l.Key != nil:

@@ -12,13 +12,18 @@ import (
 type configuration struct {
 	did    string // the start of the sentence that confirms the change, such as "paused"
 	change func(context.Context, *weir.Client) error
+	check  func(context.Context, *weir.Client) error // if not nil, is tried on a scratch store in place of change
 	after  func(context.Context, *weir.Client) error // if not nil, is called after the confirmation
 }
 
 // configure makes a change to a queue or, if cmd was given --key, to that key.
 func (a *app) configure(cmd *cobra.Command, queue, key string, what configuration) error {
 	ctx := cmd.Context()
-	if err := tryOnScratchStore(func(c *weir.Client) error { return what.change(ctx, c) }); err != nil {
+	check := what.change
+	if what.check != nil {
+		check = what.check
+	}
+	if err := tryOnScratchStore(func(c *weir.Client) error { return check(ctx, c) }); err != nil {
 		return err
 	}
 	return a.withClient(ctx, func(c *weir.Client) error {

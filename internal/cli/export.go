@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -108,6 +109,11 @@ func (a *app) writeExport(
 }
 
 func describeCounts(c archive.Counts) string {
+	settings := []string{plural(c.Queues, "queue"), plural(c.Keys, "key")}
+	if c.Tenants+c.Plans+c.Limits > 0 {
+		settings = append(settings, plural(c.Tenants, "tenant"), plural(c.Plans, "plan"), plural(c.Limits, "limit"))
+	}
+	last := len(settings) - 1
 	return fmt.Sprintf("%s, %s, and the settings of %s and %s",
-		plural(c.Jobs, "job"), plural(c.Schedules, "schedule"), plural(c.Queues, "queue"), plural(c.Keys, "key"))
+		plural(c.Jobs, "job"), plural(c.Schedules, "schedule"), strings.Join(settings[:last], ", "), settings[last])
 }

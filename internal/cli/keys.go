@@ -56,7 +56,7 @@ func keyRow(k weir.KeyStats) []string {
 		slotTime,
 		share,
 		wait,
-		strconv.FormatFloat(settings.Weight, 'f', -1, 64),
+		weightText(settings.Weight),
 		strings.Join(limits, ", "),
 		strings.Join(blocked, ", "),
 	}

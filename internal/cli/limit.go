@@ -20,6 +20,12 @@ type limitFlags struct {
 
 // define adds the flags to cmd. prefix begins their names, and scope begins their usage texts.
 func (f *limitFlags) define(cmd *cobra.Command, prefix, scope string) {
+	f.defineForStarts(cmd, prefix, scope)
+	cmd.Flags().Var(into(&f.backlog, parseLimit), prefix+"max-backlog", scope+"refuse new jobs while `N` are waiting")
+}
+
+// defineForStarts is define without the flag for a backlog.
+func (f *limitFlags) defineForStarts(cmd *cobra.Command, prefix, scope string) {
 	f.prefix = prefix
 	flags := cmd.Flags()
 	flags.Var(into(&f.concurrency, parseLimit), prefix+"concurrency", scope+"run at most `N` jobs at once")
@@ -27,7 +33,6 @@ func (f *limitFlags) define(cmd *cobra.Command, prefix, scope string) {
 		scope+"start at most `N/DUR` jobs, evenly spaced, such as 10/s or 500/15m")
 	flags.Var(into(&f.burst, positive(parseCount)), prefix+"burst",
 		"with --"+prefix+"rate, let `N` jobs start together after a lull (default 1)")
-	flags.Var(into(&f.backlog, parseLimit), prefix+"max-backlog", scope+"refuse new jobs while `N` are waiting")
 }
 
 func (f *limitFlags) check() error {

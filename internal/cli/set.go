@@ -33,10 +33,11 @@ overrides the queue's --key-... default. Set it to unlimited to exempt the key.`
 		Example: `  weir set mail --concurrency 50 --rate 100/s
   weir set mail --key-concurrency 5 --key-max-backlog 10000
   weir set mail --key acme --weight 3 --rate 600/1m --burst 20
+  weir set summarize --uses llm
   weir set reports --share jobs
   weir set ledger --ordered
   weir set mail --keep 7d --keep-failed none`,
-		SuggestFor:        []string{"config", "limit"},
+		SuggestFor:        []string{"config"},
 		Args:              argCount(1, 1),
 		ValidArgsFunction: a.completeOneQueue,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.set(cmd, args[0], &f) },
@@ -53,6 +54,8 @@ func (f *setFlags) define(cmd *cobra.Command) {
 		"the key's share `W` of the queue, from 0.001 to 1000 (initially 1)")
 	f.limits.define(cmd, "", "")
 	f.keyDefaults.define(cmd, "key-", "for each key, ")
+	flags.Var(into(&queue.Uses, parseUses), "uses",
+		"count its jobs against the limits `NAME[,NAME]` of 'weir limit', and no others")
 	flags.Var(into(&queue.Share, parseShare), "share",
 		"`WHAT` the weights divide: time, for the workers' time, or jobs, for the starts (initially time)")
 	flags.Var(into(&queue.Ordered, parseSwitch), "ordered",
@@ -87,13 +90,22 @@ func (a *app) set(cmd *cobra.Command, queue string, f *setFlags) error {
 		s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog = f.keyDefaults.values(weir.NoLimit)
 		return c.SetQueue(ctx, queue, s)
 	}
-	return a.configure(cmd, queue, f.key, configuration{did: "changed the settings of", change: change})
+	// A scratch store lacks the named limits.
+	check := func(ctx context.Context, c *weir.Client) error {
+		for _, name := range f.queueSettings.Uses {
+			if err := c.SetLimit(ctx, name, weir.LimitSettings{}); err != nil {
+				return err
+			}
+		}
+		return change(ctx, c)
+	}
+	return a.configure(cmd, queue, f.key, configuration{did: "changed the settings of", change: change, check: check})
 }
 
 func checkSettings(cmd *cobra.Command) error {
 	hasKey := cmd.Flags().Changed("key")
 	queueFlag := anyGiven(cmd, "key-concurrency", "key-rate", "key-burst", "key-max-backlog",
-		"share", "ordered", "keep", "keep-failed", "keep-count")
+		"uses", "share", "ordered", "keep", "keep-failed", "keep-count")
 	limit, isKeyDefault := strings.CutPrefix(queueFlag, "key-")
 	switch {
 	case hasKey && isKeyDefault:

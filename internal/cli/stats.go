@@ -99,6 +99,9 @@ func queueNotes(q weir.QueueStats) (notes []string) {
 	if s.Share == weir.ShareJobs {
 		notes = append(notes, "share jobs")
 	}
+	if len(s.Uses) > 0 {
+		notes = append(notes, "uses "+strings.Join(s.Uses, ","))
+	}
 	notes = append(notes, describeLimits("", s.Concurrency, s.Rate, s.MaxBacklog)...)
 	return append(notes, describeLimits("key-", s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog)...)
 }

@@ -8,7 +8,7 @@ import (
 
 // enqueueDeduplicated adds jobs that may repeat a unique name, although a store takes each name
 // once in a call. Of the jobs that share a name it sends the one that adding them in turn would leave.
-func enqueueDeduplicated(ctx context.Context, s store.Store, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+func enqueueDeduplicated(ctx context.Context, s adder, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
 	firstOf := combineRepeats(jobs)
 	if len(firstOf) == 0 {
 		return s.Enqueue(ctx, tx, jobs)

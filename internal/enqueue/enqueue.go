@@ -6,19 +6,38 @@ import (
 	"context"
 	"sync"
 
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 )
 
 // Enqueuer adds jobs to a store. It is safe for concurrent use.
 type Enqueuer struct {
-	store store.Store
+	store  store.Store
+	capped adder
 	// mergers has a *merger for each partition of the store, so that trouble
 	// in one partition does not fail the jobs for another.
 	mergers sync.Map
 }
 
-// New returns an Enqueuer for s.
-func New(s store.Store) *Enqueuer { return &Enqueuer{store: s} }
+// adder is the part of a store that adds jobs.
+type adder interface {
+	Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error)
+}
+
+// cappedStore adds jobs within their tenants' caps.
+type cappedStore struct {
+	store  store.Store
+	quotas *quota.Cache
+}
+
+func (s cappedStore) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	return s.quotas.Add(ctx, tx, jobs, func() ([]store.Receipt, error) { return s.store.Enqueue(ctx, tx, jobs) })
+}
+
+// New returns an Enqueuer for s, which has the settings in quotas.
+func New(s store.Store, quotas *quota.Cache) *Enqueuer {
+	return &Enqueuer{store: s, capped: cappedStore{store: s, quotas: quotas}}
+}
 
 // Enqueue is [store.Store.Enqueue], except that jobs may repeat a unique name. It may change jobs.
 func (e *Enqueuer) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
@@ -28,14 +47,14 @@ func (e *Enqueuer) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) 
 	if canMerge {
 		return e.mergerFor(jobs[0].Queue).enqueue(ctx, jobs)
 	}
-	return enqueueDeduplicated(ctx, e.store, tx, jobs)
+	return enqueueDeduplicated(ctx, e.capped, tx, jobs)
 }
 
 func (e *Enqueuer) mergerFor(queue string) *merger {
 	partition := store.PartitionOf(e.store, queue)
 	m, found := e.mergers.Load(partition)
 	if !found {
-		m, _ = e.mergers.LoadOrStore(partition, &merger{store: e.store})
+		m, _ = e.mergers.LoadOrStore(partition, &merger{store: e.capped})
 	}
 	return m.(*merger)
 }

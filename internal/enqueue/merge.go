@@ -25,7 +25,7 @@ const (
 // flight at a time, and the enqueues that arrive meanwhile form the next. So batches grow
 // with the load, and a lone caller waits for nobody.
 type merger struct {
-	store store.Store
+	store adder
 
 	mu       sync.Mutex
 	inFlight bool

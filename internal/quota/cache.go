@@ -27,10 +27,10 @@ type Cache struct {
 	reading  chan struct{}
 	changing chan struct{}
 
-	changes          atomic.Int64 // counts the calls of Change that have ended
+	changes          atomic.Int64 // counts the calls of Expire
 	workersCheckedAt atomic.Pointer[time.Time]
 
-	backlogs backlogs
+	underway underway
 }
 
 // NewCache returns a cache that has read nothing yet.
@@ -72,7 +72,7 @@ func (c *Cache) At(ctx context.Context, version int64) (*View, error) {
 	return c.readUnless(ctx, func(v *View) bool { return v.Version == version })
 }
 
-// Recent returns a view that is at most a second old, and has all changes that were made through this cache.
+// Recent returns a view that is at most a second old, and has all changes that this cache knows of.
 func (c *Cache) Recent(ctx context.Context) (*View, error) {
 	return c.readUnless(ctx, func(v *View) bool { return time.Since(v.readAt) < trustFor && v.changes == c.changes.Load() })
 }
@@ -82,7 +82,8 @@ func (c *Cache) Current(ctx context.Context) (*View, error) {
 	return c.readUnless(ctx, func(*View) bool { return false })
 }
 
-func (c *Cache) expire() { c.changes.Add(1) }
+// Expire says that the settings have just changed, so that Recent reads them again.
+func (c *Cache) Expire() { c.changes.Add(1) }
 
 func (c *Cache) readUnless(ctx context.Context, suffices func(*View) bool) (*View, error) {
 	if v := c.Latest(); suffices(v) {

@@ -44,7 +44,7 @@ func (c *Cache) Change(ctx context.Context, keys []string, edit func(*Draft) err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer c.expire()
+	defer c.Expire()
 	for {
 		swaps, err := c.planChange(ctx, keys, edit)
 		if err != nil || len(swaps) == 0 {
@@ -57,17 +57,20 @@ func (c *Cache) Change(ctx context.Context, keys []string, edit func(*Draft) err
 	}
 }
 
-// RequireWorkers returns an error if a live worker is too old to keep to these settings. Call it before a change
-// that sets any.
-func (c *Cache) RequireWorkers(ctx context.Context) error {
-	if checkedAt := c.workersCheckedAt.Load(); checkedAt != nil && time.Since(*checkedAt) < trustFor {
-		return nil
+// Set is [Cache.Change] for a change that workers must keep to. It fails if a live worker is too old for that.
+func (c *Cache) Set(ctx context.Context, keys []string, edit func(*Draft) error) error {
+	if checkedAt := c.workersCheckedAt.Load(); checkedAt == nil || time.Since(*checkedAt) >= trustFor {
+		if err := RequireWorkers(ctx, c.store); err != nil {
+			return err
+		}
+		c.workersCheckedAt.Store(new(time.Now()))
 	}
-	if err := upgrade.Require(ctx, c.store, sinceFormat, "a setting that spans queues"); err != nil {
-		return err
-	}
-	c.workersCheckedAt.Store(new(time.Now()))
-	return nil
+	return c.Change(ctx, keys, edit)
+}
+
+// RequireWorkers returns an error unless the store and all its live workers know of these settings.
+func RequireWorkers(ctx context.Context, s store.Store) error {
+	return upgrade.RequireAll(ctx, s, sinceFormat, "a setting that spans queues")
 }
 
 // planChange reads the settings, applies edit, and returns the swaps that store the result.

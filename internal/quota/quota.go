@@ -1,5 +1,5 @@
 // Package quota keeps the settings that span queues: those of tenants, plans and named limits. Package gate
-// enforces them in workers, and admit.go in producers.
+// enforces them in workers, and [Cache.Add] in producers.
 //
 // They are stored as internal records, so stores know nothing of them:
 //

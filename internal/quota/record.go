@@ -19,7 +19,7 @@ const (
 	namePrefix   = store.InternalPrefix + "quota "
 	StampName    = namePrefix + "stamp"
 	catalogName  = namePrefix + "catalog"
-	tenantPrefix = namePrefix + "tenant "
+	tenantPrefix = namePrefix + "tenant:"
 )
 
 // format is the version of the records' JSON. The stamp states it for all of them.
@@ -32,6 +32,9 @@ func shardOf(key string) int { return int(crc32.ChecksumIEEE([]byte(key)) % shar
 
 // IsRecord reports whether a record belongs to this package.
 func IsRecord(name string) bool { return strings.HasPrefix(name, namePrefix) }
+
+// IsTenantRecord reports whether a record is that of a tenant.
+func IsTenantRecord(name string) bool { return strings.HasPrefix(name, tenantPrefix) }
 
 // stamp tells readers which of the records that they remember are out of date.
 type stamp struct {
@@ -52,6 +55,18 @@ func ChangesOnlySnoozes(before, after []byte) bool {
 	a.Snoozes = nil
 	b.Snoozes = nil
 	return reflect.DeepEqual(a, b)
+}
+
+// Confine returns a record as a reader may see it who has access to only some queues.
+func Confine(record store.Record, reaches func(queue string) bool) store.Record {
+	if record.Name != catalogName {
+		return record
+	}
+	if catalog, err := decodeCatalog(record); err == nil {
+		maps.DeleteFunc(catalog.Uses, func(queue string, _ []string) bool { return !reaches(queue) })
+		record.Value = encode(catalog)
+	}
+	return record
 }
 
 // decode reads a record into v. A record that does not exist leaves v as it is.

@@ -141,7 +141,7 @@ func (t *Ticker) write(ctx context.Context, edits []*edit, timeout time.Duration
 	ctx, cancel := context.WithTimeout(ctx, timeout+extraTimeForSize(edits))
 	defer cancel()
 	for {
-		err := writeEdits(ctx, t.store, edits, t.events.Offer)
+		err := writeEdits(ctx, t.store, t.quotas, edits, t.events.Offer)
 		if err == nil {
 			t.failures.othersSucceed = true
 			return nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -137,7 +138,7 @@ func (e *edit) swap() store.Swap {
 }
 
 // writeEdits writes edits and their jobs in one call of the store, and emits an event for each job that is added.
-func writeEdits(ctx context.Context, s store.Store, edits []*edit, emit func(event.Event)) error {
+func writeEdits(ctx context.Context, s store.Store, quotas *quota.Cache, edits []*edit, emit func(event.Event)) error {
 	swaps := make([]store.Swap, len(edits))
 	var jobs []store.Spec
 	for i, e := range edits {
@@ -147,7 +148,8 @@ func writeEdits(ctx context.Context, s store.Store, edits []*edit, emit func(eve
 			swaps[i].Job = len(jobs)
 		}
 	}
-	receipts, err := s.Swap(ctx, swaps, jobs)
+	swap := func() ([]store.Receipt, error) { return s.Swap(ctx, swaps, jobs) }
+	receipts, err := quotas.Add(store.Apart(ctx), store.Tx{}, jobs, swap)
 	if err != nil {
 		return err
 	}

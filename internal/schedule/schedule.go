@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
@@ -33,6 +34,7 @@ const yearsFormat = 2
 type Schedules struct {
 	Store  store.Store
 	Events *event.Reporter
+	Quotas *quota.Cache
 }
 
 // Translate returns the expression and the time zone to store for a schedule, given
@@ -197,7 +199,7 @@ func (s Schedules) update(
 		if !write {
 			return store.Receipt{}, err
 		}
-		err = writeEdits(ctx, s.Store, []*edit{e}, s.Events.Emit)
+		err = writeEdits(ctx, s.Store, s.Quotas, []*edit{e}, s.Events.Emit)
 		if err == nil {
 			return e.written.Receipt, nil
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -33,6 +34,7 @@ const (
 // The ticker therefore remembers the last such schedule, and reads on from there.
 type Ticker struct {
 	store  store.Store
+	quotas *quota.Cache
 	events *event.Reporter
 	zones  zones
 
@@ -52,6 +54,7 @@ type Ticker struct {
 func NewTicker(s store.Store, events *event.Reporter) *Ticker {
 	return &Ticker{
 		store:    s,
+		quotas:   quota.NewCache(s),
 		events:   events,
 		zones:    zones{},
 		failures: failures{versions: map[string]int64{}},

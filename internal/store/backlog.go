@@ -7,7 +7,7 @@ import (
 
 // Overflow describes a cap on a backlog that an enqueue would have exceeded.
 type Overflow struct {
-	Queue   string
+	Queue   string  // empty if the cap is a tenant's, over all queues
 	Key     *string // nil if the cap is the queue's
 	Limit   int     // the cap
 	Waiting int     // jobs that were already in the backlog
@@ -16,7 +16,7 @@ type Overflow struct {
 
 // Covers reports whether a job counts against the cap.
 func (o *Overflow) Covers(job *Body) bool {
-	return job.Queue == o.Queue && (o.Key == nil || job.Key == *o.Key)
+	return (o.Queue == "" || job.Queue == o.Queue) && (o.Key == nil || job.Key == *o.Key)
 }
 
 // FullError refuses an enqueue. It lists every cap that would have been exceeded.

@@ -85,12 +85,12 @@ func Run(ctx context.Context, config Config) error {
 		events:     config.Events,
 		baseCtx:    context.WithoutCancel(ctx),
 		dispatcher: dispatch.New(config.Config),
-		gate:       gate.New(config.Quotas),
 		changed:    newNotifier(),
 		keys:       tenancy.NewTracker(config.Store),
 		metKeys:    newNotifier(),
 	}
 	w.batcher = newBatcher(w)
+	w.gate = gate.New(config.Quotas, w.runningJobs)
 	for _, warning := range w.store.Warnings() {
 		w.events.Log.Warn(warning)
 	}

@@ -16,7 +16,7 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 	var nextAt *time.Time
 	query := call("records", version(), e.now(), f.Names(), f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
 	dest := []any{&now, &r.Version, &nextAt, &r.Receipt.ID, &r.Receipt.Admission, &r.Name, &r.Queue, &r.Value}
-	err = e.rows(ctx, e.poolFor(f.Due), query, dest, func() error {
+	err = e.rows(ctx, e.poolFor(ctx, f.Due), query, dest, func() error {
 		r.NextAt = time.Time{}
 		if nextAt != nil {
 			r.NextAt = nextAt.UTC()
@@ -32,10 +32,10 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 	return page, err
 }
 
-// poolFor returns the store's own pool for the calls that fire ticks, so that an application which has used up its
-// pool cannot delay them.
-func (e *engine) poolFor(ticks bool) *pgxpool.Pool {
-	if ticks {
+// poolFor returns the store's own pool for the calls that fire ticks or are [store.Apart], so that an application
+// which has used up its pool cannot delay them.
+func (e *engine) poolFor(ctx context.Context, ticks bool) *pgxpool.Pool {
+	if ticks || store.IsApart(ctx) {
 		return e.upkeep
 	}
 	return e.shared
@@ -45,7 +45,7 @@ func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec
 	var a enqueueAnswer
 	ticks := len(jobs) > 0 && !store.IsInternal(swaps[0].Name)
 	args := slices.Concat(e.columns(jobs), uniqueColumns(jobs), swapColumns(swaps))
-	err := e.change(ctx, e.poolFor(ticks), call("swap", args...), &a.ids, &a.admissions, &a.refusals)
+	err := e.change(ctx, e.poolFor(ctx, ticks), call("swap", args...), &a.ids, &a.admissions, &a.refusals)
 	return e.finishEnqueue(ctx, true, jobs, &a, err)
 }
 

@@ -5,7 +5,7 @@ import "context"
 // This file has the calls that are about a key in all queues.
 
 func (e *engine) KeyBacklogs(ctx context.Context, keys []string) (waiting []int, err error) {
-	err = e.row(ctx, e.shared, call("key_backlogs", version(), keys), &waiting)
+	err = e.row(ctx, e.poolFor(ctx, false), call("key_backlogs", version(), keys), &waiting)
 	return waiting, err
 }
 

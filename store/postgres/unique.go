@@ -7,6 +7,6 @@ import (
 )
 
 func (e *engine) Holders(ctx context.Context, name store.Path) (ids []int64, err error) {
-	err = e.row(ctx, e.shared, call("holder_ids", version(), name.Queue, name.Key, name.Name), &ids)
+	err = e.row(ctx, e.poolFor(ctx, false), call("holder_ids", version(), name.Queue, name.Key, name.Name), &ids)
 	return ids, err
 }

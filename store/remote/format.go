@@ -9,6 +9,9 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
+// EnforcesQuotas says that the server keeps tenants within their caps on backlogs.
+func (*engine) EnforcesQuotas() {}
+
 // Format implements [store.Versioned].
 func (e *engine) Format(ctx context.Context) (store.Format, error) {
 	format, err := wire.Format.Make(ctx, e.post, wire.None{})

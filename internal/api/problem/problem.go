@@ -35,7 +35,7 @@ type Problem struct {
 
 // Backlog is a [store.Overflow].
 type Backlog struct {
-	Queue   string  `json:"queue"`
+	Queue   string  `json:"queue" doc:"Empty if the cap is a tenant's."`
 	Key     *string `json:"key,omitempty" doc:"If the cap is a key's."`
 	Limit   int     `json:"limit"`
 	Waiting int     `json:"waiting"`

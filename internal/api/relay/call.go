@@ -3,12 +3,14 @@ package relay
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/gate"
 )
 
 // exchangesPerRequest is how many exchange numbers belong to each request of a worker. They start at
@@ -27,6 +29,11 @@ type call struct {
 	statuses      []store.Status // the store's latest word on each of the worker's queues, in their order
 	peekOnly      bool           // the next exchange must claim nothing
 	session       *session       // nil until the call first asks for jobs
+
+	gate     *gate.Gate    // nil until the first exchange
+	endings  []gate.Ending // those that the gate has yet to be told of
+	hasCalls bool          // some held lanes could start jobs now
+	callsAt  time.Time     // when others could; zero if that is not known
 
 	running map[store.ClaimRef]*run
 
@@ -73,12 +80,15 @@ func (c *call) readRequest(req *Request) error {
 
 // readUpdate queues a job's report and outcome. A job without an outcome counts as running.
 func (c *call) readUpdate(update *JobUpdate) error {
-	job, err := update.openClaim()
+	job, err := unsealClaim(update.Claim)
 	if err != nil {
 		return err
 	}
 	outcome, err := update.outcome(job)
 	if err != nil {
+		return err
+	}
+	if err := update.checkLimits(); err != nil {
 		return err
 	}
 	if err := valid.NewOutput("checkpoint", update.Checkpoint); err != nil {
@@ -90,6 +100,7 @@ func (c *call) readUpdate(update *JobUpdate) error {
 	}
 	if outcome.Verdict != 0 {
 		c.finish(job, outcome)
+		c.endings = append(c.endings, update.ending(job))
 		return nil
 	}
 
@@ -140,7 +151,7 @@ func (c *call) release(job *claim) {
 
 // giveToWorker adds a job to the reply.
 func (c *call) giveToWorker(stored *store.Claim, job *claim) {
-	r := &run{claim: job, sealed: seal(job)}
+	r := &run{claim: job, sealed: job.seal()}
 	c.running[job.ref()] = r
 	c.newBytes += stored.Size()
 	c.newJobs = append(c.newJobs, Job{

@@ -82,5 +82,5 @@ func (c *call) claimInRounds(ctx context.Context) error {
 func claims(want store.Want) bool { return want.Count > 0 }
 
 func (c *call) anyQueueReady() bool {
-	return slices.ContainsFunc(c.statuses, func(s store.Status) bool { return s.Ready > 0 })
+	return c.hasCalls || slices.ContainsFunc(c.statuses, func(s store.Status) bool { return s.Ready > 0 })
 }

@@ -23,16 +23,17 @@ func (c *call) exchange(ctx context.Context, ttl time.Duration) error {
 	if err := valid.Request(&req); err != nil {
 		return err
 	}
-	reply, err := c.guarded.Exchange(ctx, &req)
+	result, err := c.exchangeThroughGate(ctx, &req)
 	if err != nil {
 		return err
 	}
+	reply := result.Reply
 	if reply.LeaseLost {
 		return problem.ErrLeaseLost
 	}
 
 	c.lease.LastReply = c.number
-	c.pending = store.Request{}
+	c.pending = store.Request{Outcomes: result.Refused}
 	for _, event := range c.pendingEvents {
 		c.onEvent(event)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/api/problem"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/store/memory"
@@ -49,7 +50,7 @@ func FuzzSealed(f *testing.F) {
 
 		sealed := func(data []byte) string { return string(sealVersion) + base64.RawURLEncoding.EncodeToString(data) }
 		req := &Request{Lease: sealed(leaseBytes), Seq: 1, Jobs: []JobUpdate{{Claim: sealed(claimBytes), Status: status}}, Close: closing}
-		_, err = New(ctx, s, func(weir.Event) {}).Exchange(ctx, s, req, Options{})
+		_, err = New(ctx, s, quota.NewCache(s), func(weir.Event) {}).Exchange(ctx, s, req, Options{})
 		if err != nil && !errors.As(err, new(*valid.Error)) && !errors.As(err, new(*problem.Problem)) {
 			t.Error(err)
 		}

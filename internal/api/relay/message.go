@@ -30,15 +30,17 @@ type Request struct {
 
 // JobUpdate is the state of one of a worker's jobs.
 type JobUpdate struct {
-	Claim      string          `json:"claim"`
-	Status     string          `json:"status" enum:"running,succeeded,failed,snoozed,interrupted"`
-	Progress   *weir.Progress  `json:"progress,omitempty"`
-	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
-	Result     json.RawMessage `json:"result,omitempty" doc:"If it has succeeded."`
-	Error      string          `json:"error,omitempty" doc:"If it has failed."`
-	Permanent  bool            `json:"permanent,omitempty" doc:"The failure is not to be retried."`
-	Delay      *float64        `json:"delay_seconds,omitempty" doc:"Until the next run, after a snooze or in place of the backoff."`
-	WholeKey   bool            `json:"whole_key,omitempty" doc:"The snooze holds back all jobs of the key."`
+	Claim      string           `json:"claim"`
+	Status     string           `json:"status" enum:"running,succeeded,failed,snoozed,interrupted"`
+	Progress   *weir.Progress   `json:"progress,omitempty"`
+	Checkpoint json.RawMessage  `json:"checkpoint,omitempty"`
+	Result     json.RawMessage  `json:"result,omitempty" doc:"If it has succeeded."`
+	Error      string           `json:"error,omitempty" doc:"If it has failed."`
+	Permanent  bool             `json:"permanent,omitempty" doc:"The failure is not to be retried."`
+	Delay      *float64         `json:"delay_seconds,omitempty" doc:"Until the next run, after a snooze or in place of the backoff."`
+	WholeKey   bool             `json:"whole_key,omitempty" doc:"The snooze holds back all jobs of the key."`
+	Limit      string           `json:"limit,omitempty" doc:"The snooze holds back every user of this named limit."`
+	Costs      map[string]int64 `json:"costs,omitempty" doc:"With an outcome: what the run has really cost in some named limits."`
 }
 
 // Reply answers a [Request] or a [NewLease].
@@ -89,12 +91,9 @@ func (r *Request) openLease() (lease, error) {
 	return l, valid.Range("seq", r.Seq, max(1, l.lastSeq()+1), store.MaxExact/exchangesPerRequest)
 }
 
-func (u *JobUpdate) openClaim() (*claim, error) {
-	c := &claim{}
-	if err := unseal("claim", u.Claim, c); err != nil {
-		return nil, err
-	}
-	return c, c.check()
+// checkLimits checks what the update says about named limits.
+func (u *JobUpdate) checkLimits() error {
+	return cmp.Or(checkCosts("costs", u.Costs), valid.Key("limit", u.Limit))
 }
 
 // outcome returns how the run has ended, or the zero Outcome if it is still running.

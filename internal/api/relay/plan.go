@@ -27,6 +27,7 @@ func (c *call) planWants() []store.Want {
 	s.planner.SetOnlyKey(c.keys.OnlyKey())
 	defer s.planner.CancelPlans()
 
+	c.followCalls(now)
 	total := c.planSlots(now)
 	c.peekOnly = false
 	if total == 0 && c.statuses != nil {
@@ -101,6 +102,7 @@ func (c *call) receiveStatuses(wants []store.Want, statuses []store.Status) {
 			}
 		}
 	}
+	c.followCalls(now)
 	c.keys.See(s.planner.TakeSeenKeys())
 	if len(c.running) > 0 {
 		c.sessions.keep(&c.lease, s)

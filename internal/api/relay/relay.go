@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/worker/dispatch"
 	"github.com/weir/weir/internal/worker/tenancy"
@@ -29,12 +30,13 @@ type Relay struct {
 	longPolls *longPolls
 	sessions  sessions
 	keys      *tenancy.Tracker
+	quotas    *quota.Cache
 	onEvent   func(weir.Event)
 }
 
 // New returns a relay that tells onEvent when its workers start and end jobs. All waits end with ctx.
-func New(ctx context.Context, s store.Store, onEvent func(weir.Event)) *Relay {
-	return &Relay{store: s, longPolls: newLongPolls(ctx, s), keys: tenancy.NewTracker(s), onEvent: onEvent}
+func New(ctx context.Context, s store.Store, quotas *quota.Cache, onEvent func(weir.Event)) *Relay {
+	return &Relay{store: s, longPolls: newLongPolls(ctx, s), keys: tenancy.NewTracker(s), quotas: quotas, onEvent: onEvent}
 }
 
 // Open takes a lease for a new worker. The store s must enforce the rights of the worker's token.
@@ -85,6 +87,7 @@ func (r *Relay) Exchange(ctx context.Context, s store.Store, req *Request, optio
 	if err != nil {
 		return nil, err
 	}
+	defer c.keepGate()
 	if len(c.newJobs) > 0 || options.Wait == 0 || req.Close {
 		return c.reply(), nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/store/memory"
@@ -14,7 +15,7 @@ import (
 
 func TestNoEventHasANameThatNoJobCouldHave(t *testing.T) {
 	s, long := store.Of(memory.New()), strings.Repeat("x", valid.MaxName+1)
-	r := New(t.Context(), s, func(e weir.Event) { t.Errorf("there was an event %q", e.Type) })
+	r := New(t.Context(), s, quota.NewCache(s), func(e weir.Event) { t.Errorf("there was an event %q", e.Type) })
 	for _, c := range []claim{{Kind: "q", Key: long}, {Kind: long}} {
 		reply, err := r.Open(t.Context(), s, &NewLease{Queues: []string{"q"}})
 		if err != nil {

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"encoding/base64"
+	"strings"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -81,6 +82,41 @@ type claim struct {
 	Suspect     bool  // the job has been through a lost lease
 	Alone       bool  // nothing may run beside the job
 	ClaimedAt   int64 // Unix milliseconds, by the clock of the server that claimed the job
+
+	Costs map[string]int64 `cbor:"-"` // see seal
+}
+
+// costsSeparator comes between a sealed claim and its sealed costs, if it has any.
+const costsSeparator = "."
+
+func (c *claim) seal() string {
+	if len(c.Costs) == 0 {
+		return seal(c)
+	}
+	return seal(c) + costsSeparator + seal(c.Costs)
+}
+
+func unsealClaim(text string) (*claim, error) {
+	c := &claim{}
+	text, costs, hasCosts := strings.Cut(text, costsSeparator)
+	if err := unseal("claim", text, c); err != nil {
+		return nil, err
+	}
+	if hasCosts {
+		if err := unseal("claim", costs, &c.Costs); err != nil {
+			return nil, err
+		}
+	}
+	return c, cmp.Or(c.check(), checkCosts("claim", c.Costs))
+}
+
+func checkCosts(field string, costs map[string]int64) error {
+	for _, cost := range costs {
+		if err := valid.Range(field, cost, 0, store.MaxCost); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func newClaim(stored *store.Claim, token int64) *claim {
@@ -99,6 +135,7 @@ func newClaim(stored *store.Claim, token int64) *claim {
 		Suspect:     stored.Suspect,
 		Alone:       stored.Alone(),
 		ClaimedAt:   time.Now().UnixMilli(),
+		Costs:       stored.Costs(),
 	}
 }
 

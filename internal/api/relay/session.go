@@ -4,9 +4,11 @@ import (
 	"crypto/sha256"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/worker/gate"
 	"github.com/weir/weir/internal/worker/share"
 )
 
@@ -27,6 +29,8 @@ const (
 type session struct {
 	size   int
 	usedAt time.Time // guarded by sessions.mu
+
+	gate atomic.Pointer[gate.Gate] // nil while a request has it
 
 	// mu guards the other fields, since a request that the worker has given up on may still be served.
 	mu      sync.Mutex
@@ -100,6 +104,16 @@ func (all *sessions) get(l *lease) *session {
 		return s
 	}
 	return newSession(l)
+}
+
+// takeGate removes and returns the gate of a worker's session. It returns nil if there is none.
+func (all *sessions) takeGate(l *lease) *gate.Gate {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s := all.byLease[l.sessionName()]; s != nil {
+		return s.gate.Swap(nil)
+	}
+	return nil
 }
 
 // keep remembers the session of a worker that has jobs, if there is room for it.

@@ -61,6 +61,12 @@ func (c *call) nextPollIn() time.Duration {
 		return 0
 	}
 	next := pollEvery
+	if c.hasCalls {
+		next = pollAfterError
+	}
+	if !c.callsAt.IsZero() {
+		next = min(next, time.Until(c.callsAt))
+	}
 	for _, status := range c.statuses {
 		if status.Scheduled {
 			next = min(next, status.DueIn)

@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -335,7 +334,7 @@ func checkSwap(swap *store.Swap, jobs []store.Spec) error {
 		return valid.Errorf("job", "it is not of its schedule's queue")
 	}
 	return cmp.Or(
-		valid.Name("schedule name", strings.TrimPrefix(swap.Name, store.InternalPrefix)),
+		valid.RecordName(swap.Name),
 		valid.Key("queue", swap.Queue),
 		valid.Range("version", swap.Version, 1, store.MaxExact),
 		valid.Range("version", swap.Old, 0, store.MaxExact),

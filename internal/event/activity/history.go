@@ -65,6 +65,8 @@ type History struct {
 	Keys map[string]Work `json:"keys"`
 	// All is the recent work of the whole queue.
 	All Work `json:"all"`
+	// Ignored says until when the keys with some hashes are left out: see [Forget].
+	Ignored map[string]time.Time `json:"ignored,omitempty"`
 
 	stored store.Record // as it was read
 }
@@ -141,6 +143,7 @@ func (h *History) advanceTo(now time.Time) {
 	elapsed := max(0, now.Sub(h.Now))
 	decay := math.Exp2(-elapsed.Seconds() / halfLife.Seconds())
 	h.Now = now
+	h.dropEndedIgnores()
 	h.Lag = time.Duration(decay * float64(h.Lag))
 	h.All = h.All.times(decay)
 	if h.All.Runs < negligibleRuns || h.Keys == nil {
@@ -165,7 +168,9 @@ func (h *History) add(counts *pendingCounts) {
 
 	h.All = h.All.plus(counts.all)
 	for key, work := range counts.keys {
-		h.Keys[key] = h.Keys[key].plus(*work)
+		if !h.ignores(key) {
+			h.Keys[key] = h.Keys[key].plus(*work)
+		}
 	}
 	if len(h.Keys) > maxKeys {
 		for _, key := range h.Busiest()[maxKeys:] {

@@ -3,7 +3,6 @@ package upgrade
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,15 +49,7 @@ func RequireOrder(ctx context.Context, s store.Store) error {
 	if checker, ok := s.(OrderChecker); ok {
 		return checker.RequireOrder(ctx)
 	}
-	format, err := store.FormatOf(ctx, s)
-	if err != nil {
-		return fmt.Errorf("read the store's format: %w", err)
-	}
-	if format.Version < orderFormat {
-		return fmt.Errorf("%s needs format %d, but the store or its server has format %d; upgrade it first",
-			OrderFeature, orderFormat, format.Version)
-	}
-	err = Require(ctx, s, orderFormat, OrderFeature)
+	err := RequireAll(ctx, s, orderFormat, OrderFeature)
 	if errors.Is(err, store.ErrDenied) { // The token may not list workers. Its server checks them when a job is added.
 		return nil
 	}

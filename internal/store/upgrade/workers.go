@@ -23,6 +23,19 @@ func Require(ctx context.Context, s store.Store, format int, feature string) err
 		feature, format, store.ErrInUse, describe(older))
 }
 
+// RequireAll is [Require], and also fails if the store or its server is older than the format.
+func RequireAll(ctx context.Context, s store.Store, format int, feature string) error {
+	stored, err := store.FormatOf(ctx, s)
+	if err != nil {
+		return fmt.Errorf("read the store's format: %w", err)
+	}
+	if stored.Version < format {
+		return fmt.Errorf("%s needs format %d, but the store or its server has format %d; upgrade it first",
+			feature, format, stored.Version)
+	}
+	return Require(ctx, s, format, feature)
+}
+
 // olderWorkers returns the live workers whose programs are older than a format.
 func olderWorkers(ctx context.Context, s store.Store, format int) ([]store.WorkerStats, error) {
 	workers, err := s.Workers(ctx)

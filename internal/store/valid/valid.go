@@ -6,11 +6,14 @@
 package valid
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir/weir/internal/store"
 )
 
 // The limits on sizes, in bytes.
@@ -79,6 +82,16 @@ func ScheduleName(s string) error {
 		return tooLong("schedule name", s, maxScheduleName)
 	}
 	return Name("schedule name", s)
+}
+
+// RecordName accepts the name of a record. That of an internal record has room for a key, and a word before it.
+func RecordName(s string) error {
+	const maxWord = 64
+	name, isInternal := strings.CutPrefix(s, store.InternalPrefix)
+	if word, key, hasKey := strings.Cut(name, ":"); isInternal && hasKey && len(word) <= maxWord {
+		return cmp.Or(Name("record name", word), Key("record name", key))
+	}
+	return Name("schedule name", name)
 }
 
 // Range accepts a number from least to most.

@@ -24,18 +24,18 @@ var errCut = errors.New("the link to the store is cut")
 type faultyLink struct {
 	store.Store
 
-	// cut makes exchanges, sweeps and swaps fail without reaching the store.
+	// cut makes exchanges, requests for permits, sweeps and swaps fail without reaching the store.
 	cut atomic.Bool
 	// forget is how many of the next exchanges succeed without reaching the store, as if a server had lost its writes.
 	forget atomic.Int64
 	// lag delays the next reply by this many nanoseconds.
 	lag atomic.Int64
-	// loseEvery, unless it is 0, loses the reply to one in this many exchanges, and to one in this many swaps.
+	// loseEvery, unless it is 0, loses the reply to one in this many exchanges, requests for permits and swaps.
 	loseEvery int64
 	// dropsNotices makes Watch report nothing, so that the worker has to poll.
 	dropsNotices bool
 
-	exchanges, swaps atomic.Int64 // the calls so far
+	exchanges, permits, swaps atomic.Int64 // the calls so far
 }
 
 func (l *faultyLink) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
@@ -49,6 +49,17 @@ func (l *faultyLink) Exchange(ctx context.Context, req *store.Request) (*store.R
 	reply, err := l.Store.Exchange(ctx, req)
 	time.Sleep(time.Duration(l.lag.Swap(0)))
 	if l.loseEvery > 0 && req.Number%l.loseEvery == 0 {
+		return nil, errCut
+	}
+	return reply, err
+}
+
+func (l *faultyLink) Permits(ctx context.Context, req *store.PermitRequest) (*store.PermitReply, error) {
+	if l.cut.Load() {
+		return nil, errCut
+	}
+	reply, err := l.Store.Permits(ctx, req)
+	if calls := l.permits.Add(1); l.loseEvery > 0 && calls%l.loseEvery == 0 {
 		return nil, errCut
 	}
 	return reply, err

@@ -82,6 +82,9 @@ func (j *Job) CorrectCost(limit string, cost int64) {
 	j.corrected[limit] = cost
 }
 
+// Gated returns the job as a gate sees it.
+func (j *Job) Gated() gate.Job { return gate.Job{ClaimRef: j.ref(), Key: j.Key, Costs: j.Costs()} }
+
 // Ending returns what a gate is to be told of a job that has been finished. snoozedLimit is the
 // named limit that its handler has snoozed, or "".
 func (j *Job) Ending(snoozedLimit string) gate.Ending {

@@ -20,15 +20,6 @@ const (
 	MaxBlock = 10 * time.Second
 )
 
-// holding is a job that counts against some limits.
-type holding struct {
-	queue   *queue
-	key     string
-	demands []demand
-	weight  fair.Weight
-	since   time.Time
-}
-
 // candidate is a claimed job that has yet to be judged.
 type candidate struct {
 	job
@@ -236,43 +227,4 @@ func (c *counter) nextBlock(now time.Time) time.Duration {
 func (j *judgement) release(claim *store.Claim, block time.Duration) store.Outcome {
 	ref := store.ClaimRef{ID: claim.ID, Queue: claim.Queue, Token: j.token}
 	return store.Outcome{ClaimRef: ref, Verdict: store.Release, Delay: block}
-}
-
-// hold counts a job against its limits.
-func (g *Gate) hold(ref store.ClaimRef, h holding) {
-	g.holdings[ref] = h
-	h.queue.running[h.key]++
-	for _, d := range h.demands {
-		g.list(d.counter)
-		d.jobs++
-		d.semaphore.used += d.permits
-		if d.shares != nil {
-			d.shares.begin(d.shares.of(h.key, h.weight, h.since), d, h.queue.crowdWeight)
-		}
-	}
-}
-
-// free undoes hold, if the job is held. A job that never started gets its tokens back.
-func (g *Gate) free(ref store.ClaimRef, hasStarted bool, now time.Time) {
-	h, isHeld := g.holdings[ref]
-	if !isHeld {
-		return
-	}
-	delete(g.holdings, ref)
-	h.queue.running[h.key]--
-	if h.queue.running[h.key] == 0 {
-		delete(h.queue.running, h.key)
-	}
-	for _, d := range h.demands {
-		g.list(d.counter)
-		d.jobs--
-		d.semaphore.free(d.permits, now)
-		d.bucket.outstanding = max(0, d.bucket.outstanding-d.amount)
-		if !hasStarted && d.bucket.rate.Count > 0 {
-			d.bucket.adjust -= d.amount
-		}
-		if d.shares != nil {
-			d.shares.end(d.shares.of(h.key, h.weight, now), d, h.since, now)
-		}
-	}
 }

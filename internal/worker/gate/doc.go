@@ -20,8 +20,10 @@
 // # Files
 //
 //   - gate.go has the steps of an exchange, and admit.go the one that judges its claims.
+//   - holding.go counts the worker's jobs against their limits.
 //   - counter.go says what a job takes of each limit. semaphore.go and bucket.go are the two kinds of limit, and
 //     permits.go calls the store for them.
 //   - lane.go hides lanes, turn.go chooses among them, share.go measures their shares, and steer.go writes wants.
 //   - weight.go gives effect to tenants' weights.
+//   - usage.go reads how much of a limit is in use.
 package gate

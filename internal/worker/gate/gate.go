@@ -9,20 +9,20 @@ import (
 
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
-	"github.com/weir/weir/internal/store/fair"
 )
 
 // Gate makes the exchanges of one worker. It is not safe for concurrent use.
 type Gate struct {
 	settings *quota.Cache
+	running  func() []Job
 	view     *quota.View
 	snoozes  map[string]time.Time // those that handlers have asked for, and the store does not have yet
 
 	lease        int64
 	lastReply    int64 // the number of the latest exchange that has gone through
 	permitNumber int64
-	needsReset   bool  // the store may not agree with what the gate believes the lease to hold
-	inherited    []Job // see Inherit
+	needsReset   bool // the store may not agree with what the gate believes the lease to hold
+	needsRecount bool // the running jobs may count against other limits than the gate believes
 
 	holdings map[store.ClaimRef]holding
 	counters map[scope]*counter
@@ -36,23 +36,24 @@ type Gate struct {
 	rules []rule // reused by calls of appendRules
 }
 
-// New returns the gate of a worker.
-func New(settings *quota.Cache) *Gate {
-	g := &Gate{settings: settings, view: settings.Latest(), snoozes: map[string]time.Time{}}
-	g.beginLease(0)
+// New returns the gate of a worker, which may have been making its exchanges through another. Exchange
+// calls running to learn which jobs the worker is running, when it takes over and when the settings change.
+func New(settings *quota.Cache, running func() []Job) *Gate {
+	g := &Gate{settings: settings, running: running, view: settings.Latest(), snoozes: map[string]time.Time{}}
+	g.forgetLease()
 	return g
 }
 
-func (g *Gate) beginLease(lease int64) {
+func (g *Gate) forgetLease() {
 	*g = Gate{
-		settings:  g.settings,
-		view:      g.view,
-		snoozes:   g.snoozes,
-		inherited: g.inherited,
-		lease:     lease,
-		holdings:  map[store.ClaimRef]holding{},
-		counters:  map[scope]*counter{},
-		queues:    map[string]*queue{},
+		settings:     g.settings,
+		view:         g.view,
+		snoozes:      g.snoozes,
+		running:      g.running,
+		needsRecount: true,
+		holdings:     map[store.ClaimRef]holding{},
+		counters:     map[scope]*counter{},
+		queues:       map[string]*queue{},
 	}
 }
 
@@ -67,13 +68,8 @@ type Job struct {
 	Costs map[string]int64
 }
 
-// Inherit returns the gate for a lease that has been making its exchanges through another, and has some jobs running.
-func Inherit(settings *quota.Cache, lease int64, running []Job) *Gate {
-	g := New(settings)
-	g.lease = lease
-	g.inherited = running
-	return g
-}
+// SetRunning replaces the function that was given to New.
+func (g *Gate) SetRunning(running func() []Job) { g.running = running }
 
 // Continues reports whether the gate has made the exchange with a number, and none since.
 func (g *Gate) Continues(number int64) bool { return g.lastReply == number && !g.needsReset }
@@ -129,19 +125,19 @@ type Result struct {
 // Exchange is [store.Store.Exchange] within the limits. After an error the worker must go on as if no reply had come.
 func (g *Gate) Exchange(ctx context.Context, s store.Store, req *store.Request) (Result, error) {
 	g.begin(req)
-	result, err := g.exchange(ctx, s, req)
+	result, err := g.exchange(store.Apart(ctx), s, req)
 	if err != nil {
 		g.needsReset = true
 		return Result{}, err
 	}
-	g.lastReply = req.Number
+	if !result.Reply.LeaseLost {
+		g.lastReply = req.Number
+	}
 	return result, nil
 }
 
 func (g *Gate) begin(req *store.Request) {
-	if req.Lease != g.lease {
-		g.beginLease(req.Lease)
-	}
+	g.lease = req.Lease
 	g.needsReset = g.needsReset || req.LastReply != g.lastReply
 	g.permitNumber = max(g.permitNumber, req.Number*numbersPerExchange)
 	if len(g.holdings) == 0 {
@@ -171,7 +167,7 @@ func (g *Gate) exchange(ctx context.Context, s store.Store, req *store.Request) 
 	}
 	result := Result{Reply: reply}
 	if reply.LeaseLost {
-		g.beginLease(0)
+		g.forgetLease()
 		return result, nil
 	}
 	if req.Close {
@@ -185,11 +181,10 @@ func (g *Gate) exchange(ctx context.Context, s store.Store, req *store.Request) 
 	}
 	if !g.IsActive() && len(g.counters) == 0 {
 		g.needsReset = false
-		g.inherited = nil
 		return result, nil
 	}
 	g.needsReset = g.needsReset || reply.Gap
-	if err := g.holdInherited(ctx); err != nil {
+	if err := g.recount(ctx); err != nil {
 		return Result{}, err
 	}
 	result.Refused, err = g.admit(ctx, s, &sent, reply)
@@ -257,27 +252,10 @@ func (g *Gate) follow(ctx context.Context, version int64) (differs bool, err err
 
 	differs = view.DiffersBeyondTenants(g.view)
 	g.view = view
+	g.needsRecount = true
 	for i, l := range lanes {
 		l.tenant = tenants[i]
 		l.demands = g.demandsOf(l.nextJob())
 	}
 	return differs, nil
-}
-
-// holdInherited counts the jobs that were running before the gate took over.
-func (g *Gate) holdInherited(ctx context.Context) error {
-	for len(g.inherited) > 0 {
-		j := g.inherited[0]
-		tenant, err := g.view.Tenant(ctx, j.Key)
-		if err != nil {
-			return err
-		}
-		demands := g.demandsOf(&job{queue: j.Queue, key: j.Key, costs: j.Costs, tenant: tenant})
-		for i := range demands {
-			demands[i].amount = 0 // Its start has been paid for.
-		}
-		g.hold(j.ClaimRef, holding{queue: g.queue(j.Queue), key: j.Key, demands: demands, weight: fair.One, since: time.Now()})
-		g.inherited = g.inherited[1:]
-	}
-	return nil
 }

@@ -1,0 +1,187 @@
+// Package erase removes all that a store holds of one tenant. A feature that stores anything under a
+// tenant's key must add a step here.
+//
+// Every step is safe to repeat, and the tenant stays paused until the last. So an erasure that has been
+// cut off starts no more of the tenant's jobs, and can be run again.
+package erase
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/internal/event/activity"
+	"github.com/weir/weir/internal/quota"
+	"github.com/weir/weir/internal/schedule"
+	"github.com/weir/weir/internal/store"
+)
+
+const (
+	// patience is how long an erasure waits for running jobs to stop. It outlasts the default lease of a dead worker.
+	patience  = 30 * time.Second
+	pollEvery = 100 * time.Millisecond
+	// Within settleTime, a live worker has sent all that it had to say about the tenant's last jobs.
+	settleTime = 1200 * time.Millisecond
+)
+
+// ErrStillRunning means that some of the tenant's handlers have not stopped.
+var ErrStillRunning = errors.New("its handlers have not all stopped; erase it again once they have")
+
+// Erasure is the erasure of one tenant.
+type Erasure struct {
+	Store     store.Store
+	Quotas    *quota.Cache
+	Schedules schedule.Schedules
+	Key       string
+
+	// These count what has been deleted so far.
+	DeletedJobs      int
+	DeletedSchedules int
+
+	queues map[string]bool // those in which the tenant has had jobs
+}
+
+// Run carries out the erasure.
+func (e *Erasure) Run(ctx context.Context) error {
+	e.queues = map[string]bool{}
+	steps := []func(context.Context) error{
+		e.pause,
+		e.deleteSchedules,
+		e.deleteJobs,
+		e.awaitWorkers,
+		e.deleteJobs, // A handler may have added more as it stopped.
+		e.deleteActivity,
+		e.deleteSettings,
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Erasure) pause(ctx context.Context) error {
+	return e.Quotas.Change(ctx, []string{e.Key}, func(d *quota.Draft) error {
+		d.Tenants[e.Key].Paused = true
+		return nil
+	})
+}
+
+func (e *Erasure) deleteSettings(ctx context.Context) error {
+	return e.Quotas.Change(ctx, []string{e.Key}, func(d *quota.Draft) error {
+		*d.Tenants[e.Key] = quota.Tenant{}
+		return nil
+	})
+}
+
+func (e *Erasure) deleteActivity(ctx context.Context) error {
+	return activity.Forget(ctx, e.Store, e.Key, slices.Collect(maps.Keys(e.queues)))
+}
+
+func (e *Erasure) deleteSchedules(ctx context.Context) error {
+	for status, err := range e.Schedules.All(ctx) {
+		if err != nil {
+			return err
+		}
+		if status.Record == nil || status.Record.Job.Key != e.Key {
+			continue
+		}
+		if err := e.Schedules.Delete(ctx, status.Name); err != nil && !errors.Is(err, schedule.ErrNotFound) {
+			return err
+		}
+		e.DeletedSchedules++
+	}
+	return nil
+}
+
+// deleteJobs deletes the tenant's jobs, once those that run have stopped, and then its settings in each queue.
+func (e *Erasure) deleteJobs(ctx context.Context) error {
+	giveUpAt := time.Now().Add(patience)
+	for {
+		deletedBefore := e.DeletedJobs
+		running, err := e.deleteOrCancel(ctx)
+		if err != nil {
+			return err
+		}
+		if len(running) == 0 {
+			forgotten, err := e.Store.ForgetKey(ctx, e.Key)
+			if err != nil || forgotten {
+				return err
+			}
+		}
+		if e.DeletedJobs > deletedBefore {
+			giveUpAt = time.Now().Add(patience)
+		}
+		if time.Now().After(giveUpAt) {
+			return stillRunning(running)
+		}
+		// A dead worker's jobs stay running until a sweep, and there may be no live worker to make one.
+		if _, err := e.Store.Sweep(ctx, store.SweepRequest{Brief: true}); err != nil {
+			return err
+		}
+		if err := sleep(ctx, pollEvery); err != nil {
+			return err
+		}
+	}
+}
+
+func stillRunning(running []store.Job) error {
+	if len(running) == 0 {
+		return ErrStillRunning
+	}
+	return fmt.Errorf("job %d is running on worker %s: %w", running[0].ID, running[0].Worker, ErrStillRunning)
+}
+
+// deleteOrCancel goes through the tenant's jobs once. It cancels and returns those that run, and deletes the others.
+func (e *Erasure) deleteOrCancel(ctx context.Context) (running []store.Job, err error) {
+	notRunning := slices.DeleteFunc(slices.Clone(store.States), func(s store.State) bool { return s == store.Running })
+	// The newest go first, so that deleting the first job of a sequence lets no other take its turn.
+	for jobs, err := range store.Pages(ctx, e.Store, store.Filter{Keys: []string{e.Key}, Brief: true, Newest: true}) {
+		if err != nil {
+			return nil, err
+		}
+		ids := make([]int64, len(jobs))
+		for i := range jobs {
+			ids[i] = jobs[i].ID
+			e.queues[jobs[i].Queue] = true
+		}
+		deleted, err := e.Store.Apply(ctx, store.DeleteJob, ids, notRunning)
+		e.DeletedJobs += len(deleted)
+		if err != nil {
+			return nil, fmt.Errorf("delete jobs: %w", err)
+		}
+		if len(deleted) == len(ids) {
+			continue
+		}
+		if _, err := e.Store.Apply(ctx, store.CancelJob, ids, nil); err != nil {
+			return nil, fmt.Errorf("cancel jobs: %w", err)
+		}
+		slices.Sort(deleted)
+		running = append(running, slices.DeleteFunc(jobs, func(j store.Job) bool {
+			_, isDeleted := slices.BinarySearch(deleted, j.ID)
+			return isDeleted
+		})...)
+	}
+	return running, nil
+}
+
+func (e *Erasure) awaitWorkers(ctx context.Context) error {
+	workers, err := e.Store.Workers(ctx)
+	if err != nil || len(workers) == 0 || e.DeletedJobs == 0 {
+		return err
+	}
+	return sleep(ctx, settleTime)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
