@@ -8,7 +8,11 @@ import (
 
 func (e *engine) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) ([]int64, error) {
 	var done []int64
-	if err := e.writer.write(ctx, func(t *txn) { done = t.apply(action, ids, states) }); err != nil {
+	do := func(t *txn) { done = t.apply(action, ids, states) }
+	if action == store.DeleteJob {
+		do = overwriting(do)
+	}
+	if err := e.writer.write(ctx, do); err != nil {
 		return nil, err
 	}
 	return done, nil

@@ -26,6 +26,9 @@ func setUp(ctx context.Context, c *sql.Conn) error {
 			return err
 		}
 	}
+	if err := setUpOverwriting(ctx, c); err != nil {
+		return err
+	}
 	var mode string
 	if err := c.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode); err != nil {
 		return err

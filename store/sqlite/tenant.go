@@ -24,7 +24,7 @@ func (e *engine) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) 
 }
 
 func (e *engine) ForgetKey(ctx context.Context, key string) (forgotten bool, err error) {
-	if err := e.writer.write(ctx, func(t *txn) { forgotten = t.forgetKey(key) }); err != nil {
+	if err := e.writer.write(ctx, overwriting(func(t *txn) { forgotten = t.forgetKey(key) })); err != nil {
 		return false, err
 	}
 	return forgotten, nil

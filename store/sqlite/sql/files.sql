@@ -13,3 +13,12 @@ PRAGMA synchronous;
 
 -- name: file_path
 SELECT file FROM pragma_database_list WHERE name = 'main';
+
+-- name: get_secure_delete
+PRAGMA main.secure_delete;
+
+-- name: secure_delete_on
+PRAGMA main.secure_delete = ON;
+
+-- name: secure_delete_fast
+PRAGMA main.secure_delete = FAST;
