@@ -63,7 +63,7 @@ func searchesAreBounded(h *harness) {
 	first := h.add("first", weir.Key("rare"))
 	h.addBacklog("many", 21_000)
 	last := h.add("last", weir.Key("rare"))
-	rare := []string{"rare"}
+	rare := []string{"rare", ""} // The empty key keeps a store from using its index by key.
 	h.equal("oldest first", h.list(weir.Filter{Keys: rare}), []int64{first, last})
 	h.equal("newest first", h.list(weir.Filter{Keys: rare, Newest: true}), []int64{last, first})
 	page, err := h.direct.List(h.ctx, store.Filter{Keys: rare, Limit: 10})
