@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/quota"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/gate"
 )
@@ -177,11 +178,7 @@ func (c *Client) sharedReasons(ctx context.Context, job *JobInfo, now time.Time)
 		}
 	}
 
-	waiting := gate.Job{Key: job.Key, Costs: map[string]int64{}}
-	waiting.Queue = job.Queue
-	for name, cost := range job.Costs {
-		waiting.Costs[name] = int64(cost)
-	}
+	waiting := gate.Job{ClaimRef: store.ClaimRef{Queue: job.Queue}, Key: job.Key, Costs: job.Costs}
 	usages, err := gate.UsagesOf(ctx, c.store, view, waiting, tenant)
 	for _, usage := range usages {
 		reasons = append(reasons, usageReasons(job.Key, &usage, now)...)

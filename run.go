@@ -31,7 +31,8 @@ type Run struct {
 	Priority    int
 	Payload     json.RawMessage
 	Meta        map[string]string
-	Attempt     int // from 1
+	Costs       map[string]int64 // by the name of a limit: see [Cost]
+	Attempt     int              // from 1
 	MaxAttempts int
 	Stalls      int // so far
 	CreatedAt   time.Time
@@ -65,6 +66,7 @@ func newRun(attempt worker.Attempt) *Run {
 		Priority:    int(job.Priority),
 		Payload:     job.Payload,
 		Meta:        enqueue.DecodeMeta(job.Meta),
+		Costs:       job.Costs(),
 		Attempt:     job.Spent + 1,
 		MaxAttempts: job.Policy.Attempts,
 		Stalls:      job.Stalls,

@@ -114,7 +114,7 @@ func costlyJobGetsItsPermits(h *harness) {
 	h.addBacklog("small", 200, weir.Cost("memory", 2))
 	var held, most atomic.Int64
 	h.worker(10, func(ctx context.Context, j *job) error {
-		cost := int64(j.Costs["memory"])
+		cost := j.Costs["memory"]
 		most.Store(max(most.Load(), held.Add(cost)))
 		defer held.Add(-cost)
 		return work(ctx, time.Duration(100+j.ID%7*10)*time.Millisecond)

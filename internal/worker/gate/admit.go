@@ -109,29 +109,26 @@ type judgement struct {
 	token  int64
 	now    time.Time
 
-	refusedKeys map[string]bool // a key's later jobs must not overtake one that has been refused
+	// blocks has an entry for each key of which a job has been refused. It says how long to block the key in the store.
+	blocks map[string]time.Duration
 }
 
 // judgeAll leaves the admitted claims in the status, and returns the outcomes of the others.
 func (j *judgement) judgeAll(candidates []candidate) (refused []store.Outcome) {
 	claims := j.status.Claims
 	j.status.Claims = claims[:0]
-	isSnoozed := j.now.Before(j.gate.snoozedUntil(j.queue.name))
 	hasRivals := len(j.queue.lanes) > 1
 	for i := range claims {
 		claim := claims[i]
 		c := &candidates[i]
-		if j.refusedKeys[c.key] {
-			refused = append(refused, j.release(&claim, 0))
-			continue
-		}
-		j.noteCosts(&claim, c)
-		if short := shortOf(c.demands, j.now); short != nil || isSnoozed || c.tenant.Paused {
-			refused = append(refused, j.refuse(&claim, c, short))
-			continue
-		}
-
 		weight := j.gate.weightOf(j.queue, c.key, cmp.Or(j.status.Weights[c.key], fair.One), c.tenant)
+		if !j.judge(&claim, c) {
+			refused = append(refused, j.release(&claim))
+			if j.blocks[c.key] == 0 && len(j.queue.lanes) < store.MaxSteered {
+				j.queue.takeBack(&claim, c, weight)
+			}
+			continue
+		}
 		if hasRivals && weight != fair.One && !j.queue.hasOwnWeight[c.key] {
 			j.queue.oweForStart(&claim, weight)
 		}
@@ -145,6 +142,23 @@ func (j *judgement) judgeAll(candidates []candidate) (refused []store.Outcome) {
 		}
 	}
 	return refused
+}
+
+// judge reports whether a job may start. No job overtakes one of its key that has been refused.
+func (j *judgement) judge(claim *store.Claim, c *candidate) bool {
+	if _, isRefused := j.blocks[c.key]; isRefused {
+		return false
+	}
+	j.noteCosts(claim, c)
+	short := shortOf(c.demands, j.now)
+	if short == nil && !c.tenant.Paused && !j.now.Before(j.gate.snoozedUntil(j.queue.name)) {
+		return true
+	}
+	if j.blocks == nil {
+		j.blocks = map[string]time.Duration{}
+	}
+	j.blocks[c.key] = j.refuse(c, short)
+	return false
 }
 
 // noteCosts takes a job's costs as the guess at those of the next job in its lane.
@@ -187,16 +201,10 @@ func (j *judgement) accept(claim *store.Claim, c *candidate, weight fair.Weight)
 	j.gate.hold(ref, holding{queue: j.queue, key: c.key, demands: c.demands, weight: weight, since: j.now})
 }
 
-// refuse returns the outcome of the first job of a key that cannot start. short is the counter that it is short
-// of, or nil if its tenant is paused or one of its limits is snoozed.
-func (j *judgement) refuse(claim *store.Claim, c *candidate, short *counter) store.Outcome {
-	if j.refusedKeys == nil {
-		j.refusedKeys = map[string]bool{}
-	}
-	j.refusedKeys[c.key] = true
-	heldKeys := j.queue.hidden + len(j.refusedKeys)
-
-	var block time.Duration
+// refuse notes that a key's first job cannot start, and returns how long to block the key. short is the counter that
+// the job is short of, or nil if its tenant is paused or one of its limits is snoozed.
+func (j *judgement) refuse(c *candidate, short *counter) (block time.Duration) {
+	heldKeys := j.queue.hidden + len(j.blocks) + 1
 	switch {
 	case c.tenant.Paused:
 		short = j.gate.counter(scope{key: c.key})
@@ -204,12 +212,12 @@ func (j *judgement) refuse(claim *store.Claim, c *candidate, short *counter) sto
 			block = max(minPauseBlock, short.nextBlock(j.now))
 		}
 	case short == nil:
-		return j.release(claim, 0)
+		return 0
 	case heldKeys > maxHidden && !short.scope.isTotal:
 		block = short.nextBlock(j.now)
 	}
 	short.deny(j.now.Add(block))
-	return j.release(claim, block)
+	return block
 }
 
 // nextBlock returns for how long to block a key that the counter has refused.
@@ -224,7 +232,7 @@ func (c *counter) nextBlock(now time.Time) time.Duration {
 	return min(block, MaxBlock)
 }
 
-func (j *judgement) release(claim *store.Claim, block time.Duration) store.Outcome {
+func (j *judgement) release(claim *store.Claim) store.Outcome {
 	ref := store.ClaimRef{ID: claim.ID, Queue: claim.Queue, Token: j.token}
-	return store.Outcome{ClaimRef: ref, Verdict: store.Release, Delay: block}
+	return store.Outcome{ClaimRef: ref, Verdict: store.Release, Delay: j.blocks[claim.Key]}
 }

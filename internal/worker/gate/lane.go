@@ -48,6 +48,7 @@ type lane struct {
 	costs      map[string]int64 // a guess at those of its next job
 	lastServed int              // the value of Gate.served when it last had a job claimed
 	isHidden   bool
+	isUnlisted bool // the gate knows of it only because it has refused its jobs
 
 	// These fields are for a lane that is held. See turn.go.
 	demands []demand
@@ -131,9 +132,22 @@ func (q *queue) relist(want *store.Want, status *store.Status, tenants map[strin
 	if len(status.Lanes) > 0 && status.MayHaveMoreLanes(&want.Steering) {
 		q.crowdWeight = status.BandWeight
 	}
-	q.isBlocked = status.Ready == 0
+	q.isBlocked = status.Ready == 0 && len(status.Lanes) > 0
 	if want.Count > 0 && len(status.Claims) == 0 {
 		q.restsUntil = now.Add(restAfterMiss)
+	}
+}
+
+// takeBack counts a refused job as ready. If its lane had no other, the status has not listed that.
+func (q *queue) takeBack(claim *store.Claim, c *candidate, weight fair.Weight) {
+	l := findLane(q.lanes, claim.Key, claim.Priority)
+	if l == nil {
+		listed := store.LaneStatus{Key: claim.Key, Priority: claim.Priority, Weight: weight}
+		l = &lane{LaneStatus: listed, queue: q, tenant: c.tenant, costs: c.costs, isUnlisted: true}
+		q.lanes = append(q.lanes, l)
+	}
+	if l.isUnlisted {
+		l.Ready++
 	}
 }
 
@@ -172,11 +186,17 @@ func (g *Gate) hide(q *queue, status *store.Status, now time.Time) {
 
 // rewrite makes a status describe the queue as it would be without its hidden lanes.
 func (q *queue) rewrite(status *store.Status, hasUnlisted bool) {
-	lastPriority := q.lanes[len(q.lanes)-1].Priority
+	if len(status.Lanes) == 0 {
+		return
+	}
+	lastPriority := status.Lanes[len(status.Lanes)-1].Priority
 	status.Lanes = status.Lanes[:0]
 	var visibleWeight fair.Weight // at the priority of the last visible lane
 	ready := 0                    // at the priority of the first
 	for _, l := range q.lanes {
+		if l.isUnlisted {
+			continue
+		}
 		if l.isHidden {
 			status.Behind += l.Ready
 			if l.Priority == lastPriority {
@@ -212,7 +232,7 @@ func (q *queue) rewrite(status *store.Status, hasUnlisted bool) {
 
 func (q *queue) hiddenReady(priority int16) (jobs int) {
 	for _, l := range q.lanes {
-		if l.isHidden && l.Priority == priority {
+		if l.isHidden && !l.isUnlisted && l.Priority == priority {
 			jobs += l.Ready
 		}
 	}
