@@ -31,15 +31,28 @@ func (tb *testbed) observe(ctx context.Context, settings weir.QueueSettings, ten
 	q := tb.queue.(weirQueue)
 	err = errors.Join(q.SetPaused(ctx, true), q.Set(ctx, settings))
 	for _, each := range tenants {
-		job := bench.Job{Key: each.key, Sleep: each.job, Trace: true}
-		jobs := slices.Repeat([]bench.Job{job}, each.perSecond*(tb.size+1))
-		err = errors.Join(err, q.SetKey(ctx, each.key, each.settings), q.Add(ctx, jobs...))
+		err = errors.Join(err, q.SetKey(ctx, each.key, each.settings))
+	}
+	if err != nil {
+		return t, err
+	}
+	return tb.trace(ctx, func(paused bool) error { return q.SetPaused(ctx, paused) }, tenants)
+}
+
+// trace is observe for queues that have their settings, and are paused. It spreads each backlog over the kinds.
+func (tb *testbed) trace(ctx context.Context, setPaused func(bool) error, tenants []tenant) (t trace, err error) {
+	for _, each := range tenants {
+		jobs := make([]bench.Job, each.perSecond*(tb.size+1))
+		for i := range jobs {
+			jobs[i] = bench.Job{Key: each.key, Sleep: each.job, Trace: true, Kind: i % max(1, tb.kinds)}
+		}
+		err = errors.Join(err, tb.Add(ctx, jobs...))
 	}
 	if err = errors.Join(err, tb.store.settle()); err != nil {
 		return t, err
 	}
 	err = tb.withFleet(ctx, []int{(tb.slots + 2) / 3, (tb.slots + 1) / 3, tb.slots / 3}, nil, func(all []worker) error {
-		err := q.SetPaused(ctx, false)
+		err := setPaused(false)
 		t.from = time.Now()
 		time.Sleep(time.Duration(tb.size) * time.Second)
 		t.to = time.Now()
@@ -48,7 +61,7 @@ func (tb *testbed) observe(ctx context.Context, settings weir.QueueSettings, ten
 			t.spans = append(t.spans, s.Spans...)
 			err = errors.Join(err, statusErr)
 		}
-		return errors.Join(err, q.SetPaused(ctx, true))
+		return errors.Join(err, setPaused(true))
 	})
 	t.spans = slices.DeleteFunc(t.spans, func(s span) bool { return s.Start.After(t.to) })
 	for i, s := range t.spans {
@@ -112,6 +125,19 @@ func (b bound) String() string {
 func (b bound) peak() metric { return metric(b.String() + " peak") }
 func (b bound) used() metric { return metric(b.String() + " used") }
 
+func (b bound) startsPerSecond() int { return cmp.Or(b.perSecond, b.concurrency*int(time.Second/b.job)) }
+
+// record adds to f the peak of some runs that were under the bound, and how much of it they used.
+func (b bound) record(f figures, t trace) {
+	if b.concurrency > 0 {
+		f[b.peak()] = float64(t.mostRunning())
+		f[b.used()] = 100 * t.meanRunning() / float64(b.concurrency)
+	} else {
+		f[b.peak()] = float64(t.mostInASecond())
+		f[b.used()] = 100 * float64(len(t.spans)) / t.seconds() / float64(b.perSecond)
+	}
+}
+
 // limits measures the peaks under some limits, and how much of each limit was used.
 // With flood, it adds a key under no limit, whose jobs take 5 ms.
 func limits(flood bool, bounds ...bound) measure {
@@ -119,7 +145,7 @@ func limits(flood bool, bounds ...bound) measure {
 		var settings weir.QueueSettings
 		var tenants []tenant
 		for _, b := range bounds {
-			each := tenant{key: b.key, job: b.job, perSecond: cmp.Or(b.perSecond, b.concurrency*int(time.Second/b.job))}
+			each := tenant{key: b.key, job: b.job, perSecond: b.startsPerSecond()}
 			rate := weir.Rate{Count: b.perSecond}
 			if b.key == "" {
 				settings.Concurrency = b.concurrency
@@ -136,41 +162,40 @@ func limits(flood bool, bounds ...bound) measure {
 		all, err := tb.observe(ctx, settings, tenants...)
 		f := figures{}
 		for _, b := range bounds {
-			t := all.of(b.key)
-			if b.concurrency > 0 {
-				f[b.peak()] = float64(t.mostRunning())
-				f[b.used()] = 100 * t.meanRunning() / float64(b.concurrency)
-			} else {
-				f[b.peak()] = float64(t.mostInASecond())
-				f[b.used()] = 100 * float64(len(t.spans)) / t.seconds() / float64(b.perSecond)
-			}
+			b.record(f, all.of(b.key))
 		}
 		return f, err
 	}
 }
 
+// boundRows returns the rows of a trial that records some bounds. Each should be used to leastUsed percent.
+func boundRows(t *trial, leastUsed float64, bounds ...bound) (rows []row) {
+	for _, b := range bounds {
+		peak := row{
+			title:  fmt.Sprintf("%s, %v, peak", t.name, b),
+			unit:   unit{name: "at once"},
+			ours:   series{t, b.peak()},
+			target: between(1, float64(b.concurrency)),
+		}
+		if b.perSecond > 0 {
+			peak.unit = unit{name: "in a second"}
+			peak.target = between(1, float64(b.perSecond+1))
+		}
+		used := row{
+			title:  fmt.Sprintf("%s, %v, used", t.name, b),
+			unit:   percent,
+			ours:   series{t, b.used()},
+			target: between(leastUsed, 100),
+		}
+		rows = append(rows, peak, used)
+	}
+	return rows
+}
+
 func limitRows(l lineup) (rows []row) {
 	add := func(name string, flood bool, bounds ...bound) {
 		t := l.ours(trial{name: name, measure: limits(flood, bounds...), size: 10, unit: "second", slots: 30})
-		for _, b := range bounds {
-			peak := row{
-				title:  fmt.Sprintf("%s, %v, peak", name, b),
-				unit:   unit{name: "at once"},
-				ours:   series{t, b.peak()},
-				target: between(1, float64(b.concurrency)),
-			}
-			if b.perSecond > 0 {
-				peak.unit = unit{name: "in a second"}
-				peak.target = between(1, float64(b.perSecond+1))
-			}
-			used := row{
-				title:  fmt.Sprintf("%s, %v, used", name, b),
-				unit:   percent,
-				ours:   series{t, b.used()},
-				target: between(95, 100),
-			}
-			rows = append(rows, peak, used)
-		}
+		rows = append(rows, boundRows(t, 95, bounds...)...)
 	}
 	const quick, usual = 5 * time.Millisecond, 100 * time.Millisecond
 	keys := []bound{

@@ -37,6 +37,8 @@ var commonWorkloads = []workload{
 	},
 	{name: "limited", about: "drain when every job is under a limit", rows: limitedRows},
 	{name: "loose", about: "drain under limits that are far from binding", rows: looseRows},
+	{name: "tenants", about: "plans and named limits, as the handlers of three processes see them", rows: tenantRows},
+	{name: "plans", about: "drain 100,000 tenants on three plans", rows: planRows},
 	{name: "unique", about: "enqueue jobs with unique names, in batches of 1,000", rows: uniqueRows},
 	{name: "schedules", about: "10,000 schedules, idle and then due together", rows: scheduleRows},
 	{name: "bridge", about: "move jobs in from the Redis of Resque and of Sidekiq", rows: bridgeRows},

@@ -19,3 +19,12 @@ var backend = storetest.Backend{
 func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
+
+func TestALimitHoldsThroughARestart(t *testing.T) {
+	t.Parallel()
+	p := ownServer(t)
+	storetest.RunLimitThroughRestart(t, backend, newPlace(p).url(), func() {
+		p.Crash()
+		check(p.Start())
+	})
+}

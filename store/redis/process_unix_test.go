@@ -19,3 +19,12 @@ var backend = storetest.Backend{
 func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
+
+func TestALimitHoldsThroughARestart(t *testing.T) {
+	t.Parallel()
+	r := ownServer(t, "appendonly yes", "appendfsync always")
+	storetest.RunLimitThroughRestart(t, backend, newURL(r), func() {
+		r.Crash()
+		check(r.Start())
+	})
+}

@@ -35,7 +35,11 @@ func fields(t reflect.Type, owner string, all map[string]bool) {
 			if f.Anonymous {
 				fields(f.Type, owner, all)
 			} else if f.IsExported() && t != reflect.TypeFor[time.Time]() {
-				sentAs := cmp.Or(f.Tag.Get("cbor"), f.Name)
+				tagged, _, _ := strings.Cut(f.Tag.Get("cbor"), ",")
+				if tagged == "-" {
+					continue
+				}
+				sentAs := cmp.Or(tagged, f.Name)
 				all[listedNames.Replace(fmt.Sprintf("%s.%s %s", owner, sentAs, f.Type))] = true
 				fields(f.Type, "", all)
 			}

@@ -46,17 +46,19 @@ func RunProcesses(t *testing.T, b Backend) {
 		{"SIGTERM lets short jobs finish and frees long ones", terminatedWorker},
 		{"three workers share the 10,000 jobs of a dead one", deadWorkersJobsAreShared},
 		{"each tick has one job, while workers are killed", killedTickers},
+		{"a tenant's limit holds while workers are killed", func(h *processHarness) { limitThroughFaults(h, func() {}) }},
 		{"16 workers run each delayed job once", manyWorkersWaitForDelayedJobs},
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			address := b.NewAddress(t)
-			s, err := b.Open(t.Context(), address)
-			if err != nil {
-				t.Fatal(err)
-			}
-			c.run(&processHarness{harness: newHarness(t, Fixture{Store: s}), backend: b, address: address})
-		})
+		t.Run(c.name, func(t *testing.T) { c.run(newProcessHarness(t, b, b.NewAddress(t))) })
 	}
+}
+
+func newProcessHarness(t *testing.T, b Backend, address string) *processHarness {
+	s, err := b.Open(t.Context(), address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &processHarness{harness: newHarness(t, Fixture{Store: s}), backend: b, address: address}
 }
 
 func (h *processHarness) awaitState(id int64, state weir.State) {

@@ -111,7 +111,9 @@ func sequenceRunsInOrder(h *harness) {
 	in := func(name, key, sequence string) int64 {
 		return h.addSpec(name, key, func(s *store.Spec) { s.Sequence = sequence })
 	}
-	first, cancelled, deleted := in("s1", "a", "s"), in("s2", "a", "s"), in("s3", "a", "s")
+	first := in("s1", "a", "s")
+	cancelled := in("s2", "a", "s")
+	deleted := in("s3", "a", "s")
 	in("s4", "a", "s")
 	in("s5", "a", "s")
 	in("t1", "a", "t")

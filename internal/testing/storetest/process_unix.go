@@ -35,6 +35,11 @@ type role struct {
 	Lease, Grace time.Duration
 	Drain        bool
 	Hang         bool // no job ends before its context does
+	Queues       []string
+
+	// If LockDir is set, each job holds one of Locks locks for a moment: see permit_unix.go.
+	LockDir string
+	Locks   int
 }
 
 // PlayChild runs the role of a child process and exits, if [RunProcesses] has started this process. Otherwise
@@ -76,9 +81,13 @@ func (r *role) play(b Backend) error {
 		}
 	}
 	w := weir.Worker{Client: client, Concurrency: r.Concurrency, Window: r.Window, Lease: r.Lease, Grace: r.Grace}
+	w.Queues = r.Queues
 	w.Handlers = []weir.Handler{kind.Handle(func(ctx context.Context, j *job) error {
 		record("entered", j.ID)
 		defer record("left", j.ID)
+		if r.LockDir != "" {
+			return r.holdLock(ctx, func() { record("exceeded", j.ID) })
+		}
 		if err := r.handle(ctx, j.Args); err != nil {
 			record(strings.ReplaceAll(err.Error(), " ", "-"), j.ID)
 		}
