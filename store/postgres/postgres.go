@@ -90,6 +90,7 @@ type engine struct {
 	clock       atomic.Pointer[func() time.Time]
 	warnings    []string
 	arrivals    arrivalCounter
+	indexer     indexer
 	idleSurvey  atomic.Pointer[idleSurvey]
 }
 
@@ -126,12 +127,16 @@ func start(ctx context.Context, shared *pgxpool.Pool, closeShared func(), option
 	for _, pool := range []*pgxpool.Pool{e.shared, e.upkeep, e.exchanges} {
 		e.modes[pool] = modeFor(pool.Config().ConnConfig, found.pooled)
 	}
-	if err := e.setUp(ctx, s.noMigrate); err != nil {
+	e.warnings = found.warnings()
+	err = e.setUp(ctx, s.noMigrate)
+	if err == nil {
+		err = e.startIndexer(ctx, !s.noMigrate && !found.pooled)
+	}
+	if err != nil {
 		e.upkeep.Close()
 		e.exchanges.Close()
 		return nil, err
 	}
-	e.warnings = found.warnings()
 	e.watch = startWatch(e, !found.pooled)
 	return &Store{store.NewHandle(e)}, nil
 }
@@ -156,6 +161,7 @@ func (e *engine) Warnings() []string { return e.warnings }
 func (e *engine) Close() error {
 	if !e.closed.Swap(true) {
 		e.stopWatch()
+		e.indexer.stop()
 		e.upkeep.Close()
 		e.exchanges.Close()
 		e.closeShared()

@@ -144,3 +144,34 @@ SELECT weir.settled_draws($1);
 
 -- name: await
 SELECT weir.await($1);
+
+-- The last statements build the indexes that migrations/002_search.sql may have left out.
+
+-- name: missing_indexes
+-- This reads only the catalogs, so that it needs no grant.
+SELECT ARRAY(
+           SELECT name FROM unnest('{job_key, job_name}'::text[]) AS name
+           WHERE NOT EXISTS (
+               SELECT FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
+               WHERE indrelid = job.oid AND relname = name AND indisvalid)),
+       pg_has_role(job.relowner, 'USAGE')
+FROM pg_class AS job
+WHERE job.oid = 'weir.job'::regclass;
+
+-- name: begin_indexing
+-- The locks of queues are not negative, and -1 and -2 are taken.
+SELECT pg_try_advisory_lock(weir.schema_id(), -3),
+       set_config('statement_timeout', '0', false),
+       set_config('lock_timeout', '0', false);
+
+-- name: drop_job_key
+DROP INDEX CONCURRENTLY IF EXISTS weir.job_key;
+
+-- name: create_job_key
+CREATE INDEX CONCURRENTLY job_key ON weir.job (key, id) WHERE key <> '';
+
+-- name: drop_job_name
+DROP INDEX CONCURRENTLY IF EXISTS weir.job_name;
+
+-- name: create_job_name
+CREATE INDEX CONCURRENTLY job_name ON weir.job (split_part(unique_name, chr(31), 1), id) WHERE unique_name IS NOT NULL;

@@ -13,6 +13,7 @@ func (e *engine) Sweep(ctx context.Context, req store.SweepRequest) (swept store
 	if err := e.change(ctx, e.upkeep, sweep, &stalled, &expired, &finished, &swept.More, &swept.SetBack); err != nil {
 		return store.Swept{}, err
 	}
+	e.indexer.wake()
 	swept.Stalled = jobsOf(stalled)
 	swept.Expired = jobsOf(expired)
 	swept.Finished = finishedStatsOf(finished)

@@ -1,8 +1,8 @@
 -- The indexes that find jobs by key and by unique name.
 --
 -- Building an index here keeps everyone from adding jobs, and waits for every open transaction that has added one.
--- So this builds them only if the table is small and free. Otherwise a worker builds them later: see index.go, whose
--- definitions must stay the same as these. Until then listings give the same results, more slowly.
+-- So this builds them only if the table is small and free. Otherwise a worker builds them later: see index.go. Until
+-- then listings give the same results, more slowly. statements.sql repeats the definitions.
 DO $$
 DECLARE
     _max_bytes CONSTANT bigint := 8 << 20;

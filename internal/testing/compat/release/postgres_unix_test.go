@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/live"
+	"github.com/weir/weir/store/postgres"
 )
 
 // sharedObjects are the functions and views that keep their names in every format.
@@ -111,6 +112,36 @@ func TestGrantsAndUsersSQLSurvive(t *testing.T) {
 	s.weir(next(), "migrate")
 	stillWorks(next())
 	check(s.sql(s.connect(worker), "SELECT FROM weir.next"))
+}
+
+func TestAnOlderWorkerKeepsTheOrderOfASequence(t *testing.T) {
+	t.Parallel()
+	old := released(t)
+	s := newSite(t, "postgres")
+	s.weir(old, "migrate")
+	s.weir(today(), "migrate")
+	conn := s.connect(s.schema())
+	const states = "SELECT string_agg(state, ' ' ORDER BY id) FROM jobs"
+	sweep := func() {
+		db := must(postgres.Open(t.Context(), s.url))
+		must(store.Of(db).Sweep(t.Context(), store.SweepRequest{}))
+		check(db.Close())
+	}
+	check(s.sql(conn, "SELECT weir.enqueue_many('ship', '{1,2,3}'::json[], sequence => 's')"))
+	check(s.sql(conn, "SELECT weir.enqueue('ship', urgent => true)"))
+	for _, want := range []string{
+		"scheduled scheduled scheduled succeeded",
+		"succeeded scheduled scheduled succeeded",
+		"succeeded succeeded scheduled succeeded",
+	} {
+		s.weir(old, "work", "ship", "--drain", "--", "true")
+		live.Equal(t, "the jobs' states", ask[string](conn, states), want)
+		sweep()
+	}
+
+	s.start(old, "work", "starts", "a")
+	live.Await(t, "the worker has a lease", func() bool { return len(s.status(today()).Workers) == 1 })
+	live.WantError(t, s.sql(conn, "SELECT weir.enqueue('ship', sequence => 's')"), "a sequence needs format 2")
 }
 
 func TestAMigrationThatWaitsForALockHoldsUpNoWorker(t *testing.T) {
