@@ -148,7 +148,7 @@ SELECT weir.await($1);
 -- The last statements build the indexes that migrations/002_search.sql may have left out.
 
 -- name: missing_indexes
--- This reads only the catalogs, so that it needs no grant.
+-- This reads only the catalogs, so that it needs no grant. It returns no row if there is no store yet.
 SELECT ARRAY(
            SELECT name FROM unnest('{job_key, job_name}'::text[]) AS name
            WHERE NOT EXISTS (
@@ -156,7 +156,7 @@ SELECT ARRAY(
                WHERE indrelid = job.oid AND relname = name AND indisvalid)),
        pg_has_role(job.relowner, 'USAGE')
 FROM pg_class AS job
-WHERE job.oid = 'weir.job'::regclass;
+WHERE job.oid = to_regclass('weir.job');
 
 -- name: begin_indexing
 -- The locks of queues are not negative, and -1 and -2 are taken.

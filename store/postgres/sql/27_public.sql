@@ -2,13 +2,14 @@
 -- weir.enqueue_each. Nothing else in the schema is public. docs/postgres.md describes them.
 
 -- Returns metadata without the entries that store costs, or NULL if it has no others. It works on the text, because
--- PostgreSQL cannot take JSON apart that has the character NUL.
+-- PostgreSQL cannot take JSON apart that has the character NUL. It does not call weir.cost_prefix, because a role that
+-- reads weir.jobs through another view may have no rights to the schema.
 CREATE OR REPLACE FUNCTION weir.visible_meta(_meta text) RETURNS json
 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE
-    _cost CONSTANT text := '"' || weir.cost_prefix() || E'([^"\\\\]|\\\\.)*": ?"[0-9]+"';
+    _cost CONSTANT text := E'"weir:cost:([^"\\\\]|\\\\.)*": ?"[0-9]+"';
 BEGIN
-    IF strpos(_meta, weir.cost_prefix()) = 0 THEN
+    IF strpos(_meta, 'weir:cost:') = 0 THEN
         RETURN _meta;
     END IF;
     _meta := regexp_replace(_meta, ', ?' || _cost, '', 'g');
