@@ -104,7 +104,11 @@ func TestSQLInterface(t *testing.T) {
 	Check(t, "sql.txt", must(pgx.CollectRows(must(conn.Query(t.Context(), `
 		SELECT format('weir.%s returns %s, and its argument %s is %s %s', proname, prorettype::regtype, to_char(n, 'FM00'), name, type::regtype)
 		FROM pg_proc, unnest(proargnames, proargtypes::oid[]) WITH ORDINALITY AS a (name, type, n)
-		WHERE pronamespace = 'weir'::regnamespace AND proname IN ('enqueue', 'enqueue_many', 'enqueue_each')
+		WHERE pronamespace = 'weir'::regnamespace AND proname IN ('enqueue', 'enqueue_many', 'enqueue_each') AND n <= pronargs
+		UNION ALL
+		SELECT format('weir.%s returns the column %s as %s', proname, n, name)
+		FROM pg_proc, unnest(proargnames[pronargs + 1:]) WITH ORDINALITY AS a (name, n)
+		WHERE pronamespace = 'weir'::regnamespace AND proname = 'enqueue_each'
 		UNION ALL
 		SELECT format('weir.jobs has %s %s', attname, atttypid::regtype) FROM pg_attribute WHERE attrelid = 'weir.jobs'::regclass`)), pgx.RowTo[string])))
 }
