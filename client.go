@@ -8,8 +8,10 @@ import (
 
 	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/retention"
 )
 
@@ -70,6 +72,8 @@ type Client struct {
 	enqueuer  *enqueue.Enqueuer
 	schedules schedule.Schedules
 	pins      *retention.Pins
+	quotas    *quota.Cache
+	order     *upgrade.OrderCheck
 }
 
 // New returns a client of s. A nil config means the defaults.
@@ -79,14 +83,17 @@ func New(s Store, config *Config) *Client {
 	}
 	backend := store.Of(s)
 	events := event.NewReporter(cmp.Or(config.Logger, slog.Default()), adaptHook(config.OnEvent))
+	quotas := quota.NewCache(backend)
 	return &Client{
 		store:      backend,
 		middleware: slices.Clone(config.Middleware),
 		maxPayload: cmp.Or(max(0, config.MaxPayload), DefaultMaxPayload),
 		events:     events,
-		enqueuer:   enqueue.New(backend),
-		schedules:  schedule.Schedules{Store: backend, Events: events},
+		enqueuer:   enqueue.New(backend, quotas),
+		schedules:  schedule.Schedules{Store: backend, Events: events, Quotas: quotas},
 		pins:       retention.NewPins(backend),
+		quotas:     quotas,
+		order:      upgrade.NewOrderCheck(backend),
 	}
 }
 

@@ -21,7 +21,9 @@ import (
 	"github.com/weir/weir/internal/api/relay"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/event/hook"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -85,6 +87,7 @@ type Server struct {
 	keyring   keyring
 	signedIn  callerCache
 	ticketKey ticketKey
+	order     *upgrade.OrderCheck
 
 	stopping context.Context // ends when the context of Run does
 	stop     context.CancelFunc
@@ -95,6 +98,7 @@ type Server struct {
 	tasks   *tasks
 	recent  *recentStats
 	cache   *readCache
+	quotas  *quota.Cache
 
 	// The runs of the relay's workers pass through no client, so the server records and publishes their events.
 	relay    *relay.Relay
@@ -116,13 +120,15 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.events = hook.NewEvents(srv.config.Client.OnEvent, srv.log)
 
 	srv.ticketKey.store = srv.store
+	srv.quotas = quota.NewCache(srv.store)
+	srv.order = upgrade.NewOrderCheck(srv.store)
 	if err := srv.loadTokens(); err != nil {
 		return nil, fmt.Errorf("start a server: %w", err)
 	}
 	srv.owner = srv.newCaller(Token{Roles: []Role{Admin}}, srv.store)
 
 	srv.stopping, srv.stop = context.WithCancel(context.Background())
-	srv.relay = relay.New(srv.stopping, srv.store, srv.observe)
+	srv.relay = relay.New(srv.stopping, srv.store, srv.quotas, srv.observe)
 	srv.activity = activity.NewRecorder()
 	srv.waiters = newWaiters(srv.stopping, srv.store)
 	srv.cache = newReadCache(srv.stopping, srv.budget, srv.bytesToRead(readsJob))
@@ -185,6 +191,9 @@ func (s *Server) routes() []route {
 		actionRoutes(),
 		queueRoutes(),
 		keyRoutes(),
+		tenantRoutes(),
+		planRoutes(),
+		limitRoutes(),
 		scheduleRoutes(),
 		s.eventRoutes(),
 		workerRoutes(),

@@ -1,7 +1,8 @@
 // Package archive exports a store to a file, and imports such a file into any store.
 //
 // The file is JSON Lines. Each line is an object with exactly one of the fields of [line]. The header comes first, then
-// the settings of queues and keys, the jobs in order of id, the schedules, and last an end line with a checksum.
+// the settings that span queues, those of queues and keys, the jobs in order of id, the schedules, and last an end line
+// with a checksum.
 // Durations are nanoseconds. Payloads and other job data are JSON strings, so that they are restored byte for byte.
 package archive
 
@@ -18,21 +19,30 @@ import (
 // format is the version of the file format.
 const format = 1
 
+// needsOrder is the value of a line that comes before the first job that is in a sequence or urgent. A program of
+// store format 1 would overlook those fields of a job, but it refuses a file with a line that it does not know.
+const needsOrder = "order"
+
 // OwnQueue holds the server's export and backup tasks. Exports leave it out, because restoring a backup would
 // otherwise run the backup task again.
 const OwnQueue = "weir.tasks"
 
 // line is one line of the file. In a valid line exactly one field is set.
 type line struct {
-	Header   *header   `json:"weir_export,omitempty"`
-	Queue    *queue    `json:"queue,omitempty"`
-	Key      *key      `json:"key,omitempty"`
-	Job      *job      `json:"job,omitempty"`
-	Schedule *schedule `json:"schedule,omitempty"`
-	End      *end      `json:"end,omitempty"`
+	Header   *header     `json:"weir_export,omitempty"`
+	Plan     *plan       `json:"plan,omitempty"`
+	Limit    *namedLimit `json:"limit,omitempty"`
+	Uses     *uses       `json:"uses,omitempty"`
+	Tenant   *tenant     `json:"tenant,omitempty"`
+	Queue    *queue      `json:"queue,omitempty"`
+	Key      *key        `json:"key,omitempty"`
+	Job      *job        `json:"job,omitempty"`
+	Schedule *schedule   `json:"schedule,omitempty"`
+	Needs    string      `json:"needs,omitempty"` // see needsOrder
+	End      *end        `json:"end,omitempty"`
 }
 
-// queueName returns the queue that the line belongs to. The line must be valid, and neither the header nor the end.
+// queueName returns the queue that the line belongs to. The line must be valid, and belong to one.
 func (l *line) queueName() string {
 	switch {
 	case l.Job != nil:
@@ -51,6 +61,7 @@ func (l *line) queueName() string {
 // fieldCount returns how many fields are set.
 func (l *line) fieldCount() int {
 	fields := []bool{l.Header != nil, l.Queue != nil, l.Key != nil, l.Job != nil, l.Schedule != nil, l.End != nil}
+	fields = append(fields, l.Needs != "", l.Plan != nil, l.Limit != nil, l.Uses != nil, l.Tenant != nil)
 	count := 0
 	for _, isSet := range fields {
 		if isSet {
@@ -84,6 +95,9 @@ type Counts struct {
 	Queues    int `json:"queues"`
 	Keys      int `json:"keys"`
 	Schedules int `json:"schedules"`
+	Tenants   int `json:"tenants,omitzero"`
+	Plans     int `json:"plans,omitzero"`
+	Limits    int `json:"limits,omitzero"`
 }
 
 func (c *Counts) add(l *line) {
@@ -96,6 +110,12 @@ func (c *Counts) add(l *line) {
 		c.Keys++
 	case l.Schedule != nil:
 		c.Schedules++
+	case l.Tenant != nil:
+		c.Tenants++
+	case l.Plan != nil:
+		c.Plans++
+	case l.Limit != nil:
+		c.Limits++
 	}
 }
 
@@ -118,6 +138,12 @@ type unreadSchedule struct {
 // parse decodes the schedule's Record.
 func (s *schedule) parse() (*cron.Record, error) {
 	return cron.Read(&store.Record{Name: s.Name, Value: s.Record})
+}
+
+// hasOrder reports whether the schedule can be read, and its job is in a sequence or urgent.
+func (s *schedule) hasOrder() bool {
+	record, err := s.parse()
+	return err == nil && record.Job.HasOrder()
 }
 
 // omitIfEqual returns the zero value if value equals implied, so that the field is left out of the file.

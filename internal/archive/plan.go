@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 )
 
 // Plan is an import that has been checked against its store, but not yet carried out.
@@ -70,6 +72,16 @@ func Prepare(ctx context.Context, s store.Store, file io.Reader, queues []string
 	if err := p.refuseOverlap(); err != nil {
 		return nil, err
 	}
+	if p.hasOrder {
+		if err := upgrade.RequireOrder(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	if p.hasQuotas {
+		if err := quota.RequireWorkers(ctx, s); err != nil {
+			return nil, err
+		}
+	}
 	return p.Plan, nil
 }
 
@@ -86,6 +98,8 @@ type planner struct {
 	takenNames map[uint64]bool  // the hashes of the unique names of the store's unfinished jobs
 	inFile     map[string]bool  // the file's queues
 	overlaps   map[string]int   // for each queue that has jobs to import, how many of them the store has
+	hasOrder   bool             // a job or a schedule to import is in a sequence or urgent
+	hasQuotas  bool             // some settings to import span queues
 }
 
 var hashSeed = maphash.MakeSeed()
@@ -108,21 +122,37 @@ func (p *planner) planLine(ctx context.Context, l *line) error {
 	if l.Header != nil {
 		return p.readStore(ctx, l.Header.ID)
 	}
+	if l.isQuota() {
+		p.planQuota(l)
+		return nil
+	}
 	queue := l.queueName()
 	p.inFile[queue] = true
 	switch {
 	case !p.includes(queue):
 		return nil
 	case l.Job != nil:
+		p.hasOrder = p.hasOrder || l.Job.hasOrder()
 		archived := l.Job.archived()
 		return p.planJob(ctx, &archived.Job)
 	case p.Repeated:
 		return nil
 	case l.Schedule != nil:
+		p.hasOrder = p.hasOrder || l.Schedule.hasOrder()
 		return p.planSchedule(ctx, l.Schedule.Name)
 	default:
 		p.Expected.Added.add(l)
 		return nil
+	}
+}
+
+func (p *planner) planQuota(l *line) {
+	if l.Uses != nil {
+		p.inFile[l.Uses.Queue] = true
+	}
+	if !p.Repeated && p.includesQuota(l) {
+		p.hasQuotas = true
+		p.Expected.Added.add(l)
 	}
 }
 

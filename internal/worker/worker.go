@@ -21,10 +21,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 	"github.com/weir/weir/internal/worker/dispatch"
+	"github.com/weir/weir/internal/worker/gate"
 	"github.com/weir/weir/internal/worker/tenancy"
 )
 
@@ -37,6 +39,7 @@ type Config struct {
 	dispatch.Config
 	Store  store.Store
 	Events *event.Reporter
+	Quotas *quota.Cache
 
 	// Handlers has the handler for each kind. The one under [AnyKind] takes the jobs of all other kinds.
 	Handlers map[string]Handler
@@ -59,6 +62,10 @@ type worker struct {
 	mu         sync.Mutex
 	dispatcher *dispatch.Dispatcher
 	batcher    *batcher
+
+	gate    *gate.Gate    // only the goroutine that exchanges uses it
+	isGated bool          // the gate was active after the latest exchange
+	endings []gate.Ending // those that the gate has yet to be told of
 
 	stopListening func() // nil while the worker does not listen for hints
 
@@ -83,6 +90,7 @@ func Run(ctx context.Context, config Config) error {
 		metKeys:    newNotifier(),
 	}
 	w.batcher = newBatcher(w)
+	w.gate = gate.New(config.Quotas, w.runningJobs)
 	for _, warning := range w.store.Warnings() {
 		w.events.Log.Warn(warning)
 	}

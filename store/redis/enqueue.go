@@ -100,6 +100,7 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 	indexes = make([]int, 0, len(specs))
 	spare := make([]byte, 0, usualBodySize*len(specs)) // The bodies share this buffer while it lasts.
 	anyNamed := false
+	var keyTags, nameTags []byte
 	var options []any
 	jobsWithOptions := 0
 	for i := range specs {
@@ -110,19 +111,23 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 		body, largeContent := appendBody(spare, spec)
 		spare = body[len(body):]
 		c.args = append(c.args, body)
-		if hasTimes(spec) || largeContent != nil || spec.OnDuplicate != store.Skip {
+		ordering := packOrdering(spec.Urgent, spec.Sequence)
+		if hasTimes(spec) || largeContent != nil || ordering != nil || spec.OnDuplicate != store.Skip {
 			jobsWithOptions++
 			options = append(options, len(indexes), spec.Delay.Microseconds(), microsOf(spec.At),
-				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(), largeContent)
+				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(), largeContent, ordering)
 		}
 		if spec.Unique.Name != "" {
 			anyNamed = true
 		}
+		keyTags = appendTag(keyTags, len(indexes), spec.Key)
+		nameTags = appendTag(nameTags, len(indexes), spec.Unique.Name)
 		indexes = append(indexes, i)
 	}
 	c.args[anyNamedAt] = anyNamed
 	c.args[jobCountAt] = len(indexes)
 	c.add(jobsWithOptions).add(options...)
+	c.add(keyTags, nameTags)
 	return indexes
 }
 
@@ -163,11 +168,11 @@ func readOverflows(r reply) (all []store.Overflow) {
 
 // arrive tries to add a job by the shortcut in lua/arrive.lua. It reports false if the job needs the full script.
 func (p *partition) arrive(ctx context.Context, spec *store.Spec, receipt *store.Receipt) (bool, error) {
-	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" {
+	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" || spec.Urgent || spec.Sequence != "" {
 		return false, nil
 	}
 	body, _ := appendBody(make([]byte, 0, usualBodySize+len(spec.Payload)), spec)
-	c := p.call("arrive", body)
+	c := p.call("arrive", body, appendTag(nil, 0, spec.Key))
 	c.replicas = p.replicas
 	r, err := p.run(ctx, c)
 	if err != nil || len(r) == 0 {

@@ -17,11 +17,11 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (reply *store
 
 // exchange takes the steps that [store.Request] lists, in that order.
 func (t *txn) exchange(req *store.Request) *store.Reply {
-	previous, alive := t.renewLease(req)
+	before, alive := t.renewLease(req)
 	if !alive {
 		return &store.Reply{LeaseLost: true}
 	}
-	if previous > req.LastReply {
+	if before.lastExchange > req.LastReply {
 		t.releaseUndelivered(req.Lease, req.LastReply)
 	}
 	t.recordStarts(req.Lease, req.Starts)
@@ -29,7 +29,11 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	t.recordSuccesses(req.Lease, req.Outcomes)
 	t.recordOtherOutcomes(req.Lease, req.Outcomes)
 
-	reply := &store.Reply{Gap: previous != req.LastReply, Queues: t.answerWants(req)}
+	reply := &store.Reply{
+		Gap:           before.lastExchange != req.LastReply,
+		Queues:        t.answerWants(req),
+		RecordVersion: before.recordVersion,
+	}
 	if req.Close {
 		t.abandon(req.Lease, math.MaxInt32)
 	}
@@ -104,14 +108,14 @@ type successGroup struct {
 func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 	idsByGroup := map[successGroup][]int64{}
 	var groups []successGroup // oldest claim first, so that rows are mostly appended
-	var mayHaveSuccessors []int64
+	var mayBeAwaited []int64
 	for i := range outcomes {
 		o := &outcomes[i]
 		if o.Verdict != store.Succeed {
 			continue
 		}
-		if t.queue(o.Queue).counts.Scheduled > 0 { // a successor is always scheduled
-			mayHaveSuccessors = append(mayHaveSuccessors, o.ID)
+		if t.hasSequences || t.queue(o.Queue).counts.Scheduled > 0 { // a successor is always scheduled
+			mayBeAwaited = append(mayBeAwaited, o.ID)
 		}
 		group := successGroup{queue: o.Queue, token: o.Token, took: o.Took()}
 		if o.Result != nil {
@@ -127,7 +131,7 @@ func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 	for _, group := range groups {
 		t.succeed(lease, group, idsByGroup[group], nil)
 	}
-	t.endStep(mayHaveSuccessors)
+	t.endStep(mayBeAwaited)
 }
 
 // succeed moves jobs from weir_held to weir_finished. Its statements skip the claims that are stale.
@@ -181,7 +185,7 @@ func (t *txn) settle(id int64, j *store.Job, o *store.Outcome) {
 	}
 	ordered := t.queue(j.Queue).settings.Ordered
 	t.move(j, func(now time.Time) []store.Event { return j.Settle(o, ordered, now) })
-	if o.Verdict == store.SnoozeKey {
+	if o.BlocksKey() {
 		k := t.key(j.Queue, j.Key)
 		k.Snooze(o, t.nowMicros())
 		t.markDirty(k)

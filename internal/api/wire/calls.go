@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -68,6 +67,7 @@ var Calls = []Answerer{
 	Hello, LastIDs, Enqueue, Exchange, Sweep, Get, List, Apply, Retryable, Holders, Holder, Records, Swap, Restore,
 	ConfigureQueue, ConfigureKey, Stats, Keys, Place, Workers, Finished, Prune, SetPin, Format,
 	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey,
+	EnqueueOrdered, EnqueueOrderedWithTickets, SwapOrdered, RestoreOrdered,
 }
 
 // Watch names the one call that is a stream. It is a GET with a topic and any number of
@@ -334,7 +334,7 @@ func checkSwap(swap *store.Swap, jobs []store.Spec) error {
 		return valid.Errorf("job", "it is not of its schedule's queue")
 	}
 	return cmp.Or(
-		valid.Name("schedule name", strings.TrimPrefix(swap.Name, store.InternalPrefix)),
+		valid.RecordName(swap.Name),
 		valid.Key("queue", swap.Queue),
 		valid.Range("version", swap.Version, 1, store.MaxExact),
 		valid.Range("version", swap.Old, 0, store.MaxExact),

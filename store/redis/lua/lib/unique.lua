@@ -215,8 +215,10 @@ local function admit(id, options, record)
   options.waiting_since = now
   if not holder then
     if record.deleted_id then
-      options.predecessor = record.deleted_id
       leader = record.deleted_id
+    end
+    if record.deleted_id and not options.sequence then -- A job in a sequence is never a successor.
+      options.predecessor = record.deleted_id
     end
   elseif holder.state == 'running' then
     options.predecessor = holder.id
@@ -345,6 +347,16 @@ function Unique.forget(queue, field)
   if is_qualified(field) then
     call('ZREM', Queue.redis_key(queue, 'qualified'), field)
   end
+end
+
+-- Deletes a record or a tombstone whatever it remembers, unless an unfinished job holds the name. It reports whether
+-- it has done so.
+function Unique.drop(queue, field)
+  if read_record(queue, field).holder then return false end
+  call('HDEL', Queue.redis_key(queue, 'names'), field)
+  call('ZREM', Queue.redis_key(queue, 'qualified'), field)
+  call('ZREM', root .. 'kept', queue.name .. '\0' .. field)
+  return true
 end
 
 -- Keeps a name taken until a time, although its job is about to be erased. It does so only if the job is the latest
