@@ -120,7 +120,7 @@ func (e *Erasure) deleteJobs(ctx context.Context) error {
 			return stillRunning(running)
 		}
 		// A dead worker's jobs stay running until a sweep, and there may be no live worker to make one.
-		if _, err := e.Store.Sweep(ctx, store.SweepRequest{Brief: true}); err != nil {
+		if _, err := e.Store.Sweep(ctx, store.SweepRequest{Prunes: true, Brief: true}); err != nil {
 			return err
 		}
 		if err := sleep(ctx, pollEvery); err != nil {

@@ -75,11 +75,11 @@ func TestEveryFeatureOnACluster(t *testing.T) {
 		}
 		return nil
 	})
-	live.Await(t, "all have ended", func() bool { return totals(t, q) == weir.QueueStats{Succeeded: 2400, Failed: 1212} })
+	live.Await(t, "all have ended", func() bool { return totals(t, q) == counts{Succeeded: 2400, Failed: 1212} })
 
 	mended.Store(true)
 	live.Equal(t, "retried", must(q.Apply(t.Context(), weir.Bulk{Action: weir.ActionRetry, Filter: weir.Filter{Error: "broken"}})), 1200)
-	live.Await(t, "they have succeeded", func() bool { return totals(t, q) == weir.QueueStats{Succeeded: 3600, Failed: 12} })
+	live.Await(t, "they have succeeded", func() bool { return totals(t, q) == counts{Succeeded: 3600, Failed: 12} })
 
 	// Each schedule moves to the next queue, and so most to another partition.
 	for shift := range 2 {
@@ -183,7 +183,7 @@ func load(t *testing.T, url string) (progress func(), stop func() (repeats int64
 		producer.Wait()
 		live.Await(t, "none is left", func() bool {
 			sum := totals(t, q)
-			return sum.Succeeded >= len(promised) && sum == weir.QueueStats{Succeeded: sum.Succeeded}
+			return sum.Succeeded >= len(promised) && sum == counts{Succeeded: sum.Succeeded}
 		})
 		for _, name := range promised {
 			_, ran := runs.Load(name)

@@ -38,7 +38,7 @@ func TestAFullServerRefusesJobsAndCanBeDrained(t *testing.T) {
 		}
 		return nil
 	})
-	live.Await(t, "all have succeeded", func() bool { return totals(t, q) == weir.QueueStats{Succeeded: 3000} })
+	live.Await(t, "all have succeeded", func() bool { return totals(t, q) == counts{Succeeded: 3000} })
 
 	check(q.SetQueue(t.Context(), "q", weir.QueueSettings{KeepCount: 10}))
 	live.Await(t, "they are pruned", func() bool { return totals(t, q).Succeeded == 10 })

@@ -72,8 +72,10 @@ func client(t *testing.T, url string) (*weir.Client, *live.Log) {
 	return live.Client(open(t, url))
 }
 
+type counts struct{ Scheduled, Ready, Running, Succeeded, Failed, Cancelled int }
+
 // totals adds up the counts of all queues.
-func totals(t *testing.T, q *weir.Client) (sum weir.QueueStats) {
+func totals(t *testing.T, q *weir.Client) (sum counts) {
 	all, _ := q.Stats(t.Context())
 	for _, s := range all {
 		sum.Scheduled += s.Scheduled

@@ -54,7 +54,7 @@ func TestLargeResultsStopTheirQueueNearTheMemoryLimit(t *testing.T) {
 	check(q.Resume(t.Context(), "other"))
 	live.Await(t, "a queue that stores nothing is drained", func() bool { return totals(t, q).Succeeded >= before+20 })
 	check(r.Do("config", "set", "maxmemory", 0))
-	live.Await(t, "all have succeeded", func() bool { return totals(t, q) == weir.QueueStats{Succeeded: jobs + 20} })
+	live.Await(t, "all have succeeded", func() bool { return totals(t, q) == counts{Succeeded: jobs + 20} })
 	for job, err := range q.List(t.Context(), weir.Filter{Queues: []string{"q"}}) {
 		live.Equal(t, "attempts and result", []int{must(job, err).AttemptsSpent, len(job.Result)}, []int{1, 200_002})
 	}

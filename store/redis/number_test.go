@@ -39,7 +39,7 @@ func TestLargeIDsStayExact(t *testing.T) {
 		live.Equal(t, "history", len(must(q.Get(t.Context(), ids[150])).History), 3)
 		live.Equal(t, "result", must(weir.Result[int64](t.Context(), q, ids[199])), ids[199])
 		live.Equal(t, "deleted", must(q.Apply(t.Context(), weir.Bulk{Action: weir.ActionDelete, All: true})), 200)
-		live.Equal(t, "counts", totals(t, q), weir.QueueStats{})
+		live.Equal(t, "counts", totals(t, q), counts{})
 	}
 }
 
