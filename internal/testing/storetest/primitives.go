@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -204,6 +205,7 @@ func jobsAreFoundByKeyAndName(h *harness) {
 		h.apply(store.CancelJob, id)
 		named = append(named, id)
 	}
+	slices.Sort(ofKey) // On a partitioned store, ids do not rise across queues.
 	find := func(f store.Filter) (ids []int64) {
 		for jobs, err := range store.Pages(h.ctx, h.direct, f) {
 			h.ok(err)
