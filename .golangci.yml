@@ -29,6 +29,7 @@ linters:
           files:
             - "**/internal/bulk/**"
             - "**/internal/enqueue/**"
+            - "**/internal/erase/**"
             - "**/internal/event/**"
             - "**/internal/quota/**"
             - "**/internal/schedule/**"

@@ -57,10 +57,16 @@ const (
 	idleAfterMicros  = 1_000_000 // a meter is idle once an allowed start has gone unused for this long
 )
 
-// A prefetched job starts some time after its rate has counted it, and so may fall into a later period. So there are
-// no more such jobs than the rate allows in maxPrefetchMicros. The margin of a period of a second or more has room
-// for them and for maxCatchUpMicros.
-const maxPrefetchMicros = 10_000
+// CatchUp returns how much lateness the rate makes up for. For a short period that is less, or the
+// margin would have no room for it. But one start's worth never takes a period past its count and burst.
+func (r Rate) CatchUp() time.Duration {
+	micros := min(maxCatchUpMicros, max(r.Per.Microseconds()/50, r.Spacing()))
+	return time.Duration(micros) * time.Microsecond
+}
+
+// prefetchMicros returns the time whose starts may be prefetched. A prefetched job starts some time after its rate has
+// counted it, and so may fall into a later period. The margin has room for these and for [Rate.CatchUp].
+func (r Rate) prefetchMicros() int64 { return min(10_000, r.Per.Microseconds()/100) }
 
 // Meter is how much of its limits a queue or a key is using. Times are Unix microseconds.
 type Meter struct {
@@ -78,7 +84,7 @@ func (m *Meter) Capacity(l Limits, now int64) int {
 		capacity = l.Concurrency - m.Permits
 	}
 	if spacing := l.Rate.Spacing(); spacing > 0 {
-		credit := now - m.nextStart(now) + int64(l.Rate.Burst)*spacing
+		credit := now - m.nextStart(l.Rate.CatchUp(), now) + int64(l.Rate.Burst)*spacing
 		capacity = min(capacity, int(credit/spacing))
 	}
 	return max(0, capacity)
@@ -90,14 +96,14 @@ func (m *Meter) Prefetchable(r Rate) int {
 	if spacing == 0 {
 		return math.MaxInt32
 	}
-	return max(0, int(maxPrefetchMicros/spacing)-m.Permits)
+	return max(0, int(r.prefetchMicros()/spacing)-m.Permits)
 }
 
 // Take counts jobs that start now.
 func (m *Meter) Take(jobs int, l Limits, now int64) {
 	m.Permits += jobs
 	if spacing := l.Rate.Spacing(); spacing > 0 && jobs > 0 {
-		m.NextAllowedAt = m.nextStart(now) + int64(jobs)*spacing
+		m.NextAllowedAt = m.nextStart(l.Rate.CatchUp(), now) + int64(jobs)*spacing
 	}
 }
 
@@ -122,9 +128,9 @@ func (m *Meter) Adjust(r Rate, now int64) {
 func (m *Meter) idle(now int64) bool { return now-m.NextAllowedAt >= idleAfterMicros }
 
 // nextStart returns the time at which the rate counts the next job as starting.
-func (m *Meter) nextStart(now int64) int64 {
+func (m *Meter) nextStart(catchUp time.Duration, now int64) int64 {
 	if m.idle(now) {
 		return now
 	}
-	return max(m.NextAllowedAt, now-maxCatchUpMicros)
+	return max(m.NextAllowedAt, now-catchUp.Microseconds())
 }

@@ -62,6 +62,8 @@ type BucketAsk struct {
 	Count  int           // the most units to take; it can be 0
 	Unit   time.Duration // at least a microsecond
 	Slack  time.Duration
+	// CatchUp is how far behind now the bucket's time can be. It makes up for a little lateness.
+	CatchUp time.Duration
 	// MaxDebt is the furthest that the bucket's time can be from now. That undoes a step back of the clock.
 	MaxDebt time.Duration
 }
@@ -79,8 +81,8 @@ const BucketLife = idleAfterMicros * time.Microsecond
 // If the ask takes nothing, adjusts nothing and is within MaxDebt, the time that it returns is the one given.
 func (a *BucketAsk) Take(paidUntil, now int64) (newPaidUntil int64, answer BucketAnswer) {
 	meter := Meter{NextAllowedAt: paidUntil}
-	at := meter.nextStart(now) + a.Adjust.Microseconds()
-	at = max(at, now-maxCatchUpMicros)
+	at := meter.nextStart(a.CatchUp, now) + a.Adjust.Microseconds()
+	at = max(at, now-a.CatchUp.Microseconds())
 
 	if available := now + a.Slack.Microseconds() - at; available >= 0 {
 		answer.Granted = int(min(int64(a.Count), available/a.Unit.Microseconds()+1))

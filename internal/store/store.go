@@ -67,8 +67,8 @@ type Store interface {
 	// List returns the next page of the jobs that match the filter. Most callers
 	// should use [Pages], which follows the pages to their end.
 	//
-	// If the filter has a Name, or Keys of which none is "", the cost follows the jobs
-	// that have that name or those keys, and not the jobs in the store.
+	// If the filter has a Name, or Keys of which none is "", it reads only the jobs that
+	// have that name or those keys. Redis also reads two bytes for each other job.
 	List(ctx context.Context, filter Filter) (Page, error)
 
 	// Apply applies an action to jobs, in the order given, and returns the ids of

@@ -35,14 +35,15 @@ func semaphoreColumns(asks []store.SemaphoreAsk) []any {
 // bucketColumns returns the arrays that weir.ask_buckets takes.
 func bucketColumns(asks []store.BucketAsk) []any {
 	var names []string
-	var adjustments, counts, units, slacks, maxDebts []int64
+	var adjustments, counts, units, slacks, catchUps, maxDebts []int64
 	for _, ask := range asks {
 		names = append(names, ask.Name)
 		adjustments = append(adjustments, ask.Adjust.Microseconds())
 		counts = append(counts, int64(ask.Count))
 		units = append(units, ask.Unit.Microseconds())
 		slacks = append(slacks, ask.Slack.Microseconds())
+		catchUps = append(catchUps, ask.CatchUp.Microseconds())
 		maxDebts = append(maxDebts, ask.MaxDebt.Microseconds())
 	}
-	return []any{names, adjustments, counts, units, slacks, maxDebts}
+	return []any{names, adjustments, counts, units, slacks, catchUps, maxDebts}
 }

@@ -66,7 +66,7 @@ CALL weir.exchange(
 
 -- name: ask_permits
 CALL weir.ask_permits(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, semaphores => NULL, buckets => NULL);
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, semaphores => NULL, buckets => NULL);
 
 -- name: complete
 SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);

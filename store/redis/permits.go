@@ -47,6 +47,7 @@ func packBucketAsk(ask *store.BucketAsk) []byte {
 	b = appendPacked(b, int64(ask.Count), countSize)
 	b = appendPacked(b, ask.Unit.Microseconds(), numberSize)
 	b = appendPacked(b, ask.Slack.Microseconds(), numberSize)
+	b = appendPacked(b, ask.CatchUp.Microseconds(), numberSize)
 	return appendPacked(b, ask.MaxDebt.Microseconds(), numberSize)
 }
 

@@ -64,6 +64,7 @@ func checkBucketAsk(a *store.BucketAsk) error {
 		Range("adjustment", a.Adjust, -longest, longest),
 		Range("unit", a.Unit, time.Microsecond, longest),
 		Range("slack", a.Slack, 0, longest),
+		Range("catch-up", a.CatchUp, 0, store.BucketLife/2),
 		Range("debt", a.MaxDebt, 0, longest),
 	)
 }

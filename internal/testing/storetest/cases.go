@@ -64,6 +64,7 @@ var cases = []struct {
 	{"limits/keys keep to their rates, and reach them", ratesHold},
 	{"limits/a queue keeps to its rate, and stays fair", queueRateHolds},
 	{"limits/a new rate applies at once", rateChangesAtOnce},
+	{"limits/a rate with a short period makes up for less lateness", shortPeriodCatchesUpLess},
 	{"limits/a late reply does not bunch starts", lateReplyKeepsTheSpacing},
 	{"limits/a drain waits for a rate", drainWaitsForARate},
 	{"limits/a handler can snooze its key", snoozedKey},

@@ -38,6 +38,7 @@ func (p *storePair) permits(t *rapid.T) {
 			Count:   small.Draw(t, "count"),
 			Unit:    someDuration.Draw(t, "unit") + time.Microsecond,
 			Slack:   someDuration.Draw(t, "slack"),
+			CatchUp: rapid.SampledFrom([]time.Duration{0, 20 * time.Millisecond}).Draw(t, "catch-up"),
 			MaxDebt: rapid.SampledFrom([]time.Duration{10 * time.Hour, 2 * time.Second}).Draw(t, "max debt"),
 		})
 	}

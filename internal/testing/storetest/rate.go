@@ -103,6 +103,24 @@ func rateBoundsPrefetching(h *harness) {
 	}
 }
 
+func shortPeriodCatchesUpLess(h *harness) {
+	for _, set := range []func(weir.Rate){
+		func(rate weir.Rate) { h.setQueue(weir.QueueSettings{Rate: rate}) },
+		func(rate weir.Rate) { h.setQueue(weir.QueueSettings{KeyRate: rate}) },
+	} {
+		h.addBacklog("a", 50)
+		l := h.lease()
+		set(weir.Rate{Count: 100, Per: 100 * time.Millisecond})
+		l.settle(l.start(1), succeed)
+		h.jump(50 * time.Millisecond)
+		h.equal("starts that make up for 2 ms, of the 3 ms margin", len(l.start(50)), 2)
+		h.jump(50 * time.Millisecond)
+		h.equal("prefetched", len(l.prefetch(50)), 0)
+		set(weir.Rate{Count: weir.NoLimit})
+		l.exchange(store.Request{Close: true})
+	}
+}
+
 func lateReplyKeepsTheSpacing(h *harness) {
 	h.setQueue(weir.QueueSettings{Rate: weir.Rate{Count: 1}})
 	h.addBacklog("a", 10)

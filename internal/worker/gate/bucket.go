@@ -94,7 +94,7 @@ func (b *bucket) take(amount time.Duration) {
 // startWithin returns how soon a job that has just taken an amount must start, or 0 if there is no need to hurry.
 // A job that started later could take a period past its count and its burst.
 func (b *bucket) startWithin(amount time.Duration) time.Duration {
-	if amount == 0 || b.outstanding <= lateAllowance {
+	if amount == 0 || b.outstanding <= min(lateAllowance, b.margin()/8) {
 		return 0
 	}
 	return amount + b.margin()/2
@@ -129,6 +129,7 @@ func (b *bucket) ask(name string, jobs int, largest time.Duration) store.BucketA
 		Count:   min(jobs, valid.MaxCount),
 		Unit:    max(largest, time.Microsecond),
 		Slack:   b.slack(),
+		CatchUp: store.Rate(b.rate).CatchUp(),
 		MaxDebt: roundUp(2*float64(b.slack()) + maxDebtPeriods*float64(b.rate.Per+b.margin())),
 	}
 }

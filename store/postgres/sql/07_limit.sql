@@ -9,12 +9,12 @@ CREATE OR REPLACE FUNCTION weir.idle_micros() RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT 1000000::bigint $$;
 
 -- A start that is up to this late does not delay the starts after it.
-CREATE OR REPLACE FUNCTION weir.catch_up_micros() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT 20000::bigint $$;
+CREATE OR REPLACE FUNCTION weir.catch_up_micros(_limits weir.limits) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT least(20000, greatest(_limits.per / 50, _limits.spacing)) $$;
 
 -- As many jobs may be prefetched under a rate as it allows in this time.
-CREATE OR REPLACE FUNCTION weir.max_prefetch_micros() RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$ SELECT 10000::bigint $$;
+CREATE OR REPLACE FUNCTION weir.prefetch_micros(_limits weir.limits) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT least(10000, _limits.per / 100) $$;
 
 -- The largest integer, which stands for no limit on a count.
 CREATE OR REPLACE FUNCTION weir.unlimited() RETURNS integer
@@ -32,7 +32,7 @@ LANGUAGE sql IMMUTABLE AS $$
         nullif(coalesce(_own.spacing, (_queue.key_limits).spacing), -1),
         coalesce(_own.burst, (_queue.key_limits).burst),
         NULL, -- count
-        NULL  -- per
+        coalesce(_own.per, (_queue.key_limits).per)
     )::weir.limits
 $$;
 
@@ -51,11 +51,11 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- Returns the time from which a rate counts a start that happens now.
-CREATE OR REPLACE FUNCTION weir.next_start(_next_allowed_at bigint, _now bigint) RETURNS bigint
+CREATE OR REPLACE FUNCTION weir.next_start(_next_allowed_at bigint, _catch_up bigint, _now bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
         WHEN _now - _next_allowed_at >= weir.idle_micros() THEN _now
-        ELSE greatest(_next_allowed_at, _now - weir.catch_up_micros())
+        ELSE greatest(_next_allowed_at, _now - _catch_up)
     END
 $$;
 
@@ -66,19 +66,22 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT greatest(0, least(
         weir.unlimited(),
         _limits.concurrency - _permits,
-        (_now - weir.next_start(_next_allowed_at, _now) + _limits.burst * _limits.spacing) / _limits.spacing
+        (_now - weir.next_start(_next_allowed_at, weir.catch_up_micros(_limits), _now) + _limits.burst * _limits.spacing)
+            / _limits.spacing
     ))::integer
 $$;
 
 -- Returns how many more jobs a rate lets be claimed without slots, or NULL if there is no rate.
 CREATE OR REPLACE FUNCTION weir.prefetchable(_limits weir.limits, _permits bigint) RETURNS integer
-LANGUAGE sql IMMUTABLE AS $$ SELECT (weir.max_prefetch_micros() / _limits.spacing - _permits)::integer $$;
+LANGUAGE sql IMMUTABLE AS $$ SELECT (weir.prefetch_micros(_limits) / _limits.spacing - _permits)::integer $$;
 
 -- Returns _next_allowed_at as it is after _started jobs have started now. With no rate or no starts it is unchanged.
 CREATE OR REPLACE FUNCTION weir.advance_rate(_limits weir.limits, _next_allowed_at bigint, _started bigint, _now bigint)
 RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(weir.next_start(_next_allowed_at, _now) + nullif(_started, 0) * _limits.spacing, _next_allowed_at)
+    SELECT coalesce(
+        weir.next_start(_next_allowed_at, weir.catch_up_micros(_limits), _now) + nullif(_started, 0) * _limits.spacing,
+        _next_allowed_at)
 $$;
 
 -- Returns when the rate lets the next job start, or NULL if a job may start now.

@@ -66,7 +66,8 @@ END $$;
 -- durations in microseconds. The result is a JSON array of store.BucketAnswer.
 CREATE OR REPLACE FUNCTION weir.ask_buckets(
     _clock timestamptz,
-    _names text[], _adjustments bigint[], _counts bigint[], _units bigint[], _slacks bigint[], _max_debts bigint[])
+    _names text[], _adjustments bigint[], _counts bigint[], _units bigint[], _slacks bigint[],
+    _catch_ups bigint[], _max_debts bigint[])
 RETURNS json
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -82,10 +83,10 @@ BEGIN
         SELECT n, tid, slack, granted,
                least(adjusted + granted * unit, _now + max_debt) AS paid_until,
                granted > 0 OR adjustment <> 0 OR old.paid_until > _now + max_debt AS changes
-        FROM unnest(_names, _adjustments, _counts, _units, _slacks, _max_debts)
-                 WITH ORDINALITY AS ask (name, adjustment, most, unit, slack, max_debt, n),
+        FROM unnest(_names, _adjustments, _counts, _units, _slacks, _catch_ups, _max_debts)
+                 WITH ORDINALITY AS ask (name, adjustment, most, unit, slack, catch_up, max_debt, n),
              LATERAL (SELECT ctid AS tid, paid_until FROM weir.bucket WHERE name = ask.name OFFSET 0) AS old,
-             greatest(weir.next_start(old.paid_until, _now) + adjustment, _now - weir.catch_up_micros()) AS adjusted,
+             greatest(weir.next_start(old.paid_until, catch_up, _now) + adjustment, _now - catch_up) AS adjusted,
              LATERAL (
                  SELECT CASE
                      WHEN adjusted > _now + slack THEN 0
@@ -109,7 +110,8 @@ CREATE OR REPLACE PROCEDURE weir.ask_permits(
     -- The semaphores, as for weir.ask_semaphores.
     _semaphores text[], _limits bigint[], _keeps bigint[], _wants bigint[],
     -- The buckets, as for weir.ask_buckets.
-    _buckets text[], _adjustments bigint[], _counts bigint[], _units bigint[], _slacks bigint[], _max_debts bigint[],
+    _buckets text[], _adjustments bigint[], _counts bigint[], _units bigint[], _slacks bigint[],
+    _catch_ups bigint[], _max_debts bigint[],
     INOUT semaphores json, INOUT buckets json)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -133,7 +135,7 @@ BEGIN
         END IF;
     END IF;
     IF cardinality(_buckets) > 0 THEN
-        buckets := weir.ask_buckets(_clock, _buckets, _adjustments, _counts, _units, _slacks, _max_debts);
+        buckets := weir.ask_buckets(_clock, _buckets, _adjustments, _counts, _units, _slacks, _catch_ups, _max_debts);
     END IF;
     CALL weir.finish(_notices => '{}', _heard_at => NULL, _flush => true);
 END $$;

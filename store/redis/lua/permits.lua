@@ -24,10 +24,10 @@ end
 
 -- Restates store.BucketAsk.Take.
 local function ask_bucket(packed, answers)
-  local name, adjust, count, unit, slack, max_debt = unpack_from('>si7I4I7I7I7', packed)
+  local name, adjust, count, unit, slack, catch_up, max_debt = unpack_from('>si7I4I7I7I7I7', packed)
   local paid_until = tonumber(call('ZSCORE', root .. 'buckets', name)) or 0
-  local at = Limit.next_start({next_allowed_at = paid_until}) + adjust
-  at = math.max(at, now - Limit.MAX_CATCH_UP)
+  local at = Limit.next_start({next_allowed_at = paid_until}, catch_up) + adjust
+  at = math.max(at, now - catch_up)
 
   local granted = 0
   local available = now + slack - at

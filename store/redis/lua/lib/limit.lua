@@ -8,7 +8,6 @@
 
 local Limit = {
   LULL = 1000000, -- a rate that has gone unused for this long starts afresh
-  MAX_CATCH_UP = 20000, -- how much lateness a rate makes up for
   PACKED_SIZE = 30,
 
   -- In a set of limits, 0 means not set. In a key's own limits, -1 exempts the key from its queue's default.
@@ -36,7 +35,8 @@ Limit.NO_RULES = {
 
 local LIMITS_LAYOUT = '>i4i4i7i4i4I7'
 local RULES_LAYOUT = '>BBI4I4' -- followed by the queue's limits and by its default for keys
-local MAX_PREFETCH = 10000 -- as many jobs may be prefetched under a rate as it allows in this time
+local MAX_CATCH_UP = 20000 -- the most lateness that a rate makes up for
+local MAX_PREFETCH = 10000 -- at most as many jobs may be prefetched under a rate as it allows in this time
 local UNLIMITED = 2 ^ 31
 
 -- Reads the rules that begin at a position of a stored queue.
@@ -60,9 +60,13 @@ function Limit.unpack_rules(stored, at)
 end
 
 -- Returns the time from which a meter's next start is counted.
-function Limit.next_start(meter)
+function Limit.next_start(meter, catch_up)
   if now - meter.next_allowed_at >= Limit.LULL then return now end
-  return math.max(meter.next_allowed_at, now - Limit.MAX_CATCH_UP)
+  return math.max(meter.next_allowed_at, now - catch_up)
+end
+
+local function catch_up_of(limits)
+  return math.min(MAX_CATCH_UP, math.max(math.floor(limits.per / 50), limits.spacing))
 end
 
 -- Returns how many jobs the limits let start now.
@@ -72,7 +76,7 @@ function Limit.capacity(limits, meter)
     capacity = limits.concurrency - meter.permits
   end
   if limits.spacing > 0 then
-    local allowance = now - Limit.next_start(meter) + limits.burst * limits.spacing
+    local allowance = now - Limit.next_start(meter, catch_up_of(limits)) + limits.burst * limits.spacing
     capacity = math.min(capacity, math.floor(allowance / limits.spacing))
   end
   return math.max(0, capacity)
@@ -81,7 +85,8 @@ end
 -- Returns how many more jobs the rate lets be claimed without slots. The result can be negative.
 function Limit.prefetchable(limits, meter)
   if limits.spacing == 0 then return UNLIMITED end
-  return math.floor(MAX_PREFETCH / limits.spacing) - meter.permits
+  local window = math.min(MAX_PREFETCH, math.floor(limits.per / 100))
+  return math.floor(window / limits.spacing) - meter.permits
 end
 
 function Limit.unpack(stored, at)
@@ -121,6 +126,7 @@ function Limit.for_key(rules, own_limits)
     backlog = effective('backlog'),
     spacing = effective('spacing'),
     burst = effective('burst'),
+    per = effective('per'),
   }
 end
 
@@ -143,7 +149,7 @@ end
 function Limit.take(limits, meter, jobs)
   meter.permits = meter.permits + jobs
   if limits.spacing > 0 then
-    meter.next_allowed_at = Limit.next_start(meter) + jobs * limits.spacing
+    meter.next_allowed_at = Limit.next_start(meter, catch_up_of(limits)) + jobs * limits.spacing
   end
 end
 
