@@ -8,12 +8,6 @@ import (
 
 // This file keeps the semaphores and the buckets, of which the limits that span queues are made.
 
-// holding is what one lease has of a semaphore.
-type holding struct {
-	permits int
-	waits   bool
-}
-
 func (e *engine) Permits(ctx context.Context, req *store.PermitRequest) (reply *store.PermitReply, err error) {
 	if err := e.writer.write(ctx, func(t *txn) { reply = t.permits(req) }); err != nil {
 		return nil, err
@@ -31,34 +25,46 @@ func (t *txn) permits(req *store.PermitRequest) *store.PermitReply {
 		t.exec("delete_holdings", args{"lease": req.Lease})
 	}
 
-	reply := &store.PermitReply{}
-	for i := range req.Semaphores {
-		reply.Semaphores = append(reply.Semaphores, t.askSemaphore(req.Lease, &req.Semaphores[i]))
-	}
+	reply := &store.PermitReply{Semaphores: t.askSemaphores(req.Lease, req.Semaphores)}
 	for i := range req.Buckets {
 		reply.Buckets = append(reply.Buckets, t.askBucket(&req.Buckets[i]))
 	}
 	return reply
 }
 
-func (t *txn) askSemaphore(lease int64, ask *store.SemaphoreAsk) (answer store.SemaphoreAnswer) {
-	named := args{"name": ask.Name, "lease": lease}
-	var before holding
-	t.row("get_semaphore", named, &answer.HeldByOthers, &answer.OthersWaiting, &before.permits, &before.waits)
-	answer.Granted = ask.Grant(answer.HeldByOthers)
+func (t *txn) askSemaphores(lease int64, asks []store.SemaphoreAsk) []store.SemaphoreAnswer {
+	if len(asks) == 0 {
+		return nil
+	}
+	names := make([]string, len(asks))
+	for i := range asks {
+		names[i] = asks[i].Name
+	}
+	answers := make([]store.SemaphoreAnswer, len(asks))
+	var index, permits, waits int
+	for range t.rows("others_holdings", args{"names": jsonText(names), "lease": lease}, &index, &permits, &waits) {
+		answers[index].HeldByOthers += permits
+		answers[index].OthersWaiting += waits
+	}
 
-	after := holding{permits: ask.Keep + answer.Granted, waits: answer.Granted < ask.Want}
-	switch after {
-	case before:
-		// The row is right as it is.
-	case holding{}:
-		t.exec("delete_holding", named)
-	default:
-		named["permits"] = after.permits
-		named["waits"] = after.waits
+	var givenUp []string
+	named := args{"lease": lease}
+	for i, ask := range asks {
+		granted := ask.Grant(answers[i].HeldByOthers)
+		answers[i].Granted = granted
+		if ask.Keep == 0 && ask.Want == 0 {
+			givenUp = append(givenUp, ask.Name)
+			continue
+		}
+		named["name"] = ask.Name
+		named["permits"] = ask.Keep + granted
+		named["waits"] = granted < ask.Want
 		t.exec("put_holding", named)
 	}
-	return answer
+	if givenUp != nil {
+		t.exec("delete_some_holdings", args{"names": jsonText(givenUp), "lease": lease})
+	}
+	return answers
 }
 
 func (t *txn) askBucket(ask *store.BucketAsk) store.BucketAnswer {

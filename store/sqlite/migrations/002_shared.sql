@@ -14,7 +14,6 @@ CREATE TABLE weir_semaphore (
     waits   INTEGER NOT NULL,
     PRIMARY KEY (name, lease)
 ) WITHOUT ROWID;
-CREATE INDEX weir_semaphore_lease ON weir_semaphore (lease);
 
 CREATE TABLE weir_bucket (
     name       TEXT PRIMARY KEY,

@@ -5,24 +5,22 @@
 INSERT INTO weir_permit_lease (lease, number) VALUES (:lease, :number)
 ON CONFLICT (lease) DO UPDATE SET number = :number WHERE number < :number;
 
--- name: get_semaphore
--- The permits that the other leases hold and how many of them wait, and then the same for this lease.
-SELECT coalesce(sum(permits) FILTER (WHERE lease <> :lease), 0),
-       count(*) FILTER (WHERE lease <> :lease AND waits),
-       coalesce(sum(permits) FILTER (WHERE lease = :lease), 0),
-       count(*) FILTER (WHERE lease = :lease AND waits)
-FROM weir_semaphore
-WHERE name = :name;
+-- name: others_holdings
+-- What the other leases have of some semaphores, each with the index of its name.
+SELECT asked.key, permits, waits
+FROM json_each(:names) AS asked CROSS JOIN weir_semaphore ON name = asked.value
+WHERE lease <> :lease;
 
 -- name: put_holding
 INSERT INTO weir_semaphore (name, lease, permits, waits) VALUES (:name, :lease, :permits, :waits)
 ON CONFLICT (name, lease) DO UPDATE SET permits = :permits, waits = :waits;
 
--- name: delete_holding
-DELETE FROM weir_semaphore WHERE name = :name AND lease = :lease;
+-- name: delete_some_holdings
+DELETE FROM weir_semaphore WHERE name IN (SELECT value FROM json_each(:names)) AND lease = :lease;
 
 -- name: delete_holdings
-DELETE FROM weir_semaphore INDEXED BY weir_semaphore_lease WHERE lease = :lease;
+-- This is rare, and the table has at most about a row for each running job. So it does without an index.
+DELETE FROM weir_semaphore WHERE lease = :lease;
 
 -- name: ended_permit_leases
 SELECT lease FROM weir_permit_lease AS p
