@@ -125,7 +125,7 @@ func (j *judgement) judgeAll(candidates []candidate) (refused []store.Outcome) {
 		if !j.judge(&claim, c) {
 			refused = append(refused, j.release(&claim))
 			if j.blocks[c.key] == 0 && len(j.queue.lanes) < store.MaxSteered {
-				j.queue.takeBack(&claim, c, weight)
+				j.queue.takeBack(&claim, c, weight, j.now)
 			}
 			continue
 		}
@@ -213,7 +213,7 @@ func (j *judgement) refuse(c *candidate, short *counter) (block time.Duration) {
 		}
 	case short == nil:
 		return 0
-	case heldKeys > maxHidden && !short.scope.isTotal:
+	case heldKeys > maxHidden && (!short.scope.isTotal || j.queue.isClogged):
 		block = short.nextBlock(j.now)
 	}
 	short.deny(j.now.Add(block))

@@ -13,6 +13,8 @@ const (
 	tightFor = time.Second
 	// forgetEvery is how often a gate forgets the counters that it no longer needs.
 	forgetEvery = time.Second
+	// Beyond maxCounters it also forgets rates that are used up, or it would keep one for each key of a long period.
+	maxCounters = 10_000
 )
 
 // scope says whose jobs a counter counts.
@@ -151,10 +153,11 @@ func (g *Gate) forgetIdleCounters(now time.Time) {
 			c.shares.forgetIdleKeys(now)
 		}
 		switch {
-		case isWanted[c] || c.need.isListed || now.Before(c.deniedUntil):
-		case c.semaphore.waits:
+		case c.need.isListed || now.Before(c.deniedUntil):
+		case c.semaphore.waits: // It has stopped asking, and others would go on resting for it.
 			g.list(c).mustAsk = true
-		case c.jobs == 0 && !c.bucket.isTight(now):
+		case isWanted[c] || c.jobs > 0:
+		case !c.bucket.isTight(now) || len(g.counters) > maxCounters:
 			delete(g.counters, s)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -41,15 +42,73 @@ func TestWorkersKeepToAnyMixOfLimits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := drawScenario(t)
 		t.Logf("%+v", s)
-		rapid.SyncTest(t, func(t *rapid.T) {
-			w := newWorld(t, s)
-			w.run()
-			w.checkOrder()
-			for i := range s.Phases {
-				w.checkPhase(i)
-			}
-		})
+		rapid.SyncTest(t, func(t *rapid.T) { check(t, s) })
 	})
+}
+
+func TestScenariosThatAreSeldomDrawn(t *testing.T) {
+	const slow = 700 * time.Millisecond
+	one := limits{Concurrency: 1}
+	scenarios := map[string]scenario{
+		"a refused job takes its key's last permit in the queue": {
+			Keys:     1,
+			Workers:  3,
+			Latency:  time.Millisecond,
+			Queues:   []weir.QueueSettings{{KeyConcurrency: 2}},
+			Phases:   []phase{{Plan: one, Uses: [][]string{{}}}},
+			Backlogs: []backlog{{Jobs: 20, Keys: 1, Takes: slow}},
+		},
+		"a refused job takes its key's rate in the queue": {
+			Keys:     1,
+			Workers:  1,
+			Queues:   []weir.QueueSettings{{KeyRate: weir.Rate{Count: 100}}},
+			Phases:   []phase{{Plan: one, Uses: [][]string{{}}}},
+			Backlogs: []backlog{{Jobs: 20, Keys: 1, Takes: slow}},
+		},
+		"a key's less urgent jobs cost nothing": {
+			Keys:     1,
+			Workers:  1,
+			Queues:   []weir.QueueSettings{{}},
+			Phases:   []phase{{PerKey: [2]limits{one}, Uses: [][]string{{"x"}}}},
+			Backlogs: []backlog{{Jobs: 2, Keys: 1, Cost: 1, Takes: slow}, {Jobs: 5, Keys: 1, Priority: 1}},
+		},
+		"paused tenants fill the list of a queue under a total": {
+			Keys:    101,
+			Workers: 3,
+			Queues:  []weir.QueueSettings{{}, {}},
+			Phases: []phase{
+				{Totals: [2]limits{one}, Uses: [][]string{{"x"}, {"x"}}, Length: time.Second},
+				{Totals: [2]limits{one}, Uses: [][]string{{"x"}, {"x"}}, Paused: 100},
+			},
+			Backlogs: []backlog{
+				{Jobs: 200, Keys: 100, Cost: 1, Takes: slow},
+				{Jobs: 10, FirstKey: 100, Keys: 1, Cost: 1, Takes: slow, Priority: 1, StartsWithin: 30 * time.Second},
+				{Jobs: 80, FirstKey: 100, Keys: 1, Cost: 1, Takes: slow, Priority: 2, Queue: 1},
+			},
+		},
+	}
+	for name, s := range scenarios {
+		s.Slots = 16
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { check(t, s) })
+		})
+	}
+}
+
+// tester is a [testing.T] or a [rapid.T].
+type tester interface {
+	rapid.TB
+	Context() context.Context
+	Cleanup(func())
+}
+
+func check(t tester, s scenario) {
+	w := newWorld(t, s)
+	w.run()
+	w.checkOrder()
+	for i := range s.Phases {
+		w.checkPhase(i)
+	}
 }
 
 // job is a job of a scenario, and what its handler has seen.
@@ -62,7 +121,7 @@ type job struct {
 
 // world runs one scenario.
 type world struct {
-	*rapid.T
+	tester
 	scenario
 	store     store.Store
 	client    *weir.Client
@@ -78,9 +137,9 @@ type world struct {
 	semaphores map[string]bool
 }
 
-func newWorld(t *rapid.T, s scenario) *world {
+func newWorld(t tester, s scenario) *world {
 	m := memory.New()
-	w := &world{T: t, scenario: s, store: store.Of(m), client: weir.New(m, config), createdAt: time.Now()}
+	w := &world{tester: t, scenario: s, store: store.Of(m), client: weir.New(m, config), createdAt: time.Now()}
 	w.semaphores = map[string]bool{}
 	t.Cleanup(func() { w.ok(m.Close()) })
 	for i, settings := range s.Queues {
@@ -153,11 +212,17 @@ func (w *world) isDone() bool {
 	if w.isTooBusy.Load() {
 		w.Fatalf("too many calls of the store: %d for %d jobs in %v", w.calls.Load(), w.ended, time.Since(w.createdAt))
 	}
+	if !slices.ContainsFunc(w.jobs, func(j *job) bool { return w.mustEnd(j) && j.ended.IsZero() }) {
+		return true
+	}
 	if time.Since(w.activeAt) > maxIdle {
 		w.Fatalf("the workers are idle, and only %d of %d jobs have ended", w.ended, len(w.jobs))
 	}
-	return w.ended >= len(w.jobs)
+	return false
 }
+
+// mustEnd reports whether a job has begun, or is not paused for good.
+func (w *world) mustEnd(j *job) bool { return j.runs > 0 || j.key >= w.Phases[len(w.Phases)-1].Paused }
 
 func (w *world) worker() *weir.Worker {
 	handler := kind.Handle(func(_ context.Context, j *weir.Job[int]) error { return w.handle(j.Args) })
@@ -267,8 +332,14 @@ func (w *world) checkOrder() {
 	}
 	latest := map[line]*job{}
 	for i, j := range w.jobs {
+		if !w.mustEnd(j) {
+			continue
+		}
 		if j.runs != 1 {
 			w.Fatalf("job %d has run %d times", i, j.runs)
+		}
+		if waited := j.began.Sub(w.createdAt); j.StartsWithin > 0 && waited > j.StartsWithin {
+			w.Fatalf("job %d has waited for %v", i, waited)
 		}
 		l := line{queue: j.Queue, key: j.key, priority: j.Priority, isSequence: j.IsSequence}
 		previous := latest[l]

@@ -31,6 +31,7 @@ type queue struct {
 	hidden      int         // how many of the lanes are hidden
 	crowdWeight fair.Weight // the total weight of the waiting keys if some are not listed, and otherwise 0
 	isBlocked   bool        // the queue's own limits let no job start
+	isClogged   bool        // see findClog
 	restsUntil  time.Time
 
 	called int    // how many jobs the latest calls were for
@@ -47,8 +48,10 @@ type lane struct {
 	tenant     *quota.Tenant
 	costs      map[string]int64 // a guess at those of its next job
 	lastServed int              // the value of Gate.served when it last had a job claimed
+	seenAt     time.Time        // when it was last known to have jobs
 	isHidden   bool
-	isUnlisted bool // the gate knows of it only because it has refused its jobs
+	isBehind   bool // its key has more urgent jobs, which the store would hand out in its place
+	isUnlisted bool // the status leaves it out: see takeBack and keepVanished
 
 	// These fields are for a lane that is held. See turn.go.
 	demands []demand
@@ -68,6 +71,13 @@ func (g *Gate) queue(name string) *queue {
 
 func (l *lane) nextJob() *job {
 	return &job{queue: l.queue.name, key: l.Key, costs: l.costs, tenant: l.tenant}
+}
+
+// mayHaveTurn reports whether a job of the lane could be claimed, if its limits had room.
+func (l *lane) mayHaveTurn() bool { return l.Ready > 0 && !l.isBehind && !l.tenant.Paused }
+
+func (l *lane) waitsFor(other *lane) bool {
+	return other.Priority < l.Priority && other.Ready > 0 && other.Key == l.Key
 }
 
 func findLane(lanes []*lane, key string, priority int16) *lane {
@@ -99,21 +109,36 @@ func (g *Gate) snoozedUntil(queue string) (until time.Time) {
 }
 
 // holdsQueue reports whether all of a queue's lanes are held, listed or not.
-func (g *Gate) holdsQueue(queue string, now time.Time) bool {
+func (g *Gate) holdsQueue(q *queue, now time.Time) bool {
 	isTight := func(name string) bool {
-		c := g.counters[scope{limit: name, isTotal: true}]
-		return c != nil && c.isTight(now) && g.view.Limits[name].Total.Slows()
+		return g.isTight(scope{limit: name, isTotal: true}, now) && g.view.Limits[name].Total.Slows()
 	}
-	return now.Before(g.snoozedUntil(queue)) || slices.ContainsFunc(g.view.Uses[queue], isTight)
+	return now.Before(g.snoozedUntil(q.name)) || (!q.isClogged && slices.ContainsFunc(g.view.Uses[q.name], isTight))
+}
+
+// findClog notes whether all listed lanes are closed, while there are others. Holding the whole queue could then keep
+// those from ever being listed. So the closed lanes that cannot be hidden are claimed, refused and blocked.
+func (g *Gate) findClog(q *queue, now time.Time) {
+	q.isClogged = q.crowdWeight > 0 && !slices.ContainsFunc(q.lanes, func(l *lane) bool { return !g.isClosed(l, now) })
+}
+
+// isClosed reports whether a lane's tenant is paused, or a limit that counts only its key is tight.
+func (g *Gate) isClosed(l *lane, now time.Time) bool {
+	g.rules = g.appendRules(g.rules[:0], l.nextJob())
+	return l.tenant.Paused || slices.ContainsFunc(g.rules, func(r rule) bool {
+		return !r.scope.isTotal && g.isTight(r.scope, now)
+	})
+}
+
+func (g *Gate) isTight(s scope, now time.Time) bool {
+	c := g.counters[s]
+	return c != nil && c.isTight(now)
 }
 
 // holdsLane reports whether a lane's tenant is paused, or one of its limits is tight.
 func (g *Gate) holdsLane(l *lane, now time.Time) bool {
 	g.rules = g.appendRules(g.rules[:0], l.nextJob())
-	return l.tenant.Paused || slices.ContainsFunc(g.rules, func(r rule) bool {
-		c := g.counters[r.scope]
-		return c != nil && c.isTight(now)
-	})
+	return l.tenant.Paused || slices.ContainsFunc(g.rules, func(r rule) bool { return g.isTight(r.scope, now) })
 }
 
 // relist replaces a queue's lanes with those of a status whose weights are in force.
@@ -121,7 +146,7 @@ func (q *queue) relist(want *store.Want, status *store.Status, tenants map[strin
 	previous := q.lanes
 	q.lanes = make([]*lane, len(status.Lanes))
 	for i, listed := range status.Lanes {
-		l := &lane{LaneStatus: listed, queue: q, tenant: tenants[listed.Key], costs: q.costs}
+		l := &lane{LaneStatus: listed, queue: q, tenant: tenants[listed.Key], costs: q.costs, seenAt: now}
 		if old := findLane(previous, l.Key, l.Priority); old != nil {
 			l.costs = old.costs
 			l.lastServed = old.lastServed
@@ -132,14 +157,33 @@ func (q *queue) relist(want *store.Want, status *store.Status, tenants map[strin
 	if len(status.Lanes) > 0 && status.MayHaveMoreLanes(&want.Steering) {
 		q.crowdWeight = status.BandWeight
 	}
+	if (status.Running > 0 || status.Throttled) && q.crowdWeight == 0 {
+		q.keepVanished(previous, status.Throttled, now)
+	}
 	q.isBlocked = status.Ready == 0 && len(status.Lanes) > 0
 	if want.Count > 0 && len(status.Claims) == 0 {
 		q.restsUntil = now.Add(restAfterMiss)
 	}
 }
 
+// keepVanished keeps the hidden lanes that are no longer listed for a while, with no jobs. Such a lane may be gone only
+// because another worker has claimed its job, and is about to hand that back. Workers that forgot the lane would
+// claim and refuse the job in turn, without end. Or the lane may be waiting for its key's rate in the queue, which
+// each refused claim would use up again.
+func (q *queue) keepVanished(previous []*lane, isThrottled bool, now time.Time) {
+	for _, l := range previous {
+		isOfKey := func(listed *lane) bool { return listed.Key == l.Key }
+		mayReturn := isThrottled || now.Sub(l.seenAt) < tightFor
+		if l.isHidden && mayReturn && len(q.lanes) < maxHidden && !slices.ContainsFunc(q.lanes, isOfKey) {
+			l.Ready = 0
+			l.isUnlisted = true
+			q.lanes = append(q.lanes, l)
+		}
+	}
+}
+
 // takeBack counts a refused job as ready. If its lane had no other, the status has not listed that.
-func (q *queue) takeBack(claim *store.Claim, c *candidate, weight fair.Weight) {
+func (q *queue) takeBack(claim *store.Claim, c *candidate, weight fair.Weight, now time.Time) {
 	l := findLane(q.lanes, claim.Key, claim.Priority)
 	if l == nil {
 		listed := store.LaneStatus{Key: claim.Key, Priority: claim.Priority, Weight: weight}
@@ -148,16 +192,19 @@ func (q *queue) takeBack(claim *store.Claim, c *candidate, weight fair.Weight) {
 	}
 	if l.isUnlisted {
 		l.Ready++
+		l.seenAt = now
 	}
 }
 
 // hide decides which of a queue's lanes are hidden, and takes them out of its status.
 func (g *Gate) hide(q *queue, status *store.Status, now time.Time) {
-	hidesAll := g.holdsQueue(q.name, now)
+	g.findClog(q, now)
+	hidesAll := g.holdsQueue(q, now)
 	wasHiding := q.hidden > 0
 	q.hidden = 0
 	paused := 0
 	for _, l := range q.lanes {
+		l.isBehind = slices.ContainsFunc(q.lanes, l.waitsFor)
 		hasRoom := q.hidden < maxHidden && !(l.tenant.Paused && paused == maxPaused)
 		l.isHidden = hidesAll || (hasRoom && g.holdsLane(l, now))
 		if !l.isHidden {

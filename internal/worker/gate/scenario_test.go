@@ -36,7 +36,8 @@ type scenario struct {
 	Backlogs  []backlog
 }
 
-// phase is the settings that hold for some time. The last phase lasts until all jobs have ended.
+// phase is the settings that hold for some time. The last phase lasts until all jobs have ended, except
+// those that it pauses.
 type phase struct {
 	Length  time.Duration
 	Plan    limits
@@ -60,6 +61,7 @@ type backlog struct {
 	Cost                 int
 	Takes                time.Duration
 	IsSequence           bool
+	StartsWithin         time.Duration // unless it is 0, the longest that a job may wait
 }
 
 func oneOf[T any](t *rapid.T, values ...T) T { return rapid.SampledFrom(values).Draw(t, "") }
@@ -86,7 +88,6 @@ func drawScenario(t *rapid.T) scenario {
 	for range oneOf(t, 1, 2, 3) {
 		s.Phases = append(s.Phases, drawPhase(t, &s))
 	}
-	s.Phases[len(s.Phases)-1].Paused = 0
 	for range oneOf(t, 1, 2, 4) {
 		s.Backlogs = append(s.Backlogs, backlog{
 			Jobs:       oneOf(t, 3, 40, 250),

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -46,13 +45,14 @@ func (g *Gate) steer(ctx context.Context, s store.Store, wants []store.Want) err
 		giveTurnsWithin(steerings, waiting, grantedRoom, time.Now())
 	}
 	for _, st := range steerings {
-		st.apply()
+		g.apply(st, now)
 	}
 	return g.charge(ctx, wants, now)
 }
 
 func (g *Gate) findHeld(want *store.Want, now time.Time) steering {
-	st := steering{want: want, queue: g.queue(want.Queue), holdsAll: g.holdsQueue(want.Queue, now)}
+	q := g.queue(want.Queue)
+	st := steering{want: want, queue: q, holdsAll: g.holdsQueue(q, now)}
 	for _, l := range st.queue.lanes {
 		l.turns = 0
 		if l.isHidden {
@@ -75,7 +75,7 @@ func (g *Gate) waitingFor(st *steering, now time.Time) (waiting []*lane) {
 		if most := st.want.CapOf(l.Key); most != fair.Unlimited {
 			l.most = min(l.most, most)
 		}
-		if !l.tenant.Paused {
+		if l.mayHaveTurn() {
 			waiting = append(waiting, l)
 		}
 	}
@@ -93,7 +93,7 @@ func giveTurnsWithin(steerings []steering, waiting []*lane, roomOf func(demand, 
 }
 
 // apply changes the want. If it cannot name every key, those of the held lanes go first.
-func (st *steering) apply() {
+func (g *Gate) apply(st steering, now time.Time) {
 	want := st.want
 	turns := map[string]int{}
 	total := 0
@@ -115,8 +115,8 @@ func (st *steering) apply() {
 	}
 	for _, l := range st.held {
 		// Under a total, a key that waits its turn is only capped. So it still counts towards the want's Peek.
-		isClosed := !st.holdsAll || l.tenant.Paused || l.waitsForOwnLimit() || want.Skips(l.Key)
-		name(l.Key, turns[l.Key], turns[l.Key] == 0 && isClosed)
+		skips := turns[l.Key] == 0 && (!st.holdsAll || g.isClosed(l, now) || want.Skips(l.Key))
+		name(l.Key, turns[l.Key], skips)
 	}
 	for _, key := range want.Skip {
 		name(key, 0, true)
@@ -133,10 +133,4 @@ func (st *steering) apply() {
 		want.Slots = min(want.Slots, total)
 		want.Run = min(want.Run, max(1, total))
 	}
-}
-
-// waitsForOwnLimit reports whether a limit that counts only the lane's key is likely to keep its next job waiting.
-func (l *lane) waitsForOwnLimit() bool {
-	now := time.Now()
-	return slices.ContainsFunc(l.demands, func(d demand) bool { return !d.scope.isTotal && d.isTight(now) })
 }

@@ -26,7 +26,7 @@ func (g *Gate) Calls(slots int, mayStart func(Call) bool, now time.Time) (calls 
 		l.queue.called = 0
 		snoozedUntil := g.snoozedUntil(l.queue.name)
 		switch {
-		case l.tenant.Paused || l.queue.isBlocked:
+		case !l.mayHaveTurn() || l.queue.isBlocked:
 		case now.Before(snoozedUntil):
 			wakeAt = earliest(wakeAt, snoozedUntil)
 		case now.Before(l.queue.restsUntil):
