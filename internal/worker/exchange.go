@@ -110,16 +110,11 @@ func (w *worker) exchange(ctx context.Context, request *store.Request, timeout t
 	return exchange{request: request, result: result, err: err}
 }
 
-// runningJobs returns the jobs that the worker holds and is running.
-func (w *worker) runningJobs() (jobs []gate.Job) {
+// runningJobs returns the jobs that the worker holds, and is running or may yet start.
+func (w *worker) runningJobs() []gate.Job {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, job := range w.dispatcher.Running() {
-		if !job.Lost {
-			jobs = append(jobs, job.Gated())
-		}
-	}
-	return jobs
+	return w.dispatcher.Unsettled()
 }
 
 // followGate tells the gate which jobs have ended, and the dispatcher which held lanes are to go next. It returns

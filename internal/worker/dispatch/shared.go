@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -82,8 +83,34 @@ func (j *Job) CorrectCost(limit string, cost int64) {
 	j.corrected[limit] = cost
 }
 
-// Gated returns the job as a gate sees it.
-func (j *Job) Gated() gate.Job { return gate.Job{ClaimRef: j.ref(), Key: j.Key, Costs: j.Costs()} }
+// Unsettled returns the jobs that the worker holds, and is running or may yet start. A prefetched job starts without
+// passing the gate again, so it too must count against a limit that has been set since its claim.
+func (d *Dispatcher) Unsettled() (jobs []gate.Job) {
+	add := func(c *store.Claim, token int64) {
+		ref := store.ClaimRef{ID: c.ID, Queue: c.Queue, Token: token}
+		jobs = append(jobs, gate.Job{ClaimRef: ref, Key: c.Key, Costs: c.Costs()})
+	}
+	addPrefetched := func(claims []claim) {
+		for _, c := range claims {
+			add(c.Claim, c.token)
+		}
+	}
+	for _, j := range slices.Concat(d.running, d.startable, d.announcing) {
+		if !j.Lost {
+			add(&j.Claim, j.token)
+		}
+	}
+	if d.solo.state == soloWaiting {
+		add(&d.solo.job.Claim, d.solo.job.token)
+	}
+	for _, q := range d.active {
+		addPrefetched(q.unsorted)
+		for _, l := range q.lines {
+			addPrefetched(l.jobs)
+		}
+	}
+	return jobs
+}
 
 // Ending returns what a gate is to be told of a job that has been finished. snoozedLimit is the
 // named limit that its handler has snoozed, or "".

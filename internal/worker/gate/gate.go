@@ -37,7 +37,7 @@ type Gate struct {
 }
 
 // New returns the gate of a worker, which may have been making its exchanges through another. Exchange
-// calls running to learn which jobs the worker is running, when it takes over and when the settings change.
+// calls running to learn which jobs the worker runs or may yet start, when it takes over and when the settings change.
 func New(settings *quota.Cache, running func() []Job) *Gate {
 	g := &Gate{settings: settings, running: running, view: settings.Latest(), snoozes: map[string]time.Time{}}
 	g.forgetLease()

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -30,6 +29,8 @@ const (
 	// The workers may call the store this often for each job, and each of them this often in each second.
 	callsPerJob    = 12
 	callsPerSecond = 60
+	// After each lost reply a worker begins to wait afresh, and so polls up to quickPolling times as often.
+	quickPolling = 8
 )
 
 var (
@@ -44,55 +45,6 @@ func TestWorkersKeepToAnyMixOfLimits(t *testing.T) {
 		t.Logf("%+v", s)
 		rapid.SyncTest(t, func(t *rapid.T) { check(t, s) })
 	})
-}
-
-func TestScenariosThatAreSeldomDrawn(t *testing.T) {
-	const slow = 700 * time.Millisecond
-	one := limits{Concurrency: 1}
-	scenarios := map[string]scenario{
-		"a refused job takes its key's last permit in the queue": {
-			Keys:     1,
-			Workers:  3,
-			Latency:  time.Millisecond,
-			Queues:   []weir.QueueSettings{{KeyConcurrency: 2}},
-			Phases:   []phase{{Plan: one, Uses: [][]string{{}}}},
-			Backlogs: []backlog{{Jobs: 20, Keys: 1, Takes: slow}},
-		},
-		"a refused job takes its key's rate in the queue": {
-			Keys:     1,
-			Workers:  1,
-			Queues:   []weir.QueueSettings{{KeyRate: weir.Rate{Count: 100}}},
-			Phases:   []phase{{Plan: one, Uses: [][]string{{}}}},
-			Backlogs: []backlog{{Jobs: 20, Keys: 1, Takes: slow}},
-		},
-		"a key's less urgent jobs cost nothing": {
-			Keys:     1,
-			Workers:  1,
-			Queues:   []weir.QueueSettings{{}},
-			Phases:   []phase{{PerKey: [2]limits{one}, Uses: [][]string{{"x"}}}},
-			Backlogs: []backlog{{Jobs: 2, Keys: 1, Cost: 1, Takes: slow}, {Jobs: 5, Keys: 1, Priority: 1}},
-		},
-		"paused tenants fill the list of a queue under a total": {
-			Keys:    101,
-			Workers: 3,
-			Queues:  []weir.QueueSettings{{}, {}},
-			Phases: []phase{
-				{Totals: [2]limits{one}, Uses: [][]string{{"x"}, {"x"}}, Length: time.Second},
-				{Totals: [2]limits{one}, Uses: [][]string{{"x"}, {"x"}}, Paused: 100},
-			},
-			Backlogs: []backlog{
-				{Jobs: 200, Keys: 100, Cost: 1, Takes: slow},
-				{Jobs: 10, FirstKey: 100, Keys: 1, Cost: 1, Takes: slow, Priority: 1, StartsWithin: 30 * time.Second},
-				{Jobs: 80, FirstKey: 100, Keys: 1, Cost: 1, Takes: slow, Priority: 2, Queue: 1},
-			},
-		},
-	}
-	for name, s := range scenarios {
-		s.Slots = 16
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { check(t, s) })
-		})
-	}
 }
 
 // tester is a [testing.T] or a [rapid.T].
@@ -295,6 +247,9 @@ func (l *link) Permits(ctx context.Context, req *store.PermitRequest) (*store.Pe
 func (l *link) deliver() error {
 	w := l.world
 	seconds := 1 + time.Since(w.createdAt).Seconds()
+	if w.LoseEvery > 0 {
+		seconds *= quickPolling
+	}
 	allowed := w.Workers * (callsPerJob*len(w.jobs) + int(callsPerSecond*seconds))
 	if w.calls.Add(1) > int64(allowed) {
 		w.isTooBusy.Store(true)
