@@ -179,7 +179,8 @@ func snoozedLimit(h *harness) {
 	sleep(2900 * time.Millisecond)
 
 	_, starts := g.read("a")
-	h.between("milliseconds from the ban to the last start", int(starts[len(starts)-1].Sub(*bannedAt.Load()).Milliseconds()), -20, 20)
+	afterBan := starts[len(starts)-1].Sub(*bannedAt.Load())
+	h.between("milliseconds from the ban to the last start", int(afterBan.Milliseconds()), -20, 20)
 	h.equal("starts of a queue that does not use it", g.startsOf("apart"), 200)
 	sleep(3 * time.Second)
 	h.equal("starts afterwards", g.startsOf("a"), 301)

@@ -239,7 +239,8 @@ func tenantBacklogIsCapped(h *harness) {
 	named := h.add("named", weir.Key("a"), weir.Unique("n"))
 	h.add("later", weir.Key("a"), weir.Queue("other"), weir.Delay(time.Hour))
 
-	_, err := h.client.Enqueue(h.ctx, kind.Spec("", weir.Key("b")), kind.Spec("", weir.Key("a")), kind.Spec("", weir.Key("a")))
+	ofA := kind.Spec("", weir.Key("a"))
+	_, err := h.client.Enqueue(h.ctx, kind.Spec("", weir.Key("b")), ofA, ofA)
 	refusal, _ := errors.AsType[*weir.BacklogError](err)
 	h.equal("the refusal", fmt.Sprintf("%+v", *refusal), "{Queue: Key:a OfKey:true Limit:3 Waiting:2 Adding:2}")
 	h.equal("jobs", len(h.list(weir.Filter{})), 2)
@@ -261,7 +262,8 @@ func tenantBacklogIsCapped(h *harness) {
 			refused++
 		}
 	}
-	h.equal("refused of 10 at once, and added", []int{refused, len(h.list(weir.Filter{Keys: []string{"racing"}}))}, []int{7, 3})
+	added := len(h.list(weir.Filter{Keys: []string{"racing"}}))
+	h.equal("refused of 10 at once, and added", []int{refused, added}, []int{7, 3})
 
 	h.schedule(weir.Schedule{Cron: "@every 1s", Job: kind.Spec("", weir.Key("a"))})
 	_, err = h.client.RunSchedule(h.ctx, "s")
@@ -283,7 +285,8 @@ func tenantSettingsAreDescribed(h *harness) {
 	h.addToEach(queueNames(2), "a", 3)
 	tenants, err := h.client.Tenants(h.ctx)
 	h.ok(err)
-	h.equal("tenants", []any{len(tenants), tenants[0].InForce.Weight, tenants[1].Key, tenants[1].Ready}, []any{3, 2.0, "a", 6})
+	h.equal("tenants, and the first one's weight", []any{len(tenants), tenants[0].InForce.Weight}, []any{3, 2.0})
+	h.equal("the second one's key and ready jobs", []any{tenants[1].Key, tenants[1].Ready}, []any{"a", 6})
 	h.equal("in force", tenants[2].InForce, weir.PlanSettings{Weight: 3, Concurrency: 4, Rate: none, MaxBacklog: 50})
 
 	h.setTenant(longKey, weir.TenantSettings{Concurrency: weir.Inherit})

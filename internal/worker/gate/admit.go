@@ -27,7 +27,9 @@ type candidate struct {
 }
 
 // admit judges the claims of a reply, and rewrites its statuses. It returns the outcomes of the jobs that it refuses.
-func (g *Gate) admit(ctx context.Context, s store.Store, req *store.Request, reply *store.Reply) ([]store.Outcome, error) {
+func (g *Gate) admit(
+	ctx context.Context, s store.Store, req *store.Request, reply *store.Reply,
+) ([]store.Outcome, error) {
 	tenants, err := g.readTenants(ctx, reply)
 	if err != nil {
 		return nil, err

@@ -118,7 +118,7 @@ type Result struct {
 	Reply *store.Reply
 	// Refused has the outcomes of the other claims. The worker must send them promptly.
 	Refused []store.Outcome
-	// Recalls says that a limit has been snoozed or changed, so the worker must release the jobs that it prefetched earlier.
+	// Recalls says that a limit has been snoozed or changed, so the worker must release its prefetched jobs.
 	Recalls bool
 }
 

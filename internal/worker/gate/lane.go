@@ -205,7 +205,7 @@ func (g *Gate) hide(q *queue, status *store.Status, now time.Time) {
 	paused := 0
 	for _, l := range q.lanes {
 		l.isBehind = slices.ContainsFunc(q.lanes, l.waitsFor)
-		hasRoom := q.hidden < maxHidden && !(l.tenant.Paused && paused == maxPaused)
+		hasRoom := q.hidden < maxHidden && (!l.tenant.Paused || paused < maxPaused)
 		l.isHidden = hidesAll || (hasRoom && g.holdsLane(l, now))
 		if !l.isHidden {
 			continue
