@@ -27,7 +27,9 @@ type candidate struct {
 }
 
 // admit judges the claims of a reply, and rewrites its statuses. It returns the outcomes of the jobs that it refuses.
-func (g *Gate) admit(ctx context.Context, s store.Store, req *store.Request, reply *store.Reply) ([]store.Outcome, error) {
+func (g *Gate) admit(
+	ctx context.Context, s store.Store, req *store.Request, reply *store.Reply,
+) ([]store.Outcome, error) {
 	tenants, err := g.readTenants(ctx, reply)
 	if err != nil {
 		return nil, err
@@ -125,7 +127,7 @@ func (j *judgement) judgeAll(candidates []candidate) (refused []store.Outcome) {
 		if !j.judge(&claim, c) {
 			refused = append(refused, j.release(&claim))
 			if j.blocks[c.key] == 0 && len(j.queue.lanes) < store.MaxSteered {
-				j.queue.takeBack(&claim, c, weight)
+				j.queue.takeBack(&claim, c, weight, j.now)
 			}
 			continue
 		}
@@ -213,7 +215,7 @@ func (j *judgement) refuse(c *candidate, short *counter) (block time.Duration) {
 		}
 	case short == nil:
 		return 0
-	case heldKeys > maxHidden && !short.scope.isTotal:
+	case heldKeys > maxHidden && (!short.scope.isTotal || j.queue.isClogged):
 		block = short.nextBlock(j.now)
 	}
 	short.deny(j.now.Add(block))

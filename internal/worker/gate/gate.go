@@ -37,7 +37,7 @@ type Gate struct {
 }
 
 // New returns the gate of a worker, which may have been making its exchanges through another. Exchange
-// calls running to learn which jobs the worker is running, when it takes over and when the settings change.
+// calls running to learn which jobs the worker runs or may yet start, when it takes over and when the settings change.
 func New(settings *quota.Cache, running func() []Job) *Gate {
 	g := &Gate{settings: settings, running: running, view: settings.Latest(), snoozes: map[string]time.Time{}}
 	g.forgetLease()
@@ -118,7 +118,7 @@ type Result struct {
 	Reply *store.Reply
 	// Refused has the outcomes of the other claims. The worker must send them promptly.
 	Refused []store.Outcome
-	// Recalls says that a limit has been snoozed or changed, so the worker must release the jobs that it prefetched earlier.
+	// Recalls says that a limit has been snoozed or changed, so the worker must release its prefetched jobs.
 	Recalls bool
 }
 
