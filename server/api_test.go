@@ -18,7 +18,18 @@ import (
 )
 
 func TestEveryRoute(t *testing.T) {
-	for name, walk := range map[string]func(api.Client){"jobs": jobs, "order": order, "filters": filters, "settings": settings, "schedules": schedules, "workers": workers} {
+	walks := map[string]func(api.Client){
+		"jobs":      jobs,
+		"order":     order,
+		"filters":   filters,
+		"settings":  settings,
+		"tenants":   tenants,
+		"plans":     plans,
+		"limits":    limits,
+		"schedules": schedules,
+		"workers":   workers,
+	}
+	for name, walk := range walks {
 		t.Run(name, func(t *testing.T) {
 			c, _ := serve(t, server.Config{})
 			walk(c)

@@ -58,13 +58,14 @@ type limitChange struct {
 	KeyConcurrency setting[int]  `json:"key_concurrency,omitzero"`
 	KeyRate        setting[rate] `json:"key_rate,omitzero"`
 
-	Name       ignored `json:"name,omitzero"`
+	Name       string  `json:"name,omitempty" doc:"As a GET gives it."`
 	Queues     ignored `json:"queues,omitzero"`
 	InUse      ignored `json:"in_use,omitzero"`
 	SnoozedFor ignored `json:"snoozed_seconds,omitzero"`
 }
 
 func setLimit(c *call, in *limitChange) (weir.LimitInfo, error) {
+	name := c.r.PathValue("name")
 	var read settingsReader
 	settings := weir.LimitSettings{
 		Concurrency:    read.count("concurrency", in.Concurrency, weir.NoLimit),
@@ -72,11 +73,11 @@ func setLimit(c *call, in *limitChange) (weir.LimitInfo, error) {
 		KeyConcurrency: read.count("key_concurrency", in.KeyConcurrency, weir.NoLimit),
 		KeyRate:        read.rate("key_rate", in.KeyRate, weir.NoLimit),
 	}
-	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err); err != nil {
+	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, checkSameName("name", cmp.Or(in.Name, name), name)); err != nil {
 		return weir.LimitInfo{}, err
 	}
-	if err := c.client.SetLimit(c.ctx, c.r.PathValue("name"), settings); err != nil {
-		return weir.LimitInfo{}, err
+	if err := c.client.SetLimit(c.ctx, name, settings); err != nil {
+		return weir.LimitInfo{}, apiError(err)
 	}
 	return getLimit(c, nil)
 }
@@ -92,6 +93,9 @@ func snoozeLimit(c *call, in *limitSnooze) (weir.LimitInfo, error) {
 	}
 	if in.Delay == nil {
 		return limit, valid.Errorf("delay_seconds", "it is missing")
+	}
+	if err := valid.Duration("delay_seconds", in.Delay.duration()); err != nil {
+		return limit, err
 	}
 	if err := c.client.SnoozeLimit(c.ctx, limit.Name, in.Delay.duration()); err != nil {
 		return limit, err

@@ -57,10 +57,11 @@ type planChange struct {
 	Rate        setting[rate]    `json:"rate,omitzero"`
 	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
 
-	Name ignored `json:"name,omitzero"`
+	Name string `json:"name,omitempty" doc:"As a GET gives it."`
 }
 
 func setPlan(c *call, in *planChange) (weir.PlanInfo, error) {
+	name := c.r.PathValue("name")
 	var read settingsReader
 	settings := weir.PlanSettings{
 		Weight:      readSetting(&read, "weight", in.Weight, 1, weir.NoLimit),
@@ -68,11 +69,11 @@ func setPlan(c *call, in *planChange) (weir.PlanInfo, error) {
 		Rate:        read.rate("rate", in.Rate, weir.NoLimit),
 		MaxBacklog:  read.count("max_backlog", in.MaxBacklog, weir.NoLimit),
 	}
-	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err); err != nil {
+	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, checkSameName("name", cmp.Or(in.Name, name), name)); err != nil {
 		return weir.PlanInfo{}, err
 	}
-	if err := c.client.SetPlan(c.ctx, c.r.PathValue("name"), settings); err != nil {
-		return weir.PlanInfo{}, err
+	if err := c.client.SetPlan(c.ctx, name, settings); err != nil {
+		return weir.PlanInfo{}, apiError(err)
 	}
 	return getPlan(c, nil)
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"errors"
 	"reflect"
 	"slices"
 
@@ -161,7 +162,11 @@ func (in *queueChange) apply(c *call, queue string) error {
 	}
 	sentBackUnchanged := in.Name != nil && reflect.ValueOf(settings).IsZero()
 	if !sentBackUnchanged {
-		if err := c.client.SetQueue(c.ctx, queue, settings); err != nil {
+		err := c.client.SetQueue(c.ctx, queue, settings)
+		if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && invalid.Field == "limit" {
+			return valid.Errorf("uses", "%s", invalid.Reason)
+		}
+		if err != nil {
 			return apiError(err)
 		}
 	}

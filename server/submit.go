@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -295,6 +296,9 @@ func (c *call) enqueue(specs ...weir.Spec) ([]receipt, error) {
 		return nil, err
 	}
 	added, err := client.Enqueue(c.ctx, specs...)
+	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && invalid.Field == "cost" {
+		return nil, apiError(err)
+	}
 	all := make([]receipt, len(added))
 	for i, r := range added {
 		all[i] = receipt(r)

@@ -134,7 +134,7 @@ func (in *tenantChange) apply(c *call, key string) error {
 		return err
 	}
 	if err := c.client.SetTenant(c.ctx, key, settings); err != nil || in.Paused == nil {
-		return err
+		return apiError(err)
 	}
 	if *in.Paused {
 		return c.client.PauseTenant(c.ctx, key)
