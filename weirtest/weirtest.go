@@ -63,7 +63,8 @@ func Drain(t testing.TB, c *weir.Client, handlers ...weir.Handler) {
 
 // Run gives the handler one attempt at one job, at once, under a real worker.
 // It returns the job as that attempt left it, and the attempt's error: what the
-// handler returned, a panic, or a payload that does not fit.
+// handler returned, a panic, or a payload that does not fit. A snooze is no
+// error: it leaves the job scheduled.
 func Run(t testing.TB, handler weir.Handler, spec weir.Spec) (*weir.JobInfo, error) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())

@@ -59,3 +59,39 @@ func TestEnqueuedAndDrain(t *testing.T) {
 		}
 	})
 }
+
+func TestHandlersCanCorrectCostsAndSnoozeLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		isBanned := true
+		handler := halve.Handle(func(_ context.Context, job *weir.Job[int]) error {
+			job.SetCost("llm", job.Args)
+			if isBanned {
+				isBanned = false
+				return weir.SnoozeLimit("llm", time.Minute)
+			}
+			return nil
+		})
+		spec := halve.Spec(8, weir.Cost("llm", 2))
+
+		// The store of Run has no such limit, so only the job is snoozed.
+		job, err := weirtest.Run(t, handler, spec)
+		if err != nil || job.State != weir.Scheduled || job.AttemptsSpent != 0 {
+			t.Errorf("got %+v, %v", job, err)
+		}
+
+		isBanned = true
+		q := weirtest.NewClient(t, nil)
+		err = errors.Join(
+			q.SetLimit(t.Context(), "llm", weir.LimitSettings{Concurrency: 2}),
+			q.SetQueue(t.Context(), "halve", weir.QueueSettings{Uses: []string{"llm"}}),
+		)
+		if _, enqueueErr := q.Enqueue(t.Context(), spec, spec); err != nil || enqueueErr != nil {
+			t.Fatal(err, enqueueErr)
+		}
+		began := time.Now()
+		weirtest.Drain(t, q, handler)
+		if left := weirtest.Enqueued(t, q, halve); len(left) > 0 || time.Since(began) < time.Minute {
+			t.Errorf("%d jobs are left after %v", len(left), time.Since(began))
+		}
+	})
+}

@@ -38,7 +38,7 @@ The store may be in use, but the export is then not a consistent snapshot.`,
 			}
 			ctx, _, release := catchInterrupts(cmd.Context())
 			defer release()
-			s, err := a.openToExport(ctx)
+			s, err := a.openOrFail(ctx, "export")
 			if err != nil {
 				return err
 			}
@@ -47,9 +47,10 @@ The store may be in use, but the export is then not a consistent snapshot.`,
 	}
 }
 
-// openToExport refuses a store that is missing, since an empty export could pass for a backup.
-func (a *app) openToExport(ctx context.Context) (weir.Store, error) {
-	errMissing := errors.New("there is no store to export; --store or WEIR_STORE names one")
+// openOrFail refuses a store that is missing, since an empty export could pass for a backup, and an empty erase for
+// one that is done. purpose completes "there is no store to".
+func (a *app) openOrFail(ctx context.Context, purpose string) (weir.Store, error) {
+	errMissing := fmt.Errorf("there is no store to %s; --store or WEIR_STORE names one", purpose)
 	if isRedis(a.location()) { // openExisting would create a missing Redis store
 		status, err := a.inspectFormat(ctx)
 		if err != nil || status.State == upgrade.Missing {

@@ -60,6 +60,9 @@ func (l *loader) commit(ctx context.Context, batch []record) error {
 	}
 	receipts, err := l.to.Enqueue(ctx, specs...)
 	doesNotFit := errors.Is(err, weir.ErrBacklogFull) || errors.Is(err, weir.ErrTooLarge)
+	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && invalid.Field == "cost" {
+		return invalid // All records have the same cost, so the job's number in its batch would only mislead.
+	}
 	switch {
 	case err == nil:
 		l.rejectBadRecords(batch)

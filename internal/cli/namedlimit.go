@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,9 @@ the limit has no rate, against its concurrency.`,
   weir limit set crm --concurrency 10 --key-concurrency 2`,
 		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if uses, _ := parseUses(args[0]); args[0] != "" && !slices.Equal(uses, args) {
+				return usagef("choose another name: --uses would not take %.40q for one limit", args[0])
+			}
 			if err := cmp.Or(total.check(), perKey.check()); err != nil {
 				return err
 			}
@@ -109,7 +113,11 @@ earlier snooze, so 0 ends one. Pauses stay as they are.`,
 				return usagef("invalid duration %.40q: %v", args[1], err)
 			}
 			snooze := func(c *weir.Client) error { return c.SnoozeLimit(cmd.Context(), args[0], d) }
-			return a.withExistingClient(cmd.Context(), a.confirming(snooze, "snoozed limit %q for %v", args[0], d))
+			did := fmt.Sprintf("snoozed limit %q for %v", args[0], d)
+			if d == 0 {
+				did = fmt.Sprintf("ended any snooze of limit %q", args[0])
+			}
+			return a.withExistingClient(cmd.Context(), a.confirming(snooze, "%s", did))
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 
@@ -34,6 +35,9 @@ func (f *termsFlags) define(cmd *cobra.Command) {
 		if s == "none" {
 			return weir.Inherit, nil
 		}
+		if _, err := strconv.ParseFloat(s, 64); err != nil {
+			return 0, errors.New("write a number from 0.001 to 1000, or none")
+		}
 		return parseWeight(s)
 	}
 	cmd.Flags().Var(into(&f.weight, parse), "weight", "a share `W` of the workers, from 0.001 to 1000 (initially 1)")
@@ -58,6 +62,9 @@ and the value none clears one.`,
 		Example: "  weir plan set pro --weight 3 --concurrency 10 --rate 600/1m",
 		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "none" {
+				return usagef("choose another name: '--plan none' means the plan default")
+			}
 			s, err := terms.values(weir.NoLimit)
 			if err != nil {
 				return err

@@ -77,10 +77,13 @@ and unlimited exempts the tenant from the plan's limit.`,
 				return err
 			}
 			s.Plan = plan
+			if plan == "none" {
+				s.Plan = weir.DefaultPlan
+			}
 			return a.change(cmd.Context(), set, "changed the settings of tenant %q", args[0])
 		},
 	}
-	cmd.Flags().Var(into(&plan, parseNonEmpty), "plan", "put it on the plan `NAME` (initially default)")
+	cmd.Flags().Var(into(&plan, parseNonEmpty), "plan", "put it on the plan `NAME` (initially default, as with none)")
 	terms.define(cmd)
 	return cmd
 }
@@ -244,8 +247,12 @@ If it is cut off, the tenant stays paused. Run it again to finish.`,
 			if !isSure {
 				return usagef("this deletes all jobs, schedules and settings of %q for good; add --yes to go ahead", args[0])
 			}
-			return a.withExistingClient(cmd.Context(), func(c *weir.Client) error {
-				erased, err := c.EraseTenant(cmd.Context(), args[0])
+			s, err := a.openOrFail(cmd.Context(), "erase a tenant from")
+			if err != nil {
+				return err
+			}
+			return useAndClose(s, func(s weir.Store) error {
+				erased, err := a.client(s, nil).EraseTenant(cmd.Context(), args[0])
 				switch {
 				case err != nil:
 					return err
