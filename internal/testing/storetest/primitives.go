@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -111,7 +112,9 @@ func sequenceRunsInOrder(h *harness) {
 	in := func(name, key, sequence string) int64 {
 		return h.addSpec(name, key, func(s *store.Spec) { s.Sequence = sequence })
 	}
-	first, cancelled, deleted := in("s1", "a", "s"), in("s2", "a", "s"), in("s3", "a", "s")
+	first := in("s1", "a", "s")
+	cancelled := in("s2", "a", "s")
+	deleted := in("s3", "a", "s")
 	in("s4", "a", "s")
 	in("s5", "a", "s")
 	in("t1", "a", "t")
@@ -204,6 +207,7 @@ func jobsAreFoundByKeyAndName(h *harness) {
 		h.apply(store.CancelJob, id)
 		named = append(named, id)
 	}
+	slices.Sort(ofKey) // On a partitioned store, ids do not rise across queues.
 	find := func(f store.Filter) (ids []int64) {
 		for jobs, err := range store.Pages(h.ctx, h.direct, f) {
 			h.ok(err)
