@@ -200,7 +200,7 @@ END $$;
 --   ids             for each job its id or, if it was skipped, the id of the job that has its name
 --   admissions      what became of each job, or NULL if all were added
 --   refusals        as weir.refusals gives them; if it is not NULL, no job was added
---   must_absorb     whether any job is a successor or has a sequence, and so waits for its arrival to be absorbed
+--   must_absorb     whether any job is a successor, has a sequence or is urgent, and so has yet to get its place
 CREATE OR REPLACE FUNCTION weir.add_unique(
     _format integer, _clock timestamptz,
     _payloads bytea[], _kinds text[], _queues text[], _keys text[], _priorities smallint[],
@@ -250,7 +250,7 @@ BEGIN
         ) AS jobs;
         _delays := '{0}';
     END IF;
-    must_absorb := _sequences IS NOT NULL OR coalesce(0 < ANY (_predecessors), false);
+    must_absorb := _sequences IS NOT NULL OR _urgent IS NOT NULL OR coalesce(0 < ANY (_predecessors), false);
 
     -- Only a job that neither is skipped nor replaces another makes a backlog longer.
     IF EXISTS (SELECT FROM weir.capped WHERE array_position(_queues, queue) > 0) THEN
@@ -283,7 +283,7 @@ BEGIN
 END $$;
 
 -- Commits and ends a call that has added jobs. With _must_absorb it absorbs them, so that the caller does not find a
--- replaced job still waiting, or the first job of a sequence still scheduled.
+-- replaced job still waiting, the first job of a sequence still scheduled, or an urgent job outside its lane.
 CREATE OR REPLACE PROCEDURE weir.finish_adding(
     _clock timestamptz, _queues text[], _must_absorb boolean, INOUT notices text[])
 LANGUAGE plpgsql AS $$
