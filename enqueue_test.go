@@ -11,14 +11,14 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// gate is a store whose enqueues each wait to be let through. A job's id is its priority.
-type gate struct {
+// turnstile is a store whose enqueues each wait to be let through. A job's id is its priority.
+type turnstile struct {
 	store.Store
 	open    chan error
 	batches []int
 }
 
-func (g *gate) Enqueue(ctx context.Context, _ store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
+func (g *turnstile) Enqueue(ctx context.Context, _ store.Tx, specs []store.Spec) (receipts []store.Receipt, err error) {
 	g.batches = append(g.batches, len(specs))
 	for _, s := range specs {
 		receipts = append(receipts, store.Receipt{ID: int64(s.Priority)})
@@ -38,8 +38,8 @@ type caller struct {
 }
 
 // lineUp makes n enqueues, the first of which is in flight when the others come.
-func lineUp(t *testing.T, n int) (*gate, []*caller) {
-	g := &gate{open: make(chan error)}
+func lineUp(t *testing.T, n int) (*turnstile, []*caller) {
+	g := &turnstile{open: make(chan error)}
 	c := New(store.NewHandle(g), nil)
 	var callers []*caller
 	for i := range n {
@@ -55,7 +55,7 @@ func lineUp(t *testing.T, n int) (*gate, []*caller) {
 	return g, callers
 }
 
-func (g *gate) let(err error) {
+func (g *turnstile) let(err error) {
 	g.open <- err
 	synctest.Wait()
 }
@@ -130,7 +130,7 @@ func TestOnlyCallersWithNoRoomAreTurnedAway(t *testing.T) {
 
 func TestLargeEnqueuesShareACallOnlyUpToItsSize(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &gate{open: make(chan error)}
+		g := &turnstile{open: make(chan error)}
 		c := New(store.NewHandle(g), nil)
 		for range 10 {
 			go func() {

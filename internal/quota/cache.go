@@ -119,7 +119,8 @@ func (c *Cache) read(ctx context.Context, previous *View) (*View, error) {
 		return &v, nil
 	}
 	v.Version = record.Version
-	if v.stamp, err = decodeStamp(record); err != nil {
+	v.stamp, err = decodeStamp(record)
+	if err != nil {
 		return nil, err
 	}
 
@@ -139,7 +140,8 @@ func (c *Cache) read(ctx context.Context, previous *View) (*View, error) {
 	if v.stamp.Catalog == previous.stamp.Catalog {
 		return &v, nil
 	}
-	if record, _, err = readRecord(ctx, c.store, catalogName); err != nil {
+	record, _, err = readRecord(ctx, c.store, catalogName)
+	if err != nil {
 		return nil, err
 	}
 	v.Catalog, err = decodeCatalog(record)
@@ -164,7 +166,8 @@ func (v *View) Tenants(ctx context.Context, keys []string) ([]*Tenant, error) {
 	tenants := make([]*Tenant, len(keys))
 	var missing []string
 	for i, key := range keys {
-		if tenants[i] = v.remembered(key); tenants[i] == nil {
+		tenants[i] = v.remembered(key)
+		if tenants[i] == nil {
 			missing = append(missing, key)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // The names of the records. A tenant's is the prefix followed by its key.
 const (
-	namePrefix   = store.InternalPrefix + "quota "
+	namePrefix   = store.PublicPrefix
 	StampName    = namePrefix + "stamp"
 	catalogName  = namePrefix + "catalog"
 	tenantPrefix = namePrefix + "tenant:"

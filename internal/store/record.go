@@ -113,6 +113,8 @@ func RandomID() int64 { return 1 + rand.Int64N(MaxExact) }
 const (
 	// InternalPrefix begins the name of every internal record. Users' names cannot contain it.
 	InternalPrefix = "\x01"
+	// PublicPrefix begins the names of the internal records that any producer may read by name.
+	PublicPrefix = InternalPrefix + "quota "
 	// AfterInternal sorts after the name of every internal record, and before every schedule.
 	AfterInternal = "\x02"
 )

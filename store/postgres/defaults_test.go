@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"database/sql"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -80,6 +81,15 @@ func TestAGoProducerNeedsOnlyTheDocumentedGrants(t *testing.T) {
 	live.Equal(t, "arrivals that are left to pile up", scalar[int](conn, "SELECT count(*) FROM arrival"), 0)
 	_, err := q.Enqueue(t.Context(), specs...)
 	live.Equal(t, "past the cap", errors.Is(err, weir.ErrBacklogFull), true)
+
+	check(owner.SetTenant(t.Context(), "capped", weir.TenantSettings{MaxBacklog: 1}))
+	add := func(name string) error {
+		_, err := live.Kind.Enqueue(t.Context(), q, "", weir.Queue("other"), weir.Key("capped"), weir.Unique(name))
+		return err
+	}
+	check(add("first"))
+	live.Await(t, "the tenant's cap is in force", func() bool { return errors.Is(add(rand.Text()), weir.ErrBacklogFull) })
+	check(add("first"))
 }
 
 func TestNoCallFailsUnderStrictDefaults(t *testing.T) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -15,6 +16,10 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 	var now time.Time
 	var nextAt *time.Time
 	query := call("records", version(), e.now(), f.Names(), f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
+	isPrivate := func(name string) bool { return !strings.HasPrefix(name, store.PublicPrefix) }
+	if f.Name != "" && !slices.ContainsFunc(f.Names(), isPrivate) {
+		query = call("public_records", version(), e.now(), f.Names(), f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
+	}
 	dest := []any{&now, &r.Version, &nextAt, &r.Receipt.ID, &r.Receipt.Admission, &r.Name, &r.Queue, &r.Value}
 	err = e.rows(ctx, e.poolFor(ctx, f.Due), query, dest, func() error {
 		r.NextAt = time.Time{}

@@ -40,6 +40,9 @@ SELECT weir.retryable($1, $2);
 -- name: records
 SELECT * FROM weir.records($1, $2, $3, $4, $5, $6, $7, $8);
 
+-- name: public_records
+SELECT * FROM weir.public_records($1, $2, $3, $4, $5, $6, $7);
+
 -- name: swap
 CALL weir.swap(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,

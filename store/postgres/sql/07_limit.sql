@@ -66,8 +66,8 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT greatest(0, least(
         weir.unlimited(),
         _limits.concurrency - _permits,
-        (_now - weir.next_start(_next_allowed_at, weir.catch_up_micros(_limits), _now) + _limits.burst * _limits.spacing)
-            / _limits.spacing
+        (_now - weir.next_start(_next_allowed_at, weir.catch_up_micros(_limits), _now)
+            + _limits.burst * _limits.spacing) / _limits.spacing
     ))::integer
 $$;
 

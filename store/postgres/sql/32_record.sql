@@ -54,6 +54,20 @@ BEGIN
     END LOOP;
 END $$;
 
+-- This is weir.records for a role that may only add jobs. It reads by name, and only names with store.PublicPrefix.
+CREATE OR REPLACE FUNCTION weir.public_records(
+    _format integer, _clock timestamptz, _names text[], _after text, _after_at timestamptz,
+    _limit integer, _max_bytes bigint)
+RETURNS TABLE (
+    now timestamptz, version bigint, next_at timestamptz, job bigint, admission integer, name text, queue text,
+    value bytea)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _public text[] := ARRAY(SELECT asked FROM unnest(_names) AS asked WHERE starts_with(asked, chr(1) || 'quota '));
+BEGIN
+    RETURN QUERY SELECT * FROM weir.records(_format, _clock, _public, false, _after, _after_at, _limit, _max_bytes);
+END $$;
+
 -- Raises the error for a record that does not have the expected version. It has a result type only so that
 -- weir.lock_records can call it inside coalesce.
 CREATE OR REPLACE FUNCTION weir.raise_conflict(_name text) RETURNS tid
