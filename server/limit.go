@@ -73,7 +73,8 @@ func setLimit(c *call, in *limitChange) (weir.LimitInfo, error) {
 		KeyConcurrency: read.count("key_concurrency", in.KeyConcurrency, weir.NoLimit),
 		KeyRate:        read.rate("key_rate", in.KeyRate, weir.NoLimit),
 	}
-	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, checkSameName("name", cmp.Or(in.Name, name), name)); err != nil {
+	nameErr := checkSameName("name", cmp.Or(in.Name, name), name)
+	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, nameErr); err != nil {
 		return weir.LimitInfo{}, err
 	}
 	if err := c.client.SetLimit(c.ctx, name, settings); err != nil {

@@ -69,7 +69,8 @@ func setPlan(c *call, in *planChange) (weir.PlanInfo, error) {
 		Rate:        read.rate("rate", in.Rate, weir.NoLimit),
 		MaxBacklog:  read.count("max_backlog", in.MaxBacklog, weir.NoLimit),
 	}
-	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, checkSameName("name", cmp.Or(in.Name, name), name)); err != nil {
+	nameErr := checkSameName("name", cmp.Or(in.Name, name), name)
+	if err := cmp.Or(c.token.mayEverywhere(Admin), read.err, nameErr); err != nil {
 		return weir.PlanInfo{}, err
 	}
 	if err := c.client.SetPlan(c.ctx, name, settings); err != nil {

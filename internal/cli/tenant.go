@@ -71,7 +71,12 @@ and unlimited exempts the tenant from the plan's limit.`,
 			if err != nil {
 				return err
 			}
-			s := weir.TenantSettings{Weight: own.Weight, Concurrency: own.Concurrency, Rate: own.Rate, MaxBacklog: own.MaxBacklog}
+			s := weir.TenantSettings{
+				Weight:      own.Weight,
+				Concurrency: own.Concurrency,
+				Rate:        own.Rate,
+				MaxBacklog:  own.MaxBacklog,
+			}
 			set := func(c *weir.Client) error { return c.SetTenant(cmd.Context(), args[0], s) }
 			if err := tryOnScratchStore(set); err != nil {
 				return err
