@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/store/memory"
 )
 
 // turnstile is a store whose enqueues each wait to be let through. A job's id is its priority.
@@ -39,7 +40,7 @@ type caller struct {
 
 // lineUp makes n enqueues, the first of which is in flight when the others come.
 func lineUp(t *testing.T, n int) (*turnstile, []*caller) {
-	g := &turnstile{open: make(chan error)}
+	g := &turnstile{Store: store.Of(memory.New()), open: make(chan error)}
 	c := New(store.NewHandle(g), nil)
 	var callers []*caller
 	for i := range n {
@@ -130,7 +131,7 @@ func TestOnlyCallersWithNoRoomAreTurnedAway(t *testing.T) {
 
 func TestLargeEnqueuesShareACallOnlyUpToItsSize(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &turnstile{open: make(chan error)}
+		g := &turnstile{Store: store.Of(memory.New()), open: make(chan error)}
 		c := New(store.NewHandle(g), nil)
 		for range 10 {
 			go func() {

@@ -322,7 +322,7 @@ func TestJSONShapes(t *testing.T) {
 				`"error":null,"started_at":null,"finished_at":null,"backoff_seconds":1}`,
 			`[{"name":"raw","scheduled":0,"ready":1,"running":0,"succeeded":0,"failed":0,"cancelled":0,"expired":0,"blocked":0,"paused":false,` +
 				`"oldest_ready_seconds":1.5,"concurrency":null,"rate":null,"max_backlog":null,` +
-				`"key_concurrency":null,"key_rate":null,"key_max_backlog":null,"share":"time","ordered":false,` +
+				`"key_concurrency":null,"key_rate":null,"key_max_backlog":null,"uses":[],"share":"time","ordered":false,` +
 				`"keep_seconds":null,"keep_failed_seconds":2592000,"keep_count":1000000}]`,
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
