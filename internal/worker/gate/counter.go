@@ -153,10 +153,9 @@ func (g *Gate) forgetIdleCounters(now time.Time) {
 			c.shares.forgetIdleKeys(now)
 		}
 		switch {
-		case c.need.isListed || now.Before(c.deniedUntil):
-		case c.semaphore.waits: // It has stopped asking, and others would go on resting for it.
-			g.list(c).mustAsk = true
-		case isWanted[c] || c.jobs > 0:
+		case c.semaphore.waits && now.Sub(c.semaphore.askedAt) >= tightFor:
+			g.list(c).mustAsk = true // It has stopped asking, and others would go on resting for it.
+		case isWanted[c] || c.jobs > 0 || c.need.isListed || c.semaphore.waits || now.Before(c.deniedUntil):
 		case !c.bucket.isTight(now) || len(g.counters) > maxCounters:
 			delete(g.counters, s)
 		}
