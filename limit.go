@@ -168,7 +168,7 @@ func (c *Client) sharedReasons(ctx context.Context, job *JobInfo, now time.Time)
 		return nil, err
 	}
 	if tenant.Paused {
-		reasons = append(reasons, Reason{Cause: CauseTenantPaused, Text: fmt.Sprintf("tenant %q is paused", job.Key)})
+		reasons = append(reasons, tenantPausedReason(job.Key))
 	}
 	for _, name := range view.Uses[job.Queue] {
 		if left := time.Until(view.SnoozedUntil(name)); left > 0 {

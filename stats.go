@@ -143,7 +143,8 @@ type KeyStats struct {
 	// Blocked says what holds back the key itself, whatever the state of its queue.
 	Blocked []Reason `json:"blocked,omitempty"`
 
-	// Settings are as they were set. InForce has the queue's defaults in place of [Inherit].
+	// Settings are as they were set. InForce has the queue's defaults in place of [Inherit], and the
+	// tenant's weight in place of 1.
 	Settings KeySettings `json:"-"`
 	InForce  KeySettings `json:"-"`
 }
@@ -187,6 +188,9 @@ func (c *Client) Keys(ctx context.Context, queue string) ([]KeyStats, error) {
 	for i := range view.keys {
 		stats[i] = view.keyStats(&view.keys[i], usage)
 	}
+	if err := c.applyTenants(ctx, stats); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(stats, func(a, b KeyStats) int {
 		return cmp.Compare(b.Scheduled+b.Ready+b.Running, a.Scheduled+a.Ready+a.Running)
 	})
@@ -206,7 +210,9 @@ func (c *Client) Key(ctx context.Context, queue, key string) (KeyStats, error) {
 	if err != nil {
 		return KeyStats{}, err
 	}
-	return view.keyStats(&view.keys[0], usage), nil
+	stats := []KeyStats{view.keyStats(&view.keys[0], usage)}
+	err = c.applyTenants(ctx, stats)
+	return stats[0], err
 }
 
 // queueView is what a store says of a queue and of its keys.

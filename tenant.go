@@ -216,6 +216,32 @@ func (c *Client) eachKeyWithJobs(ctx context.Context, only *string, visit func(*
 	return nil
 }
 
+// applyTenants adds to the statistics of some keys their tenants' weights and pauses.
+func (c *Client) applyTenants(ctx context.Context, stats []KeyStats) error {
+	view, err := c.quotas.Current(ctx)
+	if err != nil || view.Version == 0 {
+		return err
+	}
+	keys := make([]string, len(stats))
+	for i := range stats {
+		keys[i] = stats[i].Key
+	}
+	tenants, err := view.Tenants(ctx, keys)
+	for i, tenant := range tenants {
+		if stats[i].InForce.Weight == 1 {
+			stats[i].InForce.Weight = planSettingsOf(view.TermsOf(tenant), NoLimit).Weight
+		}
+		if tenant.Paused {
+			stats[i].Blocked = append(stats[i].Blocked, tenantPausedReason(keys[i]))
+		}
+	}
+	return err
+}
+
+func tenantPausedReason(key string) Reason {
+	return Reason{Cause: CauseTenantPaused, Text: fmt.Sprintf("tenant %q is paused", key)}
+}
+
 // Erased counts what [Client.EraseTenant] has deleted.
 type Erased struct {
 	Jobs      int `json:"jobs"`

@@ -80,7 +80,7 @@ func (g *guard) listQuotaRecords(ctx context.Context, f store.RecordFilter) (sto
 	return page, err
 }
 
-// maySnoozeLimits lets a worker change the stamp's snoozes, and nothing else.
+// maySnoozeLimits lets a worker begin or lengthen snoozes, and change nothing else in the stamp.
 func (g *guard) maySnoozeLimits(ctx context.Context, swap *store.Swap) error {
 	page, err := g.inner.Records(ctx, store.RecordFilter{Name: swap.Name, Limit: 1})
 	switch {
@@ -90,7 +90,7 @@ func (g *guard) maySnoozeLimits(ctx context.Context, swap *store.Swap) error {
 		return g.token.mayEverywhere(Admin)
 	case page.Records[0].Version != swap.Old:
 		return store.ErrConflict
-	case swap.Queue != "" || !swap.NextAt.IsZero() || !quota.ChangesOnlySnoozes(page.Records[0].Value, swap.Value):
+	case swap.Queue != "" || !swap.NextAt.IsZero() || !quota.OnlyAddsSnoozes(page.Records[0].Value, swap.Value, page.Now):
 		return g.token.mayEverywhere(Admin)
 	}
 	return valid.Size("record of snoozes", swap.Value, smallBody)

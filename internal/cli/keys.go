@@ -73,6 +73,7 @@ func usageTexts(k weir.KeyStats) (slotTime, share, wait string) {
 // blockedBy has the words of the BLOCKED column.
 var blockedBy = map[weir.Cause]string{
 	weir.CauseKeyPaused:      "paused",
+	weir.CauseTenantPaused:   "tenant paused",
 	weir.CauseKeySnoozed:     "snoozed",
 	weir.CauseBehindJob:      "in order",
 	weir.CauseKeyConcurrency: "concurrency",

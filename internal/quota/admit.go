@@ -50,7 +50,8 @@ func apartFrom(ctx context.Context, tx store.Tx) context.Context {
 	return store.Apart(ctx)
 }
 
-// CheckCosts refuses a job that costs more than a limit of its queue could ever allow.
+// CheckCosts refuses a job that costs more than a limit of its queue could ever allow. In a queue that uses
+// limits it also refuses a cost in a limit that does not exist, since that is most likely a misspelling.
 func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) error {
 	for i := range jobs {
 		costs := jobs[i].Costs()
@@ -58,6 +59,9 @@ func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) 
 			continue
 		}
 		view, err := c.Recent(apartFrom(ctx, tx))
+		if err == nil && view.checkCosts(jobs[i].Queue, costs) != nil { // The limit may just have been set.
+			view, err = c.Current(apartFrom(ctx, tx))
+		}
 		if err != nil {
 			return err
 		}
@@ -73,7 +77,13 @@ func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) 
 }
 
 func (v *View) checkCosts(queue string, costs map[string]int64) error {
-	for _, name := range v.Uses[queue] {
+	uses := v.Uses[queue]
+	for name := range costs {
+		if _, exists := v.Limits[name]; !exists && len(uses) > 0 {
+			return valid.Errorf("cost", "there is no limit %q; queue %q uses %q", name, queue, uses)
+		}
+	}
+	for _, name := range uses {
 		if most := v.Limits[name].MaxCost(); most > 0 && costs[name] > int64(most) {
 			return valid.Errorf("cost", "%d will never fit in limit %q, which allows %d", costs[name], name, most)
 		}

@@ -74,7 +74,8 @@ func (c *Cache) At(ctx context.Context, version int64) (*View, error) {
 
 // Recent returns a view that is at most a second old, and has all changes that this cache knows of.
 func (c *Cache) Recent(ctx context.Context) (*View, error) {
-	return c.readUnless(ctx, func(v *View) bool { return time.Since(v.readAt) < trustFor && v.changes == c.changes.Load() })
+	isRecent := func(v *View) bool { return time.Since(v.readAt) < trustFor && v.changes == c.changes.Load() }
+	return c.readUnless(ctx, isRecent)
 }
 
 // Current returns a view that it has just read.

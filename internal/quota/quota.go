@@ -6,7 +6,7 @@
 //   - The catalog has the plans, the named limits, and which queues use which limits.
 //   - Each tenant that has settings has a record of its own.
 //   - The stamp changes along with any of those. Every exchange returns its version, so a worker learns of a
-//     change before it starts another claimed job, and a store that has no such settings costs it nothing.
+//     change before it is given another job, and a store that has no such settings costs it nothing.
 package quota
 
 import (

@@ -46,11 +46,17 @@ type stamp struct {
 	Snoozes map[string]time.Time `json:"snoozes,omitempty"`
 }
 
-// ChangesOnlySnoozes reports whether two values of the stamp agree in all else. A worker may make no other change.
-func ChangesOnlySnoozes(before, after []byte) bool {
+// OnlyAddsSnoozes reports whether a change of the stamp does nothing but begin or lengthen snoozes.
+// A worker may make no other.
+func OnlyAddsSnoozes(before, after []byte, now time.Time) bool {
 	var a, b stamp
 	if json.Unmarshal(before, &a) != nil || json.Unmarshal(after, &b) != nil {
 		return false
+	}
+	for name, until := range a.Snoozes {
+		if until.After(now) && b.Snoozes[name].Before(until) {
+			return false
+		}
 	}
 	a.Snoozes = nil
 	b.Snoozes = nil

@@ -67,7 +67,7 @@ func TestARequestForPermitsWaitsForNoOtherName(t *testing.T) {
 	l.Settle()
 	tx := begin(t, at, pgx.ReadCommitted)
 	must(tx.Exec(t.Context(), at.routines(`
-		SELECT weir.lock_semaphores(1, '{busy}', false), weir.ask_buckets(NULL, '{busy}', '{0}', '{1}', '{1}', '{0}', '{9}')`)))
+		SELECT weir.lock_semaphores(1, '{busy}', false), weir.ask_buckets(NULL, '{busy}', '{0}', '{1}', '{1}', '{0}', '{0}', '{9}')`)))
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()

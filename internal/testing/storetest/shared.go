@@ -148,6 +148,8 @@ func impossibleCostIsRefused(h *harness) {
 	h.useLimit("llm", weir.LimitSettings{Rate: weir.Rate{Count: 1000}, KeyRate: weir.Rate{Count: 300}}, queue)
 	_, err := h.client.Enqueue(h.ctx, kind.Spec(""), kind.Spec("", weir.Cost("llm", 301)))
 	h.expectInvalid(err, "cost")
+	_, err = kind.Enqueue(h.ctx, h.client, "misspelt", weir.Cost("lmm", 3))
+	h.expectInvalid(err, "cost")
 	h.equal("jobs", len(h.list(weir.Filter{})), 0)
 
 	id := h.add("fitted when it was added", weir.Cost("llm", 300))
@@ -250,6 +252,11 @@ func sharedReasonsAreExplained(h *harness) {
 	h.ok(h.client.SnoozeLimit(h.ctx, "api", time.Minute))
 	sleep(time.Second)
 	h.expectCauses(other, "tenant_paused limit_snoozed limit_concurrency backlog")
+	h.setTenant("b", weir.TenantSettings{Weight: 3})
+	key, err := h.client.Key(h.ctx, queue, "b")
+	h.ok(err)
+	h.equal("what blocks the key", key.Blocked[0].Cause, weir.CauseTenantPaused)
+	h.equal("its weight", key.InForce.Weight, 3.0)
 	h.ok(h.client.SnoozeLimit(h.ctx, "api", 0))
 	h.expectCauses(other, "tenant_paused limit_concurrency backlog")
 }

@@ -10,7 +10,7 @@ import { editKey, editQueue, limitsOfKeys } from "./settings.js";
 import { h } from "./view.js";
 
 /** @type {Record<string, string>} */
-const causes = { key_paused: "paused", key_snoozed: "snoozed", behind_job: "in order", key_concurrency: "at its concurrency", key_rate: "at its rate" };
+const causes = { key_paused: "paused", tenant_paused: "tenant paused", key_snoozed: "snoozed", behind_job: "in order", key_concurrency: "at its concurrency", key_rate: "at its rate" };
 
 /** @param {Limits} limits */
 function limitWords({ concurrency, rate: r, max_backlog }) {
