@@ -125,7 +125,9 @@ func (b bound) String() string {
 func (b bound) peak() metric { return metric(b.String() + " peak") }
 func (b bound) used() metric { return metric(b.String() + " used") }
 
-func (b bound) startsPerSecond() int { return cmp.Or(b.perSecond, b.concurrency*int(time.Second/b.job)) }
+func (b bound) startsPerSecond() int {
+	return cmp.Or(b.perSecond, b.concurrency*int(time.Second/b.job))
+}
 
 // record adds to f the peak of some runs that were under the bound, and how much of it they used.
 func (b bound) record(f figures, t trace) {

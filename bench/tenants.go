@@ -115,10 +115,13 @@ func planRows(l lineup) []row {
 	drained := rateRow(planned, []*trial{of("with no settings", drain(planTenants, false))})
 	drained.versus = "no settings"
 	drained.target = timesAtLeast(0.5)
-	return []row{
-		drained,
-		{title: "A change to one of those plans", unit: milliseconds, ours: series{planned, planChanged}, target: under(1000)},
+	changed := row{
+		title:  "A change to one of those plans",
+		unit:   milliseconds,
+		ours:   series{planned, planChanged},
+		target: under(1000),
 	}
+	return []row{drained, changed}
 }
 
 const planTenants = 100_000
