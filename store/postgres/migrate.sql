@@ -153,4 +153,14 @@ BEGIN
     LOOP
         EXECUTE _drop;
     END LOOP;
+
+    -- A public function that has been replaced stays for as long as a user's view or function depends on it.
+    FOR _drop IN
+        SELECT format('DROP FUNCTION %s', oid::regprocedure)
+        FROM pg_proc
+        WHERE pronamespace = _space AND proname ~ '^enqueue(_many|_each)?_before_v[0-9]+$'
+          AND oid NOT IN (SELECT refobjid FROM pg_depend WHERE refclassid = 'pg_proc'::regclass)
+    LOOP
+        EXECUTE _drop;
+    END LOOP;
 END $$;
