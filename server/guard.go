@@ -94,7 +94,7 @@ func (g *guard) mayExchange(req *store.Request) error {
 	}
 	return cmp.Or(
 		g.token.may(Work, workerQueues...),
-		checkWatchedRecord(req.Record),
+		g.mayWatchRecord(req.Record),
 		valid.Each(req.Starts, func(start *store.ClaimRef) error { return g.token.may(Work, start.Queue) }),
 		valid.Each(req.Outcomes, func(outcome *store.Outcome) error { return g.token.may(Work, outcome.Queue) }),
 		valid.Each(req.Wants, func(want *store.Want) error { return g.token.may(Work, want.Queue) }),

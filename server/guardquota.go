@@ -45,9 +45,9 @@ func (g *guard) ForgetKey(ctx context.Context, key string) (bool, error) {
 	return g.inner.ForgetKey(ctx, key)
 }
 
-// checkWatchedRecord keeps an exchange from showing whether any other record exists.
-func checkWatchedRecord(name string) error {
-	if name != "" && name != quota.StampName {
+// mayWatchRecord keeps an exchange from showing anyone but an owner whether any other record exists.
+func (g *guard) mayWatchRecord(name string) error {
+	if name != "" && name != quota.StampName && !g.token.isOwner() {
 		return fmt.Errorf("%w: an exchange cannot ask about that record", store.ErrDenied)
 	}
 	return nil
