@@ -16,7 +16,13 @@ const (
 	DeleteJob
 	// UrgeJob applies [Job.Urge].
 	UrgeJob
+	// RestartJob applies [Job.Restart] to a finished job, and deletes its attachments that do not last.
+	// In all else it is RetryJob.
+	RestartJob
 )
+
+// IsRetry reports whether the action is RetryJob or RestartJob.
+func (a Action) IsRetry() bool { return a == RetryJob || a == RestartJob }
 
 // Accepts reports whether the action applies to a job in state s. allowed lists the
 // states that the caller wants to act on. If it is empty, every state is allowed.
@@ -27,6 +33,8 @@ func (a Action) Accepts(s State, allowed []State) bool {
 	switch a {
 	case RetryJob:
 		return s == Scheduled || s.Final()
+	case RestartJob:
+		return s.Final()
 	case CancelJob:
 		return !s.Final()
 	case UrgeJob:
@@ -42,7 +50,13 @@ func (a Action) Accepted(allowed []State) []State {
 }
 
 // actionVerbs calls a manual retry "revive", because "retry" is the verb of a verdict.
-var actionVerbs = map[Action]string{RetryJob: "revive", CancelJob: "cancel", DeleteJob: "delete", UrgeJob: "urge"}
+var actionVerbs = map[Action]string{
+	RetryJob:   "revive",
+	CancelJob:  "cancel",
+	DeleteJob:  "delete",
+	UrgeJob:    "urge",
+	RestartJob: "restart",
+}
 
 // Verb returns the name of the action in stores written in SQL or Lua.
 func (a Action) Verb() string { return actionVerbs[a] }

@@ -13,6 +13,11 @@ type ArchivedJob struct {
 	// Named makes this the latest job of its unique name, unless an unfinished job holds the
 	// name. One call may set it on at most one job for each name.
 	Named bool
+
+	// Attachments have distinct names. The job's Attached is ignored.
+	Attachments []Attachment `cbor:",omitempty"`
+	// Tags are as in a [Spec].
+	Tags []Tag `cbor:"-"`
 }
 
 // Usual reports whether the job is on the usual path from ready to succeeded, with nothing
@@ -22,7 +27,7 @@ func (a *ArchivedJob) Usual() bool {
 	untroubled := a.Failures() == 0 && a.Stalls == 0 && !a.Suspect && a.Error == ""
 	untimed := a.RunAt.Equal(a.CreatedAt) && a.ExpiresAt.IsZero()
 	unreported := len(a.History) == 0 && len(a.Progress) == 0 && len(a.Checkpoint) == 0
-	plain := a.Sequence == "" && !a.Urgent
+	plain := a.Sequence == "" && !a.Urgent && len(a.Attachments) == 0 && len(a.Tags) == 0
 	return onPath && untroubled && untimed && unreported && plain
 }
 

@@ -47,7 +47,7 @@ func Refuse(overflows []Overflow) error {
 }
 
 // Backlogs is what [CheckBacklogs] needs from a store written in Go. A limit of 0 means that
-// there is no cap, and the store need not count the waiting jobs.
+// there is no cap, and the store need not count the waiting jobs. Parked jobs are in no backlog.
 type Backlogs interface {
 	// QueueBacklog returns a queue's backlog and cap, and whether any of its keys may have a cap.
 	QueueBacklog(queue string) (waiting, limit int, keysCapped bool)
@@ -69,7 +69,7 @@ func CheckBacklogs(specs []Spec, plans []Plan, b Backlogs) error {
 		if i == 0 || s.Queue != specs[i-1].Queue {
 			_, limit, keysCapped = b.QueueBacklog(s.Queue)
 		}
-		if plans[i].Admission != Added {
+		if plans[i].Admission != Added || s.Uncapped {
 			continue
 		}
 		if limit > 0 {

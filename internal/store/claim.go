@@ -126,6 +126,7 @@ type Claim struct {
 	Stalls     int
 	Suspect    bool
 	Checkpoint []byte
+	Attached   bool `cbor:",omitempty"`
 	CreatedAt  time.Time
 	Waited     time.Duration // how long ago the job fell due
 	DueIn      time.Duration // how long until it is due, if it was claimed early

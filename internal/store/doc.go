@@ -37,5 +37,7 @@
 //   - A permit is a claim's share of a limit: see [Permit].
 //   - A sweep is a round of upkeep: see [Swept].
 //   - A record is a named, versioned value, which a swap replaces: see [Record].
+//   - A tag makes the store write messages about a job to the outbox: see outbox.go.
+//   - An attachment is a named value that belongs to a job: see [Attachment].
 //   - A partition is a part of a store that can fail by itself: see [Partitioned].
 package store

@@ -16,6 +16,8 @@ var (
 	ErrStale = errors.New("a later exchange has overtaken this one")
 	// ErrConflict means that a record no longer has the version that a [Swap] expects.
 	ErrConflict = errors.New("the schedule has changed meanwhile")
+	// ErrBarred means that jobs were refused because the [Spec.Unless] of one of them exists.
+	ErrBarred = errors.New("the group is closed")
 	// ErrNotHeld means that a claim has ended, or that its job has been deleted.
 	ErrNotHeld = errors.New("the worker no longer holds the job")
 	// ErrDenied means that the caller's credentials do not allow the call.

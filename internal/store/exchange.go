@@ -80,6 +80,8 @@ type Report struct {
 	ClaimRef
 	Progress   []byte
 	Checkpoint []byte
+	// Attachments are added to the job. They have distinct names.
+	Attachments []Attachment `cbor:",omitempty"`
 }
 
 // Outcome ends a claim. [Job.Settle] defines what each verdict does.
@@ -87,12 +89,14 @@ type Outcome struct {
 	ClaimRef
 	Verdict Verdict
 	Ran     time.Duration // how long the handler took
-	Delay   time.Duration // for Retry, Snooze, SnoozeKey and Release
+	Delay   time.Duration // for Retry, Snooze, SnoozeKey, Release and Park
 	Error   string        // valid UTF-8 with no NUL
 	Result  []byte        // for Succeed; either nil or not empty
 	// LosePlace applies to Snooze in an ordered queue. The job then does not block
 	// its key while it waits, and it returns to the back of its lane.
 	LosePlace bool
+	// Post applies to Succeed. Unless it is nil, it is written if and when the success is recorded.
+	Post *Post `cbor:",omitempty"`
 }
 
 // Took returns Ran as a store keeps it: in whole milliseconds, so that quick jobs
@@ -126,6 +130,8 @@ const (
 	Release
 	// Expire ends a job that was too late to start.
 	Expire
+	// Park is Snooze for a job that a [Delivery] can wake before its time: see wait.go.
+	Park
 )
 
 // Reply answers a [Request].
@@ -142,6 +148,8 @@ type Reply struct {
 	Occupied []string `cbor:",omitempty"`
 	// RecordVersion is the version of the request's Record at some moment of the call, or 0 if there is no such record.
 	RecordVersion int64 `cbor:",omitempty"`
+	// Posted says that the exchange has written to the outbox. It is a hint, which a store may also give needlessly.
+	Posted bool `cbor:",omitempty"`
 	// Stops lists the ids of the lease's jobs that have been cancelled or deleted, in
 	// rising order. Every reply repeats an id until the job's outcome arrives.
 	Stops []int64

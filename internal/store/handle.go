@@ -1,5 +1,7 @@
 package store
 
+import "context"
+
 // Handle carries a [Store] through users' code without showing its methods, so
 // that the contract can grow. Each backend's public type embeds one.
 type Handle struct{ store Store }
@@ -27,3 +29,18 @@ func NewTx(tx any) Tx { return Tx{tx} }
 
 // TxOf returns the transaction that tx wraps, or nil.
 func TxOf(tx Tx) any { return tx.tx }
+
+// Transactional is a [Store] in which a transaction that has added jobs can stay open while others write.
+type Transactional interface {
+	// IsAdding reports whether a transaction that has added a job with this [Spec.Unless] may still be open.
+	// It does not wait. If it reports false after that record has been created, no such job can appear any more.
+	IsAdding(ctx context.Context, unless string) (bool, error)
+}
+
+// IsAdding is [Transactional.IsAdding] for any store.
+func IsAdding(ctx context.Context, s Store, unless string) (bool, error) {
+	if transactional, ok := s.(Transactional); ok {
+		return transactional.IsAdding(ctx, unless)
+	}
+	return false, nil
+}

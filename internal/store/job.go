@@ -77,6 +77,18 @@ type Spec struct {
 	// OnDuplicate but Skip, and is never a successor.
 	Sequence string `cbor:",omitempty"`
 	Urgent   bool   `cbor:",omitempty"` // see urgent.go
+
+	// These three fields follow from the job's metadata, and package flow sets them. They are not sent to a server.
+
+	// Tags are the job's first tags: see outbox.go. No two are equal.
+	Tags []Tag `cbor:"-"`
+	// Unless, if it is not empty, names a record in the job's partition. The job is refused if that record exists.
+	Unless string `cbor:"-"`
+	// Uncapped says that no cap on a backlog refuses the job. Once it has been added, it counts as any job does.
+	Uncapped bool `cbor:"-"`
+
+	// ByMember says that a running member of the job's group adds it. Stores ignore this.
+	ByMember bool `cbor:",omitempty"`
 }
 
 // Receipt says what became of one [Spec].
@@ -114,6 +126,10 @@ type Job struct {
 	// Fresh says that the job has been scheduled ever since it was added. [Want.Ahead]
 	// applies only to fresh jobs.
 	Fresh bool
+	// Parked says that the job has been scheduled ever since its worker parked it: see wait.go.
+	Parked bool `cbor:",omitempty"`
+	// Attached says that the job has attachments.
+	Attached bool `cbor:",omitempty"`
 
 	// Worker is the name of the worker that holds the job, while it is running.
 	Worker string
@@ -146,6 +162,7 @@ type EventType string
 const (
 	Retrying    EventType = "retrying"    // an attempt failed, and another will follow
 	Snoozed     EventType = "snoozed"     // the handler put off the job or its key
+	Parked      EventType = "parked"      // the handler waits for a time, a signal or another job
 	Interrupted EventType = "interrupted" // a shutdown stopped the run
 	Stalled     EventType = "stalled"     // the lease was lost during the run
 	Retried     EventType = "retried"     // an operator retried the job

@@ -42,17 +42,29 @@ func (p Position) Compare(other Position) int {
 //
 //   - If Name is set, it selects the record with that name, and those with MoreNames, in order of name.
 //   - Otherwise, if Due is set, it selects the records that are due, earliest first.
-//   - Otherwise it selects the records whose names come after After, in order of name.
+//   - Otherwise it selects the records whose names begin with Prefix and come after After, in order of name.
+//     It reads no others.
 type RecordFilter struct {
 	Name string
 	// MoreNames has up to MaxPage names that sort after Name, in order. A server of the first release ignores it.
 	MoreNames []string `cbor:",omitempty"`
 	Due       bool
 	After     string
+	// Prefix is empty, or ends with an ASCII character. A server of the first release ignores it.
+	Prefix string `cbor:",omitempty"`
 	// AfterAt continues a listing of due records. Unless it is zero, only the records after
 	// the [Position] made of AfterAt and After are considered.
 	AfterAt time.Time
 	Limit   int // from 1 to MaxPage
+}
+
+// Before returns the first text that sorts after every name that has the Prefix, or "" if there is no Prefix.
+func (f *RecordFilter) Before() string {
+	if f.Prefix == "" {
+		return ""
+	}
+	last := len(f.Prefix) - 1
+	return f.Prefix[:last] + string(rune(f.Prefix[last]+1))
 }
 
 // Names returns Name and MoreNames together, or nil if Name is not set.
@@ -147,7 +159,7 @@ func ReadRecords(ctx context.Context, s Store, names []string) (found map[string
 // RecordsWithPrefix yields the records whose names begin with prefix, in order of name. An error ends the sequence.
 func RecordsWithPrefix(ctx context.Context, s Store, prefix string) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		filter := RecordFilter{Name: prefix, Limit: MaxPage} // A listing after the prefix would leave this one out.
+		filter := RecordFilter{Name: prefix, Limit: MaxPage} // A server of the first release would leave this one out.
 		for {
 			page, err := s.Records(ctx, filter)
 			if err != nil {
@@ -164,7 +176,7 @@ func RecordsWithPrefix(ctx context.Context, s Store, prefix string) iter.Seq2[Re
 			if after == "" {
 				return
 			}
-			filter = RecordFilter{After: after, Limit: MaxPage}
+			filter = RecordFilter{Prefix: prefix, After: after, Limit: MaxPage}
 		}
 	}
 }

@@ -18,6 +18,9 @@ type Step struct {
 	Took, Delay time.Duration
 	Data        []byte // the result, the error or the progress
 	Checkpoint  []byte
+
+	Attachments []Attachment // of a report
+	Post        *Post        // of a success
 }
 
 var verdictVerbs = map[Verdict]string{
@@ -29,6 +32,7 @@ var verdictVerbs = map[Verdict]string{
 	Interrupt: "interrupt",
 	Release:   "release",
 	Expire:    "expire",
+	Park:      "park",
 }
 
 // Steps returns the request's starts, reports, successes and other outcomes, in that order.
@@ -45,6 +49,8 @@ func (r *Request) Steps(stride int64) (steps []Step) {
 			LastID:     report.ID,
 			Data:       report.Progress,
 			Checkpoint: report.Checkpoint,
+
+			Attachments: report.Attachments,
 		})
 	}
 
@@ -63,7 +69,7 @@ func (r *Request) Steps(stride int64) (steps []Step) {
 }
 
 // appendSuccesses sorts the successes and appends their steps. Consecutive jobs share a
-// step if one exchange claimed them, they took equally long, and they have no result.
+// step if one exchange claimed them, they took equally long, and they have no result or post.
 func appendSuccesses(steps []Step, successes []*Outcome, stride int64) []Step {
 	slices.SortFunc(successes, func(a, b *Outcome) int {
 		if a.Queue != b.Queue {
@@ -74,7 +80,7 @@ func appendSuccesses(steps []Step, successes []*Outcome, stride int64) []Step {
 	var last *Outcome
 	for _, o := range successes {
 		consecutive := last != nil && o.ID == last.ID+stride && o.Token == last.Token && o.Queue == last.Queue
-		if consecutive && o.Took() == last.Took() && o.Result == nil && last.Result == nil {
+		if consecutive && o.Took() == last.Took() && o.isBare() && last.isBare() {
 			steps[len(steps)-1].LastID = o.ID
 		} else {
 			steps = append(steps, o.step(o.Result))
@@ -84,10 +90,12 @@ func appendSuccesses(steps []Step, successes []*Outcome, stride int64) []Step {
 	return steps
 }
 
+func (o *Outcome) isBare() bool { return o.Result == nil && o.Post == nil }
+
 func (o *Outcome) step(data []byte) Step {
 	verb := verdictVerbs[o.Verdict]
 	if o.Verdict == Snooze && o.LosePlace {
 		verb = "step aside"
 	}
-	return Step{Verb: verb, ClaimRef: o.ClaimRef, LastID: o.ID, Took: o.Took(), Delay: o.Delay, Data: data}
+	return Step{Verb: verb, ClaimRef: o.ClaimRef, LastID: o.ID, Took: o.Took(), Delay: o.Delay, Data: data, Post: o.Post}
 }

@@ -17,9 +17,11 @@ type Store interface {
 	// a queue and are never reused. A job that is skipped uses up an id too.
 	//
 	// It returns a [FullError] if the jobs would take a backlog past its cap. Only
-	// jobs whose admission is [Added] count against a cap. An error that wraps
-	// [ErrUncertain] means that the jobs may have been added. After any other
-	// error they have not been added.
+	// jobs whose admission is [Added] count against a cap. Before that, it returns
+	// [ErrBarred] if a job's [Spec.Unless] exists. Neither refusal spoils tx.
+	//
+	// An error that wraps [ErrUncertain] means that the jobs may have been added.
+	// After any other error they have not been added.
 	Enqueue(ctx context.Context, tx Tx, jobs []Spec) ([]Receipt, error)
 
 	// Exchange renews a worker's lease, records its updates and claims jobs for it.
@@ -40,7 +42,31 @@ type Store interface {
 	//
 	// It returns [ErrNotHeld] if the lease does not hold the claim, or the job has
 	// been deleted. If either happens between this call and the commit, the commit fails.
+	//
+	// The success's Post is part of tx too. Once tx has committed, that of a later outcome is ignored.
 	Complete(ctx context.Context, tx Tx, lease int64, success *Outcome) error
+
+	// Attach adds an attachment, which has no Post, to a running job as part of tx. It is fenced as
+	// Complete is. It returns [ErrConflict] if the job has an attachment with that name.
+	Attach(ctx context.Context, tx Tx, lease int64, claim ClaimRef, attachment *Attachment) error
+
+	// Attachments returns the next page of a job's attachments, whose names sort after the given one.
+	// A job that does not exist has none.
+	Attachments(ctx context.Context, id int64, after string) (AttachmentPage, error)
+
+	// Deliver makes up to [MaxPage] deliveries, in the order given, and answers each. Several may
+	// be for one job. The keys are then recomputed, and sequences move on, as at the end of Apply.
+	Deliver(ctx context.Context, deliveries []Delivery) ([]Delivered, error)
+
+	// Subscribe gives tags to up to [MaxPage] jobs, and returns for each subscription whether its job exists.
+	// A job keeps only one of several equal tags.
+	//
+	// A finished job does not get the tag. Instead the message for its ending is written now, if the tag asks for it.
+	Subscribe(ctx context.Context, subscriptions []Subscription) (found []bool, err error)
+
+	// Existing returns those of up to [MaxPage] distinct ids that jobs have, in the order given.
+	// With a non-zero tx it also sees the jobs that were added in that transaction.
+	Existing(ctx context.Context, tx Tx, ids []int64) ([]int64, error)
 
 	// Sweep does one bounded round of upkeep. [Swept] lists the steps.
 	Sweep(ctx context.Context, req SweepRequest) (Swept, error)
@@ -76,7 +102,8 @@ type Store interface {
 	//
 	// It skips a job that is missing, or whose state fails [Action.Accepts]. It
 	// retries a finished job that has a unique name only if [Names.AllowRetry].
-	// A job that is urgent already counts as urged, and does not change.
+	// A job that is urgent already counts as urged, and does not change. A held
+	// job is not retried.
 	Apply(ctx context.Context, action Action, ids []int64, states []State) ([]int64, error)
 
 	// Retryable returns the ids of the jobs that Apply would retry, judging each
@@ -92,11 +119,15 @@ type Store interface {
 
 	// Swap replaces records and adds jobs. Within each partition it does all of
 	// this or nothing. The records must have distinct names, and each job must
-	// belong to the queue of one of them.
+	// be in the partition of one of them.
 	//
 	// It returns [ErrConflict] if a record's version is not its [Swap.Old]. The
 	// jobs are added, and can be refused, as they are by Enqueue.
 	Swap(ctx context.Context, swaps []Swap, jobs []Spec) ([]Receipt, error)
+
+	// CreateRecords creates all of the records or none, as part of tx, which must not be zero. If one of
+	// them exists, it returns [ErrConflict], which does not spoil tx.
+	CreateRecords(ctx context.Context, tx Tx, records []Record) error
 
 	// Restore replaces one record as Swap does, and in the same atomic step adds
 	// archived jobs to the record's partition. It reports whether the jobs kept
@@ -116,7 +147,7 @@ type Store interface {
 	ConfigureKey(ctx context.Context, queue, key string, change KeyChange) error
 
 	// KeyBacklogs returns for each key how many jobs it has scheduled or ready, in all queues together.
-	// It takes at most [MaxPage] distinct keys.
+	// That leaves out parked jobs. It takes at most [MaxPage] distinct keys.
 	KeyBacklogs(ctx context.Context, keys []string) ([]int, error)
 
 	// ForgetKey deletes all that the store keeps about a key apart from its jobs: its settings, its lanes

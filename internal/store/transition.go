@@ -11,11 +11,11 @@ import (
 //
 //	From       To                 By
 //	(new)      scheduled, ready   NewJob
-//	scheduled  ready              Promote, Retry, Follow, Trade
+//	scheduled  ready              Promote, Retry, Follow, Trade, Wake, Unhold
 //	ready      running            a claim
 //	running    scheduled          Settle
 //	running    ready, final       Settle, Abandon
-//	waiting    final              Expire, Cancel, Replace
+//	waiting    final              Expire, Cancel, Replace, Reject
 //	final      waiting            Retry
 
 // NewJob returns the job that a spec and its plan describe, as added at now.
@@ -25,7 +25,7 @@ func NewJob(s *Spec, p *Plan, now time.Time) Job {
 	j.Urgent = s.Urgent
 	j.schedule(now, p.Due.Sub(now), false)
 	j.JoinSequence()
-	j.Fresh = j.State == Scheduled
+	j.Fresh = j.State == Scheduled && !j.IsHeld()
 	if s.Expire > 0 {
 		j.ExpiresAt = after(j.RunAt, s.Expire)
 	}
@@ -41,6 +41,7 @@ func (j *Job) Claim(now time.Time) Claim {
 		Stalls:     j.Stalls,
 		Suspect:    j.Suspect,
 		Checkpoint: j.Checkpoint,
+		Attached:   j.Attached,
 		CreatedAt:  j.CreatedAt,
 		Waited:     max(0, now.Sub(j.RunAt)),
 		DueIn:      j.early(now),
@@ -66,6 +67,7 @@ func (j *Job) Promote(now time.Time) []Event {
 	j.State = Ready
 	j.UpdatedAt = now
 	j.Fresh = false
+	j.Parked = false
 	return nil
 }
 
@@ -107,6 +109,10 @@ func (j *Job) Settle(o *Outcome, ordered bool, now time.Time) []Event {
 	case o.Verdict == Snooze:
 		j.schedule(now, max(o.Delay, j.early(now)), ordered && !o.LosePlace)
 		e.Type = Snoozed
+	case o.Verdict == Park:
+		j.schedule(now, max(o.Delay, j.early(now)), ordered)
+		j.Parked = j.State == Scheduled
+		e.Type = Parked
 	case o.Verdict == SnoozeKey:
 		j.putBack()
 		e.Type = Snoozed
@@ -189,12 +195,20 @@ func (j *Job) Retry(now time.Time) []Event {
 	return append(events, Event{At: now, Type: Retried})
 }
 
+// Restart is [Job.Retry] for a finished job that is to start afresh. It drops the job's progress and checkpoint.
+func (j *Job) Restart(now time.Time) []Event {
+	j.Progress = nil
+	j.Checkpoint = nil
+	return j.Retry(now)
+}
+
 // Success returns the event for a succeeded job's last run, which stores do not keep.
 func (j *Job) Success() Event {
 	return Event{At: j.FinishedAt, Type: EventType(Succeeded), Attempt: j.Spent}
 }
 
-// Brief returns a copy of the job without its payload, metadata, result, progress and checkpoint.
+// Brief returns a copy of the job without its payload, metadata, result, progress and checkpoint,
+// and with Attached unset.
 func (j *Job) Brief() Job {
 	b := *j
 	b.Payload = nil
@@ -202,6 +216,7 @@ func (j *Job) Brief() Job {
 	b.Result = nil
 	b.Progress = nil
 	b.Checkpoint = nil
+	b.Attached = false
 	return b
 }
 
@@ -221,6 +236,7 @@ func (j *Job) schedule(now time.Time, delay time.Duration, keepPlace bool) {
 	j.State = Ready
 	j.StartedAt = time.Time{}
 	j.Fresh = false
+	j.Parked = false
 	if !keepPlace {
 		j.Seq = 0
 	}
@@ -243,6 +259,7 @@ func (j *Job) finish(s State, now time.Time) EventType {
 	j.UpdatedAt = now
 	j.Predecessor = 0
 	j.Fresh = false
+	j.Parked = false
 	return EventType(s)
 }
 

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"time"
 
 	"github.com/weir/weir/internal/store"
 )
@@ -16,8 +17,8 @@ func (e *engine) Apply(
 				continue
 			}
 			switch action {
-			case store.RetryJob:
-				e.move(j, j.Retry)
+			case store.RetryJob, store.RestartJob:
+				e.retry(j, action == store.RestartJob)
 			case store.CancelJob:
 				e.move(j, j.Cancel)
 			case store.DeleteJob:
@@ -52,5 +53,24 @@ func (e *engine) canApply(action store.Action, j *job, states []store.State) boo
 	if j == nil || !action.Accepts(j.State, states) {
 		return false
 	}
-	return action != store.RetryJob || e.nameAllowsRetry(j)
+	return !action.IsRetry() || (!j.IsHeld() && e.nameAllowsRetry(j))
+}
+
+// retry retries a job, or restarts it.
+func (e *engine) retry(j *job, restart bool) {
+	transition := j.Retry
+	if restart {
+		transition = j.Restart
+	}
+	if restart || j.State == store.Succeeded {
+		j.startAfresh()
+	}
+	isHeld := j.State.Final() && j.hasTag(store.HoldOnRetry)
+	e.move(j, func(now time.Time) []store.Event {
+		events := transition(now)
+		if isHeld {
+			j.Hold()
+		}
+		return events
+	})
 }

@@ -12,6 +12,7 @@ type claim struct {
 	lease  *lease
 	job    *job          // nil once the job has been deleted
 	permit *store.Permit // nil if the job is under no limit
+	woken  bool          // see store.Wake
 }
 
 // mustStop reports whether the claim's job has been cancelled or deleted.

@@ -35,7 +35,7 @@ func (e *engine) CountStored() int {
 	count += len(e.names) + e.keptNames.Len() + len(e.successors)
 	count += e.records.Len() + e.timedRecords.Len()
 	for _, q := range e.queues {
-		count += len(q.keys) + len(q.lanes) + len(q.bands)
+		count += len(q.keys) + len(q.lanes) + len(q.bands) + len(q.parkedByKey)
 	}
 	return count
 }

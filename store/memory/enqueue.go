@@ -20,6 +20,11 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 
 // enqueue adds all of the jobs or none. It decides about every job before it changes anything.
 func (e *engine) enqueue(specs []store.Spec) ([]store.Receipt, error) {
+	for i := range specs {
+		if specs[i].Unless != "" && e.findRecord(specs[i].Unless) != nil {
+			return nil, store.ErrBarred
+		}
+	}
 	namesOf := func(i int) store.Names { return e.names[specs[i].Unique.In(&specs[i].Body)] }
 	plans := store.PlanAll(specs, e.lastID+1, namesOf, e.findJob, e.now)
 	if err := store.CheckBacklogs(specs, plans, e); err != nil {
@@ -42,6 +47,7 @@ func (e *engine) addJob(spec store.Spec, plan *store.Plan) {
 	spec.Payload = bytes.Clone(spec.Payload)
 	spec.Meta = bytes.Clone(spec.Meta)
 	j := &job{Job: store.NewJob(&spec, plan, e.now)}
+	j.addTags(spec.Tags...)
 	e.insert(j)
 	if spec.Unique.Name != "" {
 		e.putName(j.namePath(), plan.Qualifier, plan.Name)
@@ -58,12 +64,12 @@ func (e *engine) QueueBacklog(name string) (waiting, limit int, keysCapped bool)
 	if q == nil {
 		return 0, 0, false
 	}
-	return q.counts.Scheduled + q.counts.Ready, q.settings.Limits.Backlog, true
+	return q.counts.Scheduled - q.parked + q.counts.Ready, q.settings.Limits.Backlog, true
 }
 
 // KeyBacklog implements [store.Backlogs].
 func (e *engine) KeyBacklog(queue, key string) (waiting, limit int) {
 	q := e.queues[queue]
 	k := q.key(key)
-	return k.Scheduled + q.readyJobsOfKey(key), q.settings.LimitsOf(&k.KeySettings).Backlog
+	return q.backlogOfKey(key), q.settings.LimitsOf(&k.KeySettings).Backlog
 }

@@ -26,6 +26,7 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 	if l == nil {
 		return &store.Reply{LeaseLost: true}, nil
 	}
+	messagesBefore := e.lastMessage
 	reply := &store.Reply{Gap: l.lastExchange != req.LastReply}
 	l.lastExchange = req.Number
 	l.ttl = req.TTL
@@ -45,6 +46,7 @@ func (e *engine) exchange(req *store.Request) (*store.Reply, error) {
 	if req.Close {
 		e.abandon(l, len(l.claims))
 	}
+	reply.Posted = e.lastMessage > messagesBefore
 	reply.RecordVersion = e.recordVersion(req.Record)
 	if req.Survey {
 		reply.Surveyed = true
@@ -105,6 +107,11 @@ func (e *engine) recordReports(l *lease, reports []store.Report) {
 		if report.Checkpoint != nil {
 			c.job.Checkpoint = bytes.Clone(report.Checkpoint)
 		}
+		for _, attachment := range report.Attachments {
+			if c.job.attach(attachment.Name, attachment.Value, e.now) {
+				e.post(c.job, attachment.Post)
+			}
+		}
 	}
 }
 
@@ -131,6 +138,12 @@ func (e *engine) settle(c *claim, outcome store.Outcome) {
 	}
 	q := e.queue(j.Queue)
 	outcome.Result = bytes.Clone(outcome.Result)
+	if outcome.Verdict == store.Park && c.woken {
+		outcome.Delay = 0
+	}
+	if outcome.Verdict == store.Succeed {
+		e.post(j, outcome.Post)
+	}
 	e.move(j, func(now time.Time) []store.Event { return j.Settle(&outcome, q.settings.Ordered, now) })
 	if outcome.BlocksKey() {
 		k := q.key(j.Key)

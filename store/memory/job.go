@@ -18,6 +18,9 @@ type job struct {
 	store.Job
 	history []store.Event
 	claim   *claim // valid while the job is running
+
+	tags        []store.Tag
+	attachments map[string]store.Attachment // by name
 }
 
 // These functions order sets of jobs.
@@ -39,16 +42,26 @@ func (e *engine) insert(j *job) {
 	e.jobs[j.ID] = j
 	e.ids.ReplaceOrInsert(j.ID)
 	e.index(j)
+	if !j.State.Final() {
+		e.report(j, store.JobAdded, "")
+	}
 }
 
 // move runs a transition of the job's state machine, and puts the job where its new state belongs.
 func (e *engine) move(j *job, transition func(now time.Time) []store.Event) {
+	was := j.State
 	e.unindex(j)
 	j.history = append(j.history, transition(e.now)...)
 	if excess := len(j.history) - store.MaxHistory; excess > 0 {
 		j.history = j.history[excess:]
 	}
 	e.index(j)
+	switch {
+	case j.State.Final() && !was.Final():
+		e.report(j, store.Change(j.State), was)
+	case was.Final() && !j.State.Final():
+		e.report(j, store.JobRetried, was)
+	}
 }
 
 // index adds a job to the counts and indexes of its state, and tells the watchers.
@@ -115,6 +128,9 @@ func (e *engine) remove(j *job, keepNameUntil int64) {
 	delete(e.jobs, j.ID)
 	e.ids.Delete(j.ID)
 	e.retireName(j, keepNameUntil)
+	if !j.State.Final() {
+		e.report(j, store.JobDeleted, j.State)
+	}
 	if j.State == store.Running {
 		j.claim.job = nil
 		j.claim.lease.claims[j.ID] = j.claim

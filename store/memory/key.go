@@ -101,6 +101,9 @@ func (e *engine) unblockDueLanes(q *queue) {
 
 // countScheduled tells a job's key that the job has become scheduled (+1), or is no longer (-1).
 func (e *engine) countScheduled(q *queue, j *job, delta int) {
+	if j.Parked {
+		q.countParked(j.Key, delta)
+	}
 	k := q.key(j.Key)
 	if needsRecompute := k.Count(j.ID, j.Seq, delta); needsRecompute {
 		e.markDirty(k)

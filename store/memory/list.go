@@ -22,6 +22,17 @@ func (e *engine) Get(ctx context.Context, id int64) (found store.Job, history []
 	return found, history, err
 }
 
+func (e *engine) Existing(ctx context.Context, tx store.Tx, ids []int64) (existing []int64, err error) {
+	if store.TxOf(tx) != nil {
+		return nil, errNoTx
+	}
+	err = e.atomically(ctx, func() error {
+		existing = slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return e.jobs[id] == nil })
+		return nil
+	})
+	return existing, err
+}
+
 // maxScan bounds the work of List. After looking at this many jobs, a page ends at the next job that does not match.
 const maxScan = 10_000
 

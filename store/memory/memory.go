@@ -64,6 +64,7 @@ type engine struct {
 
 	lastID        int64     // the highest job id so far
 	lastSeq       int64     // the highest place in a lane so far
+	lastMessage   int64     // the highest number of a message so far
 	lastContactAt time.Time // when the latest exchange or sweep came
 	sweptAt       time.Time // when the latest sweep finished; zero while a sweep has work left
 

@@ -11,8 +11,10 @@ type queue struct {
 	keys     map[string]*key // without the keys that equal store.BlankKey
 
 	// The scheduled jobs, soonest first. Successors are in neither set.
-	fresh       *set[*job] // scheduled since they were added, so a worker may claim them early
-	rescheduled *set[*job] // scheduled again, as by a retry or a snooze
+	fresh       *set[*job]     // scheduled since they were added, so a worker may claim them early
+	rescheduled *set[*job]     // scheduled again, as by a retry or a snooze
+	parked      int            // how many of them are parked
+	parkedByKey map[string]int // without the keys that have none
 
 	// The ready jobs.
 	lanes         map[string]map[int16]*lane // by key and priority
@@ -34,6 +36,7 @@ func (e *engine) queue(name string) *queue {
 		keys:          map[string]*key{},
 		fresh:         newSet(e, byRunAt),
 		rescheduled:   newSet(e, byRunAt),
+		parkedByKey:   map[string]int{},
 		lanes:         map[string]map[int16]*lane{},
 		bands:         map[int16]*band{},
 		runnableBands: newSet(e, byPriority),
@@ -68,6 +71,19 @@ func (q *queue) nextBand() *band {
 // isUnused reports whether the queue has no jobs, settings or keys, so that it can be forgotten.
 func (q *queue) isUnused() bool {
 	return q.counts == (store.Counts{}) && q.settings == (store.QueueSettings{}) && len(q.keys) == 0
+}
+
+func (q *queue) countParked(key string, delta int) {
+	q.parked += delta
+	q.parkedByKey[key] += delta
+	if q.parkedByKey[key] == 0 {
+		delete(q.parkedByKey, key)
+	}
+}
+
+// backlogOfKey counts a key's waiting jobs, except those that are parked.
+func (q *queue) backlogOfKey(name string) int {
+	return q.key(name).Scheduled - q.parkedByKey[name] + q.readyJobsOfKey(name)
 }
 
 // readyJobsOfKey counts a key's ready jobs at all priorities.

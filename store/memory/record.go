@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/weir/weir/internal/store"
 )
@@ -53,7 +54,10 @@ func (e *engine) listRecords(f store.RecordFilter) store.RecordPage {
 			return add(r)
 		})
 	default:
-		e.records.AscendGreaterOrEqual(from, add)
+		from.Name = max(from.Name, f.Prefix)
+		e.records.AscendGreaterOrEqual(from, func(r *store.Record) bool {
+			return strings.HasPrefix(r.Name, f.Prefix) && add(r)
+		})
 	}
 	return page
 }
@@ -83,6 +87,8 @@ func (e *engine) Swap(ctx context.Context, swaps []store.Swap, specs []store.Spe
 	})
 	return receipts, err
 }
+
+func (*engine) CreateRecords(context.Context, store.Tx, []store.Record) error { return errNoTx }
 
 // recordVersion returns 0 if there is no record with the name.
 func (e *engine) recordVersion(name string) int64 {

@@ -29,6 +29,11 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 func (e *engine) restoreJob(archived *store.ArchivedJob) {
 	j := &job{Job: archived.Job, history: slices.Clone(archived.History)}
 	j.Job = j.snapshot() // the store must not keep the caller's slices
+	j.Attached = false
+	for _, attachment := range archived.Attachments {
+		j.attach(attachment.Name, attachment.Value, attachment.At)
+	}
+	j.addTags(archived.Tags...)
 	if archived.Named {
 		e.restoreName(j)
 	}

@@ -15,7 +15,7 @@ func (e *engine) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) 
 	err := e.atomically(ctx, func() error {
 		for _, q := range e.queues {
 			for i, name := range keys {
-				waiting[i] += q.key(name).Scheduled + q.readyJobsOfKey(name)
+				waiting[i] += q.backlogOfKey(name)
 			}
 		}
 		return nil

@@ -51,6 +51,8 @@ func ArchivedJob(j *store.ArchivedJob) error {
 		checkOptionalTime(j.ExpiresAt),
 		Range("history", len(j.History), 0, store.MaxHistory),
 		Each(j.History, checkEvent),
+		checkAttachments(j.Attachments),
+		Each(j.Attachments, func(a *store.Attachment) error { return checkTime(a.At) }),
 	)
 }
 
@@ -64,6 +66,8 @@ func checkConsistent(j *store.ArchivedJob) error {
 		return Errorf("state", "a job cannot be restored as running")
 	case j.Fresh && j.State != store.Scheduled:
 		return Errorf("state", "only a scheduled job can be fresh")
+	case j.Parked && j.State != store.Scheduled:
+		return Errorf("state", "only a scheduled job can be parked")
 	case finished != j.State.Final(), started && !j.State.Final():
 		return Errorf("times", "they do not fit the state")
 	case succeeded && !started, !succeeded && j.Result != nil:
@@ -77,6 +81,7 @@ func checkConsistent(j *store.ArchivedJob) error {
 var eventTypes = []store.EventType{
 	store.Retrying,
 	store.Snoozed,
+	store.Parked,
 	store.Interrupted,
 	store.Stalled,
 	store.Retried,

@@ -100,17 +100,19 @@ func checkReport(r *store.Report) error {
 		checkClaimRef(&r.ClaimRef),
 		Output("progress", r.Progress),
 		Output("checkpoint", r.Checkpoint),
+		checkAttachments(r.Attachments),
 	)
 }
 
 func checkOutcome(o *store.Outcome) error {
 	return cmp.Or(
 		checkClaimRef(&o.ClaimRef),
-		Range("verdict", o.Verdict, store.Succeed, store.Expire),
+		Range("verdict", o.Verdict, store.Succeed, store.Park),
 		Duration("delay", o.Delay),
 		Range("run time", o.Ran, 0, MaxDuration/4),
 		checkErrorText("error", o.Error),
 		Output("result", o.Result),
+		checkPost(o.Post),
 	)
 }
 

@@ -27,6 +27,17 @@ var cases = []struct {
 	{"primitives/a key is counted and forgotten in all queues", keyIsCountedAndForgottenInAllQueues},
 	{"primitives/jobs are found by key and by name", jobsAreFoundByKeyAndName},
 
+	{"outbox/every ending writes a message", everyEndingWritesAMessage},
+	{"outbox/a job's messages are in order", messagesOfAJobAreInOrder},
+	{"outbox/a post and an attachment are written once, under the claim", postsAreWrittenOnce},
+	{"outbox/a wake is not lost", wakeIsNotLost},
+	{"outbox/a parked job is in no backlog", parkedJobIsInNoBacklog},
+	{"outbox/a held job waits to be let go", heldJobWaitsToBeLetGo},
+	{"outbox/a record bars a job", recordBarsAJob},
+	{"outbox/tags and attachments go with their job", tagsAndAttachmentsGoWithTheirJob},
+	{"outbox/tags and attachments are restored", tagsAndAttachmentsAreRestored},
+	{"outbox/a transaction writes messages and attachments", transactionWritesMessagesAndAttachments},
+
 	{"order/lower priority numbers go first", priorityOrder},
 	{"order/keys share by weight", sharesByWeight},
 	{"order/a lane is in the order of becoming ready", laneOrder},

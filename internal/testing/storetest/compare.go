@@ -50,6 +50,11 @@ func Compare(t *testing.T, newFixture func(*testing.T) Fixture) {
 			}
 		}
 		p.withSequences = rapid.Bool().Draw(rt, "with sequences and urgent jobs")
+		p.withOutbox = rapid.Bool().Draw(rt, "with tags and attachments") && !p.isRemote
+		if p.withOutbox {
+			actions["deliver"] = p.deliver
+			actions["subscribe"] = p.subscribe
+		}
 		p.withNames = rapid.Bool().Draw(rt, "with names")
 		if p.withNames {
 			actions["holder"] = p.holder
@@ -72,6 +77,8 @@ type storePair struct {
 	keepCount     int  // the subject's default KeepCount, or 0 if it has the usual default
 	withNames     bool // whether this comparison uses unique names, records, and claims of jobs that are not yet due
 	withSequences bool // whether it uses sequences and urgent jobs
+	withOutbox    bool // whether it uses tags, attachments, and held and parked jobs
+	isRemote      bool // the subject is behind a server, to which tags are not sent
 
 	lastID      int64
 	lastLease   int64
@@ -81,6 +88,7 @@ type storePair struct {
 
 func newStorePair(ctx context.Context, f Fixture) *storePair {
 	p := &storePair{ctx: ctx, model: store.Of(memory.New()), subject: store.Of(f.Store), keepCount: f.KeepCount}
+	p.isRemote = f.Distrustful
 	p.now.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 	for _, s := range []store.Store{p.model, p.subject} {
 		s.(clocked).SetClock(func() time.Time { return time.UnixMicro(p.now.Load()) })
@@ -99,6 +107,13 @@ var (
 	someStates = rapid.SliceOfN(rapid.SampledFrom(store.States), 0, 2)
 )
 
+// sameAnswer leaves out what stores may differ in.
+var sameAnswer = cmp.Options{
+	cmpopts.EquateEmpty(),
+	cmpopts.IgnoreFields(store.Job{}, "Seq"),
+	cmpopts.IgnoreFields(store.Reply{}, "Posted"),
+}
+
 // both makes one call on each store, checks that their answers and errors are the same, and returns them.
 func both[T any](t *rapid.T, p *storePair, call func(store.Store) (T, error)) (T, error) {
 	t.Helper()
@@ -110,7 +125,7 @@ func both[T any](t *rapid.T, p *storePair, call func(store.Store) (T, error)) (T
 	if !errors.Is(err, wantErr) {
 		t.Fatalf("got error %v, want %v", err, wantErr)
 	}
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(store.Job{}, "Seq")); diff != "" {
+	if diff := cmp.Diff(want, got, sameAnswer); diff != "" {
 		t.Fatalf("(-memory +store):\n%s", diff)
 	}
 	return want, wantErr
@@ -154,6 +169,9 @@ func (p *storePair) check(t *rapid.T) {
 		if page.Next == 0 {
 			recount(t, &q, keys.Keys, page.Jobs)
 		}
+	}
+	if p.withOutbox {
+		agree(t, p, func(s store.Store) ([]store.Message, error) { return takeMessages(p.ctx, s) })
 	}
 }
 
@@ -199,6 +217,9 @@ func (p *storePair) get(t *rapid.T, id int64) {
 		job, history, err := s.Get(p.ctx, id)
 		return []any{job, history}, err
 	})
+	if p.withOutbox {
+		agree(t, p, func(s store.Store) (store.AttachmentPage, error) { return s.Attachments(p.ctx, id, "") })
+	}
 }
 
 func (p *storePair) wait(t *rapid.T) {
@@ -228,6 +249,9 @@ func (p *storePair) apply(t *rapid.T) {
 	action := store.Action(rapid.IntRange(int(store.RetryJob), int(store.DeleteJob)).Draw(t, "action"))
 	if p.withSequences && rapid.IntRange(0, 3).Draw(t, "urge") == 3 {
 		action = store.UrgeJob
+	}
+	if p.withOutbox && rapid.IntRange(0, 4).Draw(t, "restart") == 3 {
+		action = store.RestartJob
 	}
 	ids := p.someIDs(t)
 	var states []store.State

@@ -47,6 +47,9 @@ func (p *storePair) someSpec(t *rapid.T, others []store.Spec) store.Spec {
 		s.Sequence = rapid.SampledFrom([]string{"", "s", "s", "", "t"}).Draw(t, "sequence")
 		s.Urgent = rapid.IntRange(0, 3).Draw(t, "urgent") == 3
 	}
+	if p.withOutbox {
+		someFlow(t, &s)
+	}
 	if !p.withNames || rapid.IntRange(0, 3).Draw(t, "has a name") == 0 {
 		return s
 	}
@@ -59,7 +62,7 @@ func (p *storePair) someSpec(t *rapid.T, others []store.Spec) store.Spec {
 		return s
 	}
 	s.Unique = store.Unique{Name: name, Period: someDuration.Draw(t, "period")}
-	if s.Sequence != "" {
+	if s.Sequence != "" || s.At.Equal(store.Never) {
 		return s
 	}
 	modes := []store.OnDuplicate{store.Replace, store.Throttle, store.Skip}
@@ -108,6 +111,9 @@ func (p *storePair) swap(t *rapid.T) {
 		swaps = append(swaps, s)
 	}
 	p.add(t, func(s store.Store) ([]store.Receipt, error) { return s.Swap(p.ctx, swaps, jobs) })
+	if p.withOutbox { // The names of messages differ, so they must be gone before records are listed.
+		p.check(t)
+	}
 
 	for _, due := range p.records(t, store.RecordFilter{Due: true}) {
 		after := rapid.SampledFrom([]string{due.Name, "r", "sa"}).Draw(t, "after")
@@ -115,6 +121,7 @@ func (p *storePair) swap(t *rapid.T) {
 	}
 	p.records(t, store.RecordFilter{Name: "a", MoreNames: []string{"r", "s", "t"}})
 	p.records(t, store.RecordFilter{After: rapid.SampledFrom([]string{"", "r"}).Draw(t, "after")})
+	p.records(t, store.RecordFilter{Prefix: "s", After: rapid.SampledFrom([]string{"", "r", "s"}).Draw(t, "after")})
 }
 
 // someSwap returns a swap that creates, changes or deletes a record. Now and then it expects the wrong version.

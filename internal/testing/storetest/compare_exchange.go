@@ -39,6 +39,9 @@ func (p *storePair) exchange(t *rapid.T) {
 			req.Wants[i].Ahead = someDuration.Draw(t, "ahead")
 		}
 	}
+	if p.withOutbox {
+		addPostsAndParks(t, req)
+	}
 	reply, err := both(t, p, func(s store.Store) (*store.Reply, error) { return s.Exchange(p.ctx, req) })
 	if err != nil || rarely(t, "lose the reply") {
 		return
