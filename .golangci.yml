@@ -31,15 +31,18 @@ linters:
             - "**/internal/enqueue/**"
             - "**/internal/erase/**"
             - "**/internal/event/**"
+            - "**/internal/flow/**"
             - "**/internal/quota/**"
             - "**/internal/schedule/**"
             - "**/internal/worker/**"
             - "!$test"
           list-mode: lax
           allow:
+            - github.com/weir/weir/internal/bulk
             - github.com/weir/weir/internal/enqueue
             - github.com/weir/weir/internal/event
             - github.com/weir/weir/internal/exactjson
+            - github.com/weir/weir/internal/flow
             - github.com/weir/weir/internal/quota
             - github.com/weir/weir/internal/schedule
             - github.com/weir/weir/internal/store

@@ -14,10 +14,18 @@ import (
 // Retry makes a job ready now. A finished job gets all its attempts and stalls
 // back, and no longer expires; a scheduled one is only brought forward. A job in a
 // [Sequence] still waits for its turn, and a finished one joins its sequence at the back.
+// A finished job that had to wait for others waits for them again. A job with steps goes on from
+// the one that failed, unless it had succeeded.
 //
-// It returns [ErrWrongState] for a job that is ready or running. It also does for a finished job
+// It returns [ErrWrongState] for a job that is ready, running, or waiting for others. It also does for a finished job
 // with a [Unique] name, unless the name is free and this job is the latest to have had it.
 func (c *Client) Retry(ctx context.Context, id int64) error { return c.applyOne(ctx, ActionRetry, id) }
+
+// Restart is [Client.Retry] for a finished job that is to run from the start. It drops the job's steps,
+// signals, checkpoint and progress.
+func (c *Client) Restart(ctx context.Context, id int64) error {
+	return c.applyOne(ctx, ActionRestart, id)
+}
 
 // Cancel ends a waiting job. A running job, in any process, has its context
 // ended, and is cancelled when its handler returns, unless that returns nil. For
@@ -45,10 +53,11 @@ type Action string
 
 // The actions do what the methods of the same names do.
 const (
-	ActionRetry  Action = "retry"
-	ActionCancel Action = "cancel"
-	ActionDelete Action = "delete"
-	ActionUrge   Action = "urge"
+	ActionRetry   Action = "retry"
+	ActionCancel  Action = "cancel"
+	ActionDelete  Action = "delete"
+	ActionUrge    Action = "urge"
+	ActionRestart Action = "restart"
 )
 
 func (a Action) inStore() (store.Action, error) {
@@ -61,8 +70,10 @@ func (a Action) inStore() (store.Action, error) {
 		return store.DeleteJob, nil
 	case ActionUrge:
 		return store.UrgeJob, nil
+	case ActionRestart:
+		return store.RestartJob, nil
 	}
-	return 0, valid.Errorf("action", "%q is not retry, cancel, delete or urge", a)
+	return 0, valid.Errorf("action", "%q is not retry, restart, cancel, delete or urge", a)
 }
 
 func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
@@ -72,6 +83,7 @@ func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
 		return fmt.Errorf("%s job %d: %w", a, id, err)
 	}
 	if len(done) == 1 {
+		c.flows.Wake()
 		return nil
 	}
 
@@ -80,7 +92,10 @@ func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
 	if err != nil {
 		return err
 	}
-	if a == ActionRetry && job.State.Final() && job.Unique != "" {
+	if a == ActionRetry && job.Held {
+		return fmt.Errorf("cannot retry job %d: %w: it waits for other jobs", id, ErrWrongState)
+	}
+	if action.IsRetry() && job.State.Final() && job.Unique != "" {
 		return fmt.Errorf("cannot retry job %d: %w: its unique name has passed to another job", id, ErrWrongState)
 	}
 	return fmt.Errorf("cannot %s job %d: %w: it is %s", a, id, ErrWrongState, job.State)
@@ -120,7 +135,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if filter.HasEmptyList() {
 		return 0, nil
 	}
-	if !b.All && len(filter.IDs) == 0 && !filter.Sifts() && len(b.Filter.Meta) == 0 {
+	if !b.All && len(filter.IDs) == 0 && !filter.Sifts() && len(b.Filter.entries()) == 0 {
 		return 0, valid.Errorf("filter", "it selects every job; set All if that is meant")
 	}
 	if action == store.UrgeJob {
@@ -133,7 +148,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 		Action:     action,
 		Verb:       string(b.Action),
 		Filter:     filter,
-		Meta:       b.Filter.Meta,
+		Meta:       b.Filter.entries(),
 		DryRun:     b.DryRun,
 		Progress:   b.Progress,
 		PassedOver: b.PassedOver,
@@ -145,6 +160,7 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if len(request.Filter.States) == 0 {
 		return 0, nil
 	}
+	defer c.flows.Wake()
 	return bulk.Apply(ctx, c.store, request)
 }
 
@@ -155,7 +171,7 @@ func statesToSearch(action store.Action, filter store.Filter) []store.State {
 	switch {
 	case len(filter.States) > 0:
 		states = slices.Clone(filter.States)
-	case action == store.RetryJob && !byID:
+	case action.IsRetry() && !byID:
 		states = []store.State{store.Failed, store.Cancelled, store.Expired}
 	default:
 		states = slices.Clone(store.States)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
@@ -74,6 +75,7 @@ type Client struct {
 	pins      *retention.Pins
 	quotas    *quota.Cache
 	order     *upgrade.OrderCheck
+	flows     flow.Service
 }
 
 // New returns a client of s. A nil config means the defaults.
@@ -94,6 +96,7 @@ func New(s Store, config *Config) *Client {
 		pins:       retention.NewPins(backend),
 		quotas:     quotas,
 		order:      upgrade.NewOrderCheck(backend),
+		flows:      flow.ServiceOf(backend, events),
 	}
 }
 

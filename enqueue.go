@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/store"
@@ -89,12 +90,19 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	if err := c.order.RequireFor(ctx, tx, jobs); err != nil {
 		return nil, fmt.Errorf("enqueue: %w", err)
 	}
+	admitOwnGroup(ctx, specs, jobs)
+	if err := c.flows.Admit(ctx, tx, jobs); err != nil {
+		return nil, fmt.Errorf("enqueue: %w", err)
+	}
 	added, err := c.enqueuer.Enqueue(ctx, tx, jobs)
 	if err != nil {
 		return nil, fmt.Errorf("enqueue: %w", explainRefusal(err))
 	}
 	if tx == (Tx{}) {
 		c.emitEnqueued(jobs, added)
+		if slices.ContainsFunc(specs, Spec.waits) {
+			c.flows.Wake()
+		}
 	}
 	receipts := make([]Receipt, len(added))
 	for i, r := range added {
@@ -133,13 +141,18 @@ func (c *Client) check(specs []Spec) ([]store.Spec, error) {
 			return nil, err
 		}
 		bytes += len(spec.job.Payload) + len(spec.job.Meta)
-
-		jobs[i] = spec.job
-		if spec.job.Unique.Name == "" { // A kind's options for unique names apply only to jobs that have one.
-			jobs[i].Unique.Period = 0
-			jobs[i].OnDuplicate = store.Skip
-			jobs[i].MaxWait = 0
-		}
+		jobs[i] = spec.inStore()
 	}
-	return jobs, valid.Batch(len(jobs), bytes)
+	return jobs, cmp.Or(valid.Batch(len(jobs), bytes), writeLinks(specs, jobs))
+}
+
+// inStore returns the job as a store takes it, but without its links.
+func (s *Spec) inStore() store.Spec {
+	job := s.job
+	if job.Unique.Name == "" { // A kind's options for unique names apply only to jobs that have one.
+		job.Unique.Period = 0
+		job.OnDuplicate = store.Skip
+		job.MaxWait = 0
+	}
+	return job
 }

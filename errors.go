@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/bulk"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -32,6 +34,12 @@ var (
 	ErrDenied = store.ErrDenied
 	// ErrWrongState means that the job's state does not allow the action.
 	ErrWrongState = bulk.ErrWrongState
+	// ErrNoGroup means that a group has never had a member and is not closed, or has been forgotten.
+	ErrNoGroup = flow.ErrNoGroup
+	// ErrGroupClosed means that jobs cannot join a group, or that it has been closed with other final jobs.
+	ErrGroupClosed = store.ErrBarred
+	// ErrGroupBusy means that a group cannot be deleted, because it has unfinished members.
+	ErrGroupBusy = flow.ErrGroupBusy
 	// ErrNoSchedule means that no schedule has the name.
 	ErrNoSchedule = schedule.ErrNotFound
 )
@@ -47,6 +55,14 @@ var (
 	// ErrLeaseLost means that the worker was out of touch for too long. Another
 	// may be running the job, and this run's outcome will be ignored.
 	ErrLeaseLost = dispatch.ErrLeaseLost
+)
+
+// The errors of steps.
+var (
+	// ErrParked means that [Sleep], [Receive] or [Call] must wait. The handler is to return it, and may wrap it.
+	ErrParked = steps.ErrParked
+	// ErrNoSignal means that the timeout of [Receive] has passed. If the handler returns it, it is [Permanent].
+	ErrNoSignal = steps.ErrNoSignal
 )
 
 // InvalidError reports a value that weir refuses. Nothing was changed. It has two strings:
@@ -104,7 +120,7 @@ func explainRefusal(err error) error {
 	return refusal
 }
 
-// JobError reports a job that ended without succeeding.
+// JobError reports a job that ended without succeeding. From [Call], its Job has only an ID, a State and an Error.
 type JobError struct {
 	Job *JobInfo
 }

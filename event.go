@@ -16,6 +16,7 @@ const (
 	EventSucceeded   EventType = "succeeded"
 	EventRetrying    EventType = "retrying" // an attempt failed, and another will follow
 	EventSnoozed     EventType = "snoozed"
+	EventParked      EventType = "parked"      // its handler waits in [Sleep], [Receive] or [Call]
 	EventInterrupted EventType = "interrupted" // by a shutdown; the job is ready again
 	EventStalled     EventType = "stalled"     // it had started, and its worker's lease ran out
 	EventLost        EventType = "lost"        // the run ended too late to count; not kept in the history

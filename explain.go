@@ -20,6 +20,10 @@ const (
 	CauseKeyPaused         Cause = "key_paused"
 	CauseTenantPaused      Cause = "tenant_paused"
 	CauseNoHandler         Cause = "no_handler" // the last worker that got it does not know its kind
+	CauseDependency        Cause = "dependency" // a job that it runs [After] has yet to end
+	CauseSignal            Cause = "signal"     // it waits in [Receive]
+	CauseChild             Cause = "child"      // it waits in [Call]
+	CauseSleep             Cause = "sleep"      // it waits in [Sleep]
 	CauseNotDue            Cause = "not_due"
 	CauseNoWorker          Cause = "no_worker"   // no live worker serves its queue
 	CauseKeySnoozed        Cause = "key_snoozed" // by [SnoozeKey]
@@ -42,7 +46,8 @@ const (
 
 // causeOrder is the order in which a job's reasons are listed.
 var causeOrder = []Cause{
-	CauseQueuePaused, CauseKeyPaused, CauseTenantPaused, CauseNoHandler, CauseNotDue, CauseNoWorker, CauseKeySnoozed,
+	CauseQueuePaused, CauseKeyPaused, CauseTenantPaused, CauseNoHandler,
+	CauseDependency, CauseSignal, CauseChild, CauseSleep, CauseNotDue, CauseNoWorker, CauseKeySnoozed,
 	CauseLimitSnoozed, CauseBehindJob, CauseKeyConcurrency, CauseKeyRate, CauseQueueConcurrency, CauseQueueRate,
 	CauseTenantConcurrency, CauseTenantRate, CauseLimitConcurrency, CauseLimitRate, CauseStoreFull, CauseStuck,
 	CauseReserve, CauseSlots, CauseBacklog,
@@ -58,7 +63,9 @@ type Reason struct {
 	Until time.Time `json:"until,omitzero"`
 	// Limit is the named limit, under the causes that concern one.
 	Limit string `json:"limit,omitempty"`
-	// Job is the job that is waited for under [CauseBehindJob], if it is known.
+	// Step is the name of the step, under [CauseSignal], [CauseChild] and [CauseSleep].
+	Step string `json:"step,omitempty"`
+	// Job is the job that is waited for under [CauseBehindJob], [CauseDependency] and [CauseChild], if it is known.
 	// Under [CauseStuck] it is one of the stuck jobs.
 	Job int64 `json:"job,string,omitzero"`
 	// Ahead is an estimate of how many jobs of its queue go first, under [CauseBacklog].
@@ -83,7 +90,7 @@ func (c *Client) Explain(ctx context.Context, id int64) (*JobInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(job.Waiting, func(a, b Reason) int {
+	slices.SortStableFunc(job.Waiting, func(a, b Reason) int {
 		return slices.Index(causeOrder, a.Cause) - slices.Index(causeOrder, b.Cause)
 	})
 	return job, nil
@@ -132,6 +139,13 @@ func (c *Client) waitingReasons(ctx context.Context, job *JobInfo) ([]Reason, er
 	if len(workers) == 0 {
 		text := fmt.Sprintf("no live worker serves queue %q", job.Queue)
 		reasons = append(reasons, Reason{Cause: CauseNoWorker, Text: text})
+	}
+	if job.Held {
+		awaited, err := c.dependencyReasons(ctx, job)
+		return append(reasons, awaited...), err
+	}
+	if waits := stepReasons(job, view.now); len(waits) > 0 {
+		return append(reasons, waits...), nil
 	}
 	if job.RunAt.After(view.now) {
 		return append(reasons, timedReason(CauseNotDue, "it is not due for", job.RunAt, view.now)), nil

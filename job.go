@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"time"
 
 	"github.com/weir/weir/internal/enqueue"
@@ -17,7 +16,7 @@ type State string
 
 // The states. The last four are final.
 const (
-	Scheduled State = "scheduled" // delayed, snoozed, or waiting to retry or for its turn in a [Sequence]
+	Scheduled State = "scheduled" // waiting for a time, for other jobs, for a signal, or for its turn in a [Sequence]
 	Ready     State = "ready"
 	Running   State = "running" // held by a worker, which may be about to start it
 	Succeeded State = "succeeded"
@@ -60,6 +59,15 @@ type JobInfo struct {
 	Urgent   bool             `json:"urgent,omitempty"`
 	Costs    map[string]int64 `json:"costs,omitempty"` // by the name of a limit
 
+	Group     string     `json:"group,omitempty"`
+	After     IDs        `json:"after,omitempty"`        // [Client.List] leaves out those that it names by a [Label]
+	OnFailure string     `json:"on_failure,omitempty"`   // the kind of that job
+	FinalOf   *GroupInfo `json:"final_of,omitempty"`     // as in a [Run]
+	Failure   *Ending    `json:"failure,omitempty"`      // as in a [Run]
+	Parent    int64      `json:"parent,string,omitzero"` // the job that has added it with [Call]
+	Held      bool       `json:"held,omitempty"`         // it waits for the jobs in After, and so has no RunAt yet
+	Parked    bool       `json:"parked,omitempty"`       // it waits in a step, at most until RunAt
+
 	Unique    string        `json:"unique,omitempty"`
 	UniqueFor time.Duration `json:"-"`
 	// Behind is the running job with the same name that it waits for.
@@ -90,6 +98,11 @@ type JobInfo struct {
 	// Waiting says why a scheduled or ready job has not started, the most
 	// important reason first. Only [Client.Explain] fills it.
 	Waiting []Reason `json:"waiting,omitempty"`
+
+	// Steps has the steps that have been recorded, and Signals the names of the signals that
+	// the handler has yet to ask for. [Client.List] fills neither.
+	Steps   []StepInfo `json:"steps,omitempty"`
+	Signals []string   `json:"signals,omitempty"`
 
 	// History tells how the job came to its state, oldest entry first. Of a
 	// long one the middle is left out. [Client.List] does not fill it.
@@ -125,6 +138,7 @@ func (j JobInfo) MarshalJSON() ([]byte, error) {
 	return marshal(struct {
 		fields
 		Error      *string    `json:"error"`
+		RunAt      *time.Time `json:"run_at"`
 		StartedAt  *time.Time `json:"started_at"`
 		FinishedAt *time.Time `json:"finished_at"`
 		Backoff    float64    `json:"backoff_seconds"`
@@ -134,6 +148,7 @@ func (j JobInfo) MarshalJSON() ([]byte, error) {
 	}{
 		fields:     fields(j),
 		Error:      orNull(j.Error),
+		RunAt:      orNull(j.RunAt),
 		StartedAt:  orNull(j.StartedAt),
 		FinishedAt: orNull(j.FinishedAt),
 		Backoff:    j.Backoff.Seconds(),
@@ -159,11 +174,16 @@ func (c *Client) Get(ctx context.Context, id int64) (*JobInfo, error) {
 		entry := HistoryEntry{At: e.At, Event: EventType(e.Type), Attempt: e.Attempt, Error: e.Error, Worker: e.Worker}
 		info.History = append(info.History, entry)
 	}
+	if job.Attached {
+		if err := c.addAttachments(ctx, info, &job); err != nil {
+			return nil, err
+		}
+	}
 	return info, nil
 }
 
 func infoOf(j *store.Job) *JobInfo {
-	return &JobInfo{
+	info := &JobInfo{
 		ID:            j.ID,
 		Kind:          j.Kind,
 		Queue:         j.Queue,
@@ -197,6 +217,8 @@ func infoOf(j *store.Job) *JobInfo {
 		FinishedAt:    j.FinishedAt,
 		ExpiresAt:     j.ExpiresAt,
 	}
+	info.addLinks(j)
+	return info
 }
 
 // predecessorOf returns the id of the job with the same unique name that j waits for, or 0.
@@ -213,150 +235,4 @@ func decodeProgress(data []byte) *Progress {
 		return nil
 	}
 	return &p
-}
-
-// Filter selects jobs. A job must match every field that is set, and any one
-// element of a list. A nil list is not set. A list that is empty and not nil matches
-// no job. The zero Filter selects every job, lowest id first.
-type Filter struct {
-	IDs    []int64
-	Queues []string
-	Keys   []string
-	Kinds  []string
-	States []State
-	Unique string // the job's [Unique] name
-	Error  string // a part of the job's error, in the same letter case
-	// Meta has entries that must all be in the job's metadata. No store has an index for
-	// them, so every job that matches the other fields is read.
-	Meta map[string]string
-	// Since and Until bound the time of the job's last change. Until is not included.
-	Since, Until time.Time
-
-	Newest bool  // highest id first
-	After  int64 // begin after the job with this id, to go on with a listing
-	Limit  int   // the most jobs to select; 0 is all
-}
-
-// List yields the jobs that match. It reads them a page at a time, so memory
-// does not grow with their number, and they are not one snapshot. An error
-// ends the sequence.
-func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[*JobInfo, error] {
-	return func(yield func(*JobInfo, error) bool) {
-		query, err := filter.inStore()
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		if len(filter.Meta) > 0 { // The store does not know how many of its jobs will match.
-			query.Limit = 0
-		}
-		found := 0
-		for jobs, err := range store.Pages(ctx, c.store, query) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for i := range jobs {
-				if !enqueue.HasMeta(jobs[i].Meta, filter.Meta) {
-					continue
-				}
-				found++
-				if !yield(infoOf(&jobs[i]), nil) || found == filter.Limit {
-					return
-				}
-			}
-		}
-	}
-}
-
-// inStore checks the filter, and returns it as a store takes it, which is without its Meta.
-func (f *Filter) inStore() (store.Filter, error) {
-	if f.Limit < 0 {
-		return store.Filter{}, valid.Errorf("limit", "%d is negative; 0 means all", f.Limit)
-	}
-	for name, value := range f.Meta {
-		if err := enqueue.CheckMeta(name, value); err != nil {
-			return store.Filter{}, err
-		}
-	}
-	query := store.Filter{
-		IDs:    f.IDs,
-		Queues: f.Queues,
-		Keys:   f.Keys,
-		Kinds:  f.Kinds,
-		States: convertStates[store.State](f.States),
-		Name:   f.Unique,
-		Error:  f.Error,
-		Since:  f.Since,
-		Until:  f.Until,
-		Newest: f.Newest,
-		After:  f.After,
-		Limit:  f.Limit,
-	}
-	return query, valid.Filter(&query)
-}
-
-const (
-	// waitPollInterval is how often Wait reads its job when no notice comes.
-	waitPollInterval = time.Second
-	// A busy queue sends notices all the time. So between two reads Wait
-	// leaves a tenth of the time that it has waited, up to maxWaitGap.
-	maxWaitGap = 100 * time.Millisecond
-)
-
-// Wait returns the job once it is in a final state, whichever that is. If ctx
-// ends first, it returns ctx's error and the job goes on.
-//
-// A job is not pruned while it is waited for, nor in the first 3 s after it has ended,
-// however little its queue keeps.
-func (c *Client) Wait(ctx context.Context, id int64) (*JobInfo, error) {
-	job, err := c.Get(ctx, id)
-	if err != nil || job.State.Final() {
-		return job, err
-	}
-
-	release := c.pins.Hold(job.Queue, id)
-	defer release(ctx)
-	notices, stopWatching := store.Changes(c.store, store.Ended, []string{job.Queue})
-	defer stopWatching()
-
-	began := time.Now()
-	for {
-		job, err = c.Get(ctx, id)
-		if err != nil || job.State.Final() {
-			return job, err
-		}
-		poll := min(waitPollInterval, c.pins.Sync(ctx, job.Queue))
-		gap := min(time.Since(began)/10, maxWaitGap)
-		select {
-		case <-time.After(gap):
-		case <-ctx.Done():
-		}
-		select {
-		case <-notices:
-		case <-time.After(poll):
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return nil, fmt.Errorf("job %d is still %s: %w", id, job.State, ctx.Err())
-		}
-	}
-}
-
-// Result waits for a job, and returns what its handler gave [Run.SetResult], or
-// the zero R if it gave nothing. If the job did not succeed, the error is a [*JobError].
-func Result[R any](ctx context.Context, c *Client, id int64) (R, error) {
-	var result R
-	job, err := c.Wait(ctx, id)
-	switch {
-	case err != nil:
-		return result, err
-	case job.State != Succeeded:
-		return result, &JobError{Job: job}
-	case job.Result != nil:
-		if err := decode(job.Result, &result); err != nil {
-			return result, fmt.Errorf("the result of job %d does not fit %T: %w", id, result, err)
-		}
-	}
-	return result, nil
 }

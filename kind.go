@@ -1,11 +1,13 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 
 	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -81,8 +83,9 @@ func (k Kind[T]) Handle(f func(ctx context.Context, job *Job[T]) error) Handler 
 // Spec describes a job to be added. [Kind.Spec] makes one. It is a value:
 // copies do not affect each other.
 type Spec struct {
-	job store.Spec
-	err error
+	job   store.Spec
+	links *flow.Links // nil if it has none; never changed, since copies share it
+	err   error
 }
 
 // With returns the spec with more options applied.
@@ -90,6 +93,11 @@ func (s Spec) With(options ...Option) Spec {
 	for _, option := range options {
 		if s.err != nil {
 			break
+		}
+		if option.link != nil {
+			links := s.linksOrZero()
+			s.err = option.link(&links)
+			s.links = &links
 		}
 		if option.apply == nil {
 			continue
@@ -110,6 +118,8 @@ func (s Spec) Err() error {
 		return s.err
 	case s.job.Kind == "":
 		return valid.Errorf("kind", "it is empty; make kinds with Define, and specs with Kind.Spec")
+	case s.links != nil:
+		return cmp.Or(valid.Together(&s.job), s.links.Check(&s.job))
 	default:
 		return valid.Together(&s.job)
 	}

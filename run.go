@@ -1,14 +1,17 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -41,12 +44,25 @@ type Run struct {
 	Schedule string
 	Tick     time.Time
 
+	// Group is the group that the job is a member of, or "".
+	Group string
+	// FinalOf is set for a final job. It is the group as it was when its last member had ended.
+	FinalOf *GroupInfo
+	// Failure is set for a job that [OnFailure] has added. It is how the other job has ended,
+	// with the first 1 KiB of its error.
+	Failure *Ending
+
+	client  *Client
 	attempt worker.Attempt
+	context runContext
+	links   *flow.Links
 
 	mu         sync.Mutex
 	checkpoint []byte
 	result     []byte
 	resultErr  error
+	followUps  followUps
+	journal    *steps.Journal // nil until a step needs it
 }
 
 // Progress is how far a job has come, in units of its own.
@@ -56,8 +72,9 @@ type Progress struct {
 	Note  string `json:"note,omitempty"`  // cut to 1 KiB
 }
 
-func newRun(attempt worker.Attempt) *Run {
+func (c *Client) newRun(ctx context.Context, attempt worker.Attempt, cache *metaCache) *Run {
 	job := attempt.Job
+	meta := cache.decode(&job.Body)
 	run := &Run{
 		ID:          job.ID,
 		Kind:        job.Kind,
@@ -65,15 +82,21 @@ func newRun(attempt worker.Attempt) *Run {
 		Key:         job.Key,
 		Priority:    int(job.Priority),
 		Payload:     job.Payload,
-		Meta:        enqueue.DecodeMeta(job.Meta),
-		Costs:       job.Costs(),
+		Meta:        maps.Clone(meta.visible),
+		Costs:       maps.Clone(meta.costs),
 		Attempt:     job.Spent + 1,
 		MaxAttempts: job.Policy.Attempts,
 		Stalls:      job.Stalls,
 		CreatedAt:   job.CreatedAt,
+		Group:       meta.links.Group,
+		FinalOf:     groupInfoOrNil(meta.links.FinalOf),
+		Failure:     endingOrNil(meta.links.Failure),
+		client:      c,
 		attempt:     attempt,
+		links:       &meta.links,
 		checkpoint:  job.Checkpoint,
 	}
+	run.context = runContext{Context: ctx, run: run}
 	run.Schedule = run.Meta[schedule.MetaName]
 	if run.Schedule != "" {
 		// If the application has put something else in that entry, Tick stays zero.
@@ -141,10 +164,7 @@ func (r *Run) Restore(v any) (found bool, err error) {
 // [Permanent] if v is not a value that [Define] allows, or passes [MaxResult]. The error of
 // a MarshalJSON method is retried like any other.
 func (r *Run) SetResult(v any) error {
-	data, err := encodeOutput("result", v)
-	if _, isRetryable := errors.AsType[methodError](err); !isRetryable {
-		err = Permanent(err)
-	}
+	data, err := encodeResult(v)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.result = data
@@ -158,31 +178,66 @@ func (r *Run) SetCost(limit string, n int) {
 	r.attempt.CorrectCost(limit, min(max(0, int64(n)), store.MaxCost))
 }
 
-// CompleteIn makes the job's success part of tx, with the result that has been
-// set by now. So the handler's writes and the outcome commit together or not at
+// CompleteIn makes the job's success part of tx, with the result and the [Run.Then]
+// jobs that it has by now. So the handler's writes and the outcome commit together or not at
 // all, and those writes take effect once however often the job runs.
 //
 // After an error, roll tx back. Otherwise commit it, and return the commit's
 // error. Once tx has committed the job has succeeded, whatever the handler returns.
 func (r *Run) CompleteIn(ctx context.Context, tx Tx) error {
-	result, err := r.output()
+	success, err := r.outcome(nil)
 	if err != nil {
 		return err
 	}
 	if err := checkTx(tx); err != nil {
 		return err
 	}
-	if err := r.attempt.CompleteIn(ctx, tx, result); err != nil {
+	if success.Post != nil {
+		if err := r.client.flows.Require(ctx, tx); err != nil {
+			return err
+		}
+	}
+	if err := r.attempt.CompleteIn(ctx, tx, success); err != nil {
 		return fmt.Errorf("complete job %d: %w", r.ID, err)
 	}
 	return nil
 }
 
-// output returns what [Run.SetResult] has been given, or its error.
-func (r *Run) output() (result []byte, err error) {
+// outcome returns what the run has come to, given what its handler has returned.
+func (r *Run) outcome(err error) (worker.Success, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.result, r.resultErr
+	if r.journal != nil {
+		if delay, parks := r.journal.Parks(err); parks {
+			return worker.Success{}, worker.Directive(store.Park, delay, cmp.Or(err, ErrParked))
+		}
+	}
+	if err := cmp.Or(err, r.resultErr, r.followUps.err); err != nil {
+		return worker.Success{}, err
+	}
+	post, err := r.followUps.post(r)
+	return worker.Success{Result: r.result, Post: post}, err
+}
+
+// conclude is like outcome, for a handler that has returned for good.
+func (r *Run) conclude(ctx context.Context, err error) (worker.Success, error) {
+	success, err := r.outcome(err)
+	if err == nil && success.Post != nil {
+		err = r.client.flows.Require(context.WithoutCancel(ctx), Tx{})
+	}
+	if err != nil && r.attempt.FailsForGood(ctx, err) {
+		r.steps().Fail()
+	}
+	return success, err
+}
+
+// encodeResult is for a value that a handler has made. The error is [Permanent], unless it may not recur.
+func encodeResult(v any) ([]byte, error) {
+	data, err := encodeOutput("result", v)
+	if _, isRetryable := errors.AsType[methodError](err); isRetryable {
+		return nil, err
+	}
+	return data, Permanent(err)
 }
 
 func encodeOutput(field string, v any) ([]byte, error) {
@@ -194,41 +249,4 @@ func encodeOutput(field string, v any) ([]byte, error) {
 		return nil, err
 	}
 	return data, nil
-}
-
-// Snooze is for a handler to return. The job runs again after d, with no attempt spent.
-func Snooze(d time.Duration) error {
-	return worker.Directive(store.Snooze, d, fmt.Errorf("snoozed for %v", d))
-}
-
-// SnoozeKey is for a handler to return when an outside service has told the job's
-// tenant to slow down. None of the key's jobs in this queue is claimed for d, by any
-// worker. The job then goes first, with no attempt spent. [Client.ResumeKey] ends it early.
-func SnoozeKey(d time.Duration) error {
-	return worker.Directive(store.SnoozeKey, d, fmt.Errorf("snoozed its key for %v", d))
-}
-
-// SnoozeLimit is for a handler to return when the outside service behind a named limit has told it to slow down.
-// No job of any queue that uses the limit starts for d, on any worker. The job then runs again, with no attempt
-// spent. A longer snooze of the limit, and any pause, stay as they are.
-func SnoozeLimit(limit string, d time.Duration) error {
-	return worker.SnoozeLimit(limit, d, fmt.Errorf("snoozed limit %q for %v", limit, d))
-}
-
-// RetryAfter is for a handler to return. The attempt fails with err, and the
-// wait for the next one is d, in place of the job's [Backoff].
-func RetryAfter(d time.Duration, err error) error {
-	if err == nil {
-		err = fmt.Errorf("asked to be retried after %v", d)
-	}
-	return worker.Directive(store.Retry, d, err)
-}
-
-// Permanent is for a handler to return. The job fails with err, and gets no
-// further attempt. Permanent(nil) is nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return worker.Directive(store.Fail, 0, err)
 }

@@ -79,6 +79,9 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err
 	if !jobs[0].At.IsZero() {
 		return false, valid.Errorf("time", "a schedule's job cannot have one; give it a delay")
 	}
+	if err := c.checkScheduledLinks(ctx, &s.Job); err != nil {
+		return false, err
+	}
 	if s.Missed == MissedAll {
 		s.Window = cmp.Or(s.Window, defaultScheduleWindow)
 	}

@@ -257,7 +257,7 @@ func (c *Client) EraseTenant(ctx context.Context, key string) (Erased, error) {
 	if err := valid.Name("key", key); err != nil {
 		return Erased{}, err
 	}
-	e := &erase.Erasure{Store: c.store, Quotas: c.quotas, Schedules: c.schedules, Key: key}
+	e := &erase.Erasure{Store: c.store, Quotas: c.quotas, Schedules: c.schedules, Flows: c.flows, Key: key}
 	err := e.Run(ctx)
 	if err != nil {
 		err = fmt.Errorf("erase tenant %q: %w", key, err)

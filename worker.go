@@ -86,16 +86,18 @@ func (w *Worker) Run(ctx context.Context) error { return w.work(ctx, false) }
 
 // Drain is [Worker.Run], but returns nil once the worker's queues hold nothing
 // that is ready and not paused, running in any worker, or due within a minute.
-// In an ordered queue, a job behind a retry is due when that is.
+// In an ordered queue, a job behind a retry is due when that is. It also runs
+// the jobs of its queues that follow from those, such as a group's final jobs.
 // Of the schedules' ticks it fires those that are due as it begins.
 // If ctx ends first, it stops gracefully and returns ctx's error.
 func (w *Worker) Drain(ctx context.Context) error { return w.work(ctx, true) }
 
 // Upkeep does what every running [Worker] does beside its jobs, until ctx ends: it fires
-// schedules, takes back the jobs of dead workers, expires jobs and prunes finished ones. It
-// is for a process that is up when no worker may be, and runs no job.
+// schedules, takes back the jobs of dead workers, expires jobs, adds or lets go the jobs that
+// follow from others, and prunes finished ones. It is for a process that is up when no worker
+// may be, and runs no job.
 func (c *Client) Upkeep(ctx context.Context) {
-	worker.Upkeep(ctx, c.store, c.events)
+	worker.Upkeep(ctx, c.store, c.events, c.flows)
 }
 
 func (w *Worker) work(ctx context.Context, drain bool) error {
@@ -125,6 +127,7 @@ func (w *Worker) resolve() (worker.Config, error) {
 		Store:  w.Client.store,
 		Events: w.Client.events,
 		Quotas: w.Client.quotas,
+		Flows:  w.Client.flows,
 		Grace:  cmp.Or(w.Grace, defaultGrace),
 		Halt:   w.Halt,
 	}
@@ -265,25 +268,21 @@ func (w *Worker) addHandlers(config *worker.Config) error {
 // adaptHandler puts a handler inside the client's middleware, and returns it as package worker calls it.
 func (c *Client) adaptHandler(handle RunFunc) worker.Handler {
 	if len(c.middleware) > 0 {
-		handle = c.wrapRun(withResultError(handle))
+		handle = c.wrapRun(withOutcome(handle))
 	}
-	return func(ctx context.Context, attempt worker.Attempt) ([]byte, error) {
-		run := newRun(attempt)
-		if err := handle(ctx, run); err != nil {
-			return nil, err
-		}
-		return run.output()
+	var cache metaCache
+	return func(ctx context.Context, attempt worker.Attempt) (worker.Success, error) {
+		run := c.newRun(ctx, attempt, &cache)
+		err := handle(&run.context, run)
+		return run.conclude(ctx, err)
 	}
 }
 
-// withResultError makes a handler return the error of [Run.SetResult]. That error fails
-// the run even if the handler ignores it, so the middleware must be shown it too.
-func withResultError(handle RunFunc) RunFunc {
+// withOutcome makes a handler return an error that it has ignored, such as that of [Run.SetResult] or [Sleep].
+// That error counts all the same, so the middleware must be shown it too.
+func withOutcome(handle RunFunc) RunFunc {
 	return func(ctx context.Context, run *Run) error {
-		if err := handle(ctx, run); err != nil {
-			return err
-		}
-		_, err := run.output()
+		_, err := run.outcome(handle(ctx, run))
 		return err
 	}
 }

@@ -148,18 +148,21 @@ func benignOutcome(ctx context.Context, err error) weir.EventType {
 		return weir.EventCancelled
 	case errors.Is(cause, weir.ErrShutdown):
 		return weir.EventInterrupted
-	case isSnooze(err):
+	case verdictOf(err) == store.Snooze, verdictOf(err) == store.SnoozeKey:
 		return weir.EventSnoozed
+	case errors.Is(err, weir.ErrParked):
+		return weir.EventParked
 	}
 	return ""
 }
 
-func isSnooze(err error) bool {
+// verdictOf returns what a handler's error asks for, or 0 if it asks for nothing.
+func verdictOf(err error) store.Verdict {
 	var directive interface{ Verdict() store.Verdict }
 	if !errors.As(err, &directive) {
-		return false
+		return 0
 	}
-	return directive.Verdict() == store.Snooze || directive.Verdict() == store.SnoozeKey
+	return directive.Verdict()
 }
 
 // failOnPanic calls f, and marks the span as failed if f does not return. A panic

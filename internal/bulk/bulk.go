@@ -137,7 +137,7 @@ func (op *operation) act(ctx context.Context, jobs []store.Job) ([]int64, error)
 		return nil, nil
 	case !op.DryRun:
 		return op.store.Apply(ctx, op.Action, ids, op.Filter.States)
-	case op.Action == store.RetryJob && anyHasName: // Only the store knows whether a name is still free.
+	case op.Action.IsRetry() && anyHasName: // Only the store knows whether a name is still free.
 		return op.store.Retryable(ctx, ids)
 	default:
 		return ids, nil
@@ -178,7 +178,7 @@ func (op *operation) reportMissing() {
 
 // whyPassedOver explains why the store did not act on a job.
 func (op *operation) whyPassedOver(job *store.Job) error {
-	retryOfNamedJob := op.Action == store.RetryJob && job.State.Final() && job.Unique.Name != ""
+	retryOfNamedJob := op.Action.IsRetry() && job.State.Final() && job.Unique.Name != ""
 	if retryOfNamedJob && op.Action.Accepts(job.State, op.Filter.States) {
 		return refusal{reason: "its unique name has passed to another job", cause: ErrWrongState}
 	}

@@ -14,13 +14,7 @@ func enqueueDeduplicated(ctx context.Context, s adder, tx store.Tx, jobs []store
 		return s.Enqueue(ctx, tx, jobs)
 	}
 
-	var distinct []store.Spec
-	for i := range jobs {
-		if _, isRepeat := firstOf[i]; !isRepeat {
-			distinct = append(distinct, jobs[i])
-		}
-	}
-	added, err := s.Enqueue(ctx, tx, distinct)
+	added, err := s.Enqueue(ctx, tx, withoutRepeats(jobs, firstOf))
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +29,18 @@ func enqueueDeduplicated(ctx context.Context, s adder, tx store.Tx, jobs []store
 		}
 	}
 	return receipts, nil
+}
+
+// Distinct returns the jobs that adding them in turn would leave, so that no unique name repeats. It may change jobs.
+func Distinct(jobs []store.Spec) []store.Spec { return withoutRepeats(jobs, combineRepeats(jobs)) }
+
+func withoutRepeats(jobs []store.Spec, firstOf map[int]int) (distinct []store.Spec) {
+	for i := range jobs {
+		if _, isRepeat := firstOf[i]; !isRepeat {
+			distinct = append(distinct, jobs[i])
+		}
+	}
+	return distinct
 }
 
 // combineRepeats combines each job that repeats a name into the first job with that name.

@@ -42,8 +42,9 @@ func New(s store.Store, quotas *quota.Cache) *Enqueuer {
 // Enqueue is [store.Store.Enqueue], except that jobs may repeat a unique name. It may change jobs.
 func (e *Enqueuer) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
 	// A job with a unique name may have to wait for a transaction that has
-	// used the name. It is not merged, so that it holds up no other job.
-	canMerge := len(jobs) == 1 && tx == (store.Tx{}) && jobs[0].Unique.Name == ""
+	// used the name. It is not merged, so that it holds up no other job. Nor is
+	// one that a record may bar, since that would refuse the others too.
+	canMerge := len(jobs) == 1 && tx == (store.Tx{}) && jobs[0].Unique.Name == "" && jobs[0].Unless == ""
 	if canMerge {
 		return e.mergerFor(jobs[0].Queue).enqueue(ctx, jobs)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event/activity"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
@@ -35,6 +36,7 @@ type Erasure struct {
 	Store     store.Store
 	Quotas    *quota.Cache
 	Schedules schedule.Schedules
+	Flows     flow.Service
 	Key       string
 
 	// These count what has been deleted so far.
@@ -50,9 +52,12 @@ func (e *Erasure) Run(ctx context.Context) error {
 	steps := []func(context.Context) error{
 		e.pause,
 		e.deleteSchedules,
+		e.deleteGroups, // Otherwise deleting their members would add their final jobs.
 		e.deleteJobs,
 		e.awaitWorkers,
+		e.deleteGroups,
 		e.deleteJobs, // A handler may have added more as it stopped.
+		e.deleteGroups,
 		e.deleteActivity,
 		e.deleteSettings,
 	}
@@ -80,6 +85,14 @@ func (e *Erasure) deleteSettings(ctx context.Context) error {
 
 func (e *Erasure) deleteActivity(ctx context.Context) error {
 	return activity.Forget(ctx, e.Store, e.Key, slices.Collect(maps.Keys(e.queues)))
+}
+
+// deleteGroups first acts on the messages in the outbox, which can hold the tenant's payloads and begin groups.
+func (e *Erasure) deleteGroups(ctx context.Context) error {
+	if err := e.Flows.SettleKey(ctx, e.Key); err != nil {
+		return err
+	}
+	return flow.ForgetGroups(ctx, e.Store, e.Key)
 }
 
 func (e *Erasure) deleteSchedules(ctx context.Context) error {

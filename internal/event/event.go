@@ -18,6 +18,7 @@ const (
 	Succeeded   Type = "succeeded"
 	Retrying    Type = "retrying"
 	Snoozed     Type = "snoozed"
+	Parked      Type = "parked"
 	Interrupted Type = "interrupted"
 	Stalled     Type = "stalled"
 	Lost        Type = "lost"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
@@ -147,6 +148,9 @@ func writeEdits(ctx context.Context, s store.Store, quotas *quota.Cache, edits [
 			jobs = append(jobs, *e.job)
 			swaps[i].Job = len(jobs)
 		}
+	}
+	if err := flow.Prepare(s, jobs); err != nil {
+		return err
 	}
 	swap := func() ([]store.Receipt, error) { return s.Swap(ctx, swaps, jobs) }
 	receipts, err := quotas.Add(store.Apart(ctx), store.Tx{}, jobs, swap)

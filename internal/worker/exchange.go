@@ -28,6 +28,7 @@ type plan struct {
 	timeout time.Duration  // for the request
 	wakeAt  time.Time      // when to plan again, if there is no request
 	listens bool           // the dispatcher wants hints
+	settles bool           // a drain waits for the store's outbox to be emptied
 
 	settled    []*dispatch.Job // the jobs that the last reply has dealt with for good
 	done       bool            // the worker has stopped, and has nothing more to send
@@ -55,6 +56,9 @@ func (w *worker) exchangeUntilDone(ctx context.Context) error {
 		w.listen(next.listens)
 		if next.request == nil {
 			last = exchange{}
+			if next.settles && w.settle(ctx, next.timeout) {
+				continue
+			}
 			wait := time.Until(next.wakeAt)
 			if hookIsBehind {
 				wait = min(wait, hookPollInterval)
@@ -97,6 +101,7 @@ func (w *worker) receiveAndPlan(last exchange, hookIsBehind bool) plan {
 		next.wakeAt = callsAt
 	}
 	next.listens = w.dispatcher.Listens()
+	next.settles = w.dispatcher.MustSettle()
 	next.done = w.dispatcher.Done()
 	next.unrecorded = w.dispatcher.Unrecorded()
 	next.timeout = w.dispatcher.Timeout()
@@ -107,7 +112,22 @@ func (w *worker) exchange(ctx context.Context, request *store.Request, timeout t
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	result, err := w.gate.Exchange(ctx, w.store, request)
+	if err == nil && result.Reply.Posted {
+		w.config.Flows.Wake()
+	}
 	return exchange{request: request, result: result, err: err}
+}
+
+// settle empties the store's outbox for the end of a drain, and reports whether it could. If it could
+// not, the drain goes on, and the upkeep logs why.
+func (w *worker) settle(ctx context.Context, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if w.config.Flows.Settle(ctx) != nil {
+		return false
+	}
+	w.update((*dispatch.Dispatcher).Settled)
+	return true
 }
 
 // runningJobs returns the jobs that the worker holds, and is running or may yet start.

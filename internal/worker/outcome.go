@@ -84,6 +84,8 @@ func judgeError(job *store.Claim, err error) ending {
 	switch {
 	case d.verdict == store.Snooze, d.verdict == store.SnoozeKey:
 		return ending{outcome: store.Outcome{Verdict: d.verdict, Delay: delay}, event: event.Snoozed, snoozedLimit: d.limit}
+	case d.verdict == store.Park:
+		return ending{outcome: store.Outcome{Verdict: store.Park, Delay: delay}, event: event.Parked}
 	case d.verdict == store.Fail, job.LastAttempt():
 		return failure(err)
 	default:

@@ -157,10 +157,11 @@ func callHandler(ctx context.Context, handler Handler, attempt Attempt) (end end
 			end = judge(claim, hook.PanicError(recovered), context.Cause(ctx))
 		}
 	}()
-	result, err := handler(ctx, attempt)
+	success, err := handler(ctx, attempt)
 	end = judge(claim, err, context.Cause(ctx))
 	if err == nil {
-		end.outcome.Result = result
+		end.outcome.Result = success.Result
+		end.outcome.Post = success.Post
 	}
 	return end
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
@@ -16,10 +17,11 @@ import (
 )
 
 // Upkeep does what every worker does beside running jobs, until ctx ends.
-func Upkeep(ctx context.Context, s store.Store, events *event.Reporter) {
-	duties := upkeep{store: s, events: events}
+func Upkeep(ctx context.Context, s store.Store, events *event.Reporter, flows flow.Service) {
+	duties := upkeep{store: s, events: events, flows: flows}
 	var loops sync.WaitGroup
 	loops.Go(func() { duties.fireSchedules(ctx, nil) })
+	loops.Go(func() { duties.runFlows(ctx) })
 	loops.Go(func() { events.SaveActivity(ctx, s) })
 	loops.Go(func() { upgrade.Watch(ctx, s, func(error) {}) }) // There is no job to stop for a migration.
 	duties.sweepAndPrune(ctx, dispatch.DefaultLease, nil)
@@ -35,6 +37,12 @@ func Upkeep(ctx context.Context, s store.Store, events *event.Reporter) {
 type upkeep struct {
 	store  store.Store
 	events *event.Reporter
+	flows  flow.Service
+}
+
+// runFlows acts on the messages in the store's outbox, until ctx ends.
+func (u upkeep) runFlows(ctx context.Context) {
+	u.flows.Run(ctx, u.failureLogger(ctx, "cannot follow up jobs that have ended"))
 }
 
 // fireSchedules adds the jobs of schedules as they fall due, until ctx ends or done is closed.
@@ -55,7 +63,8 @@ func (u upkeep) fireSchedules(ctx context.Context, done <-chan struct{}) {
 func (u upkeep) sweepAndPrune(ctx context.Context, lease time.Duration, done <-chan struct{}) {
 	// Sweeps come several times in a lease, so that the store does not take a quiet fleet for an outage.
 	timeout := lease / 4
-	s := sweeper{upkeep: u, pruner: retention.NewPruner(), timeout: timeout, interval: min(time.Second, timeout)}
+	pruner := retention.NewPruner(u.flows.Link)
+	s := sweeper{upkeep: u, pruner: pruner, timeout: timeout, interval: min(time.Second, timeout)}
 
 	sweepsEnded := make(chan struct{})
 	var pruning sync.WaitGroup
@@ -117,6 +126,9 @@ func (s *sweeper) sweep(ctx context.Context) (more bool, err error) {
 
 	// A store with partitions can fail in one of them, and still return what it did in the others.
 	s.pruner.Add(swept.Finished)
+	if len(swept.Stalled)+len(swept.Expired) > 0 {
+		s.flows.Wake()
+	}
 	for i := range swept.Stalled {
 		s.reportStall(&swept.Stalled[i])
 	}

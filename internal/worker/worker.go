@@ -8,7 +8,7 @@
 //     dispatcher itself, so a quick job costs no switch between goroutines.
 //   - One looks for handlers that are stuck (stuck.go).
 //   - One finds out whether the store serves several keys (keys.go).
-//   - A few do the store's upkeep: they sweep, prune and fire schedules (upkeep.go).
+//   - A few do the store's upkeep: they sweep, prune, fire schedules and empty the outbox (upkeep.go).
 //
 // A single lock guards the dispatcher.
 package worker
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
@@ -40,6 +41,7 @@ type Config struct {
 	Store  store.Store
 	Events *event.Reporter
 	Quotas *quota.Cache
+	Flows  flow.Service
 
 	// Handlers has the handler for each kind. The one under [AnyKind] takes the jobs of all other kinds.
 	Handlers map[string]Handler
@@ -108,7 +110,7 @@ func (w *worker) run(ctx context.Context) error {
 
 	var loops sync.WaitGroup
 	var storeErr, migrationErr error
-	duties := upkeep{store: w.store, events: w.events}
+	duties := upkeep{store: w.store, events: w.events, flows: w.config.Flows}
 	if w.config.Drain { // A drain that fired later ticks too might never finish.
 		schedule.NewTicker(w.store, w.events).CatchUp(ctx)
 	} else {
@@ -116,6 +118,7 @@ func (w *worker) run(ctx context.Context) error {
 	}
 	if ctx.Err() == nil {
 		loops.Go(func() { duties.sweepAndPrune(ctx, w.config.Lease, exchanging.Done()) })
+		loops.Go(func() { duties.runFlows(exchanging) })
 		loops.Go(func() { w.watchHandlers(exchanging) })
 		loops.Go(func() { w.trackKeys(exchanging, duties) })
 		loops.Go(func() { w.events.SaveActivity(exchanging, w.store) })

@@ -191,7 +191,7 @@ var (
 		name: "apply",
 		check: func(in *Application, _ int) error {
 			return cmp.Or(
-				valid.Range("action", in.Action, store.RetryJob, store.UrgeJob),
+				valid.Range("action", in.Action, store.RetryJob, store.RestartJob),
 				valid.Range("ids", len(in.IDs), 0, store.MaxPage),
 				valid.Filter(&store.Filter{States: in.States}),
 				valid.Distinct("ids", in.IDs, func(id *int64) int64 { return *id }),

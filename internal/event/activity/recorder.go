@@ -74,8 +74,8 @@ func (r *Recorder) Add(event store.EventType, queue, key string, waited, ran tim
 		t.Retrying = 1
 	case store.Stalled:
 		t = Tally{Stalled: 1}
-	case store.Snoozed:
-		// A snooze counts only as a run.
+	case store.Snoozed, store.Parked:
+		// This counts only as a run.
 	default:
 		if ran <= 0 {
 			return

@@ -1,7 +1,9 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,6 +36,29 @@ func RequireAll(ctx context.Context, s store.Store, format int, feature string) 
 			feature, format, stored.Version)
 	}
 	return Require(ctx, s, format, feature)
+}
+
+// LockOut makes sure that no program older than a format can use the store, for a feature that any such program
+// would mishandle. If need be it finalizes the store, unless an older worker is live. tx is the transaction that the
+// caller has open, if any. Finalizing might wait for that, so it is then left to the user.
+func LockOut(ctx context.Context, s store.Store, tx store.Tx, format int, feature string) error {
+	stored, err := store.FormatOf(ctx, s)
+	if err != nil {
+		return fmt.Errorf("read the store's format: %w", err)
+	}
+	if stored.Oldest >= format {
+		return nil
+	}
+	migrator, canMigrate := s.(store.Migrator)
+	if !canMigrate || tx != (store.Tx{}) {
+		return fmt.Errorf("%s needs a store that older versions of weir are locked out of; run weir migrate --finalize",
+			feature)
+	}
+	err = migrator.Finalize(ctx, format, store.SpareAll)
+	if errors.Is(err, store.ErrInUse) {
+		return cmp.Or(Require(ctx, s, format, feature), err)
+	}
+	return err
 }
 
 // olderWorkers returns the live workers whose programs are older than a format.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -24,18 +25,18 @@ var errCut = errors.New("the link to the store is cut")
 type faultyLink struct {
 	store.Store
 
-	// cut makes exchanges, requests for permits, sweeps and swaps fail without reaching the store.
+	// cut makes exchanges, requests for permits, sweeps, swaps and deliveries fail without reaching the store.
 	cut atomic.Bool
 	// forget is how many of the next exchanges succeed without reaching the store, as if a server had lost its writes.
 	forget atomic.Int64
 	// lag delays the next reply by this many nanoseconds.
 	lag atomic.Int64
-	// loseEvery, unless it is 0, loses the reply to one in this many exchanges, requests for permits and swaps.
+	// loseEvery, unless it is 0, loses the reply to one in this many exchanges, requests for permits, swaps and deliveries.
 	loseEvery int64
 	// dropsNotices makes Watch report nothing, so that the worker has to poll.
 	dropsNotices bool
 
-	exchanges, permits, swaps atomic.Int64 // the calls so far
+	exchanges, permits, swaps, deliveries atomic.Int64 // the calls so far
 }
 
 func (l *faultyLink) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
@@ -83,11 +84,41 @@ func (l *faultyLink) Swap(ctx context.Context, swaps []store.Swap, jobs []store.
 	return receipts, err
 }
 
+func (l *faultyLink) Deliver(ctx context.Context, deliveries []store.Delivery) ([]store.Delivered, error) {
+	if l.cut.Load() {
+		return nil, errCut
+	}
+	answers, err := l.Store.Deliver(ctx, deliveries)
+	if l.loseEvery > 0 && l.deliveries.Add(1)%l.loseEvery == 0 {
+		return nil, errCut
+	}
+	return answers, err
+}
+
 func (l *faultyLink) Watch(topic store.Topic, queues []string, notify func(string)) func() {
 	if l.dropsNotices {
 		return func() {}
 	}
 	return l.Store.Watch(topic, queues, notify)
+}
+
+// The link passes on what a store has beyond the contract.
+
+func (l *faultyLink) PartitionOf(queue string) int { return store.PartitionOf(l.Store, queue) }
+
+func (l *faultyLink) LastIDs(ctx context.Context) ([]int64, error) {
+	return store.LastIDs(ctx, l.Store)
+}
+
+func (l *faultyLink) IsAdding(ctx context.Context, unless string) (bool, error) {
+	return store.IsAdding(ctx, l.Store, unless)
+}
+
+func (l *faultyLink) Flows() flow.Service {
+	if served, ok := l.Store.(flow.Served); ok {
+		return served.Flows()
+	}
+	return nil
 }
 
 // worker is a real worker, with a link of its own to the store.

@@ -50,6 +50,7 @@ type Dispatcher struct {
 	active []*queue // those that have jobs or may have: see poll.go
 
 	phase     phase
+	drain     drainStage
 	suspended bool // see Suspend
 	knowsKeys bool // SetOnlyKey has been called; until then the reserve is only a precaution
 

@@ -48,10 +48,14 @@ func (o *outbox) settle(j *Job, outcome store.Outcome) {
 func (o *outbox) release(j *Job) { o.settle(j, store.Outcome{Verdict: store.Release}) }
 
 // memorySize returns about how much memory a settled job keeps alive.
-func (j *Job) memorySize() int { return j.Size() + len(j.Outcome.Result) + len(j.Outcome.Error) }
+func (j *Job) memorySize() int { return j.Size() + j.outputSize() }
 
 // outcomeSize returns about how many bytes a settled job's outcome takes in a request.
-func (j *Job) outcomeSize() int { return itemBytes + len(j.Outcome.Result) + len(j.Outcome.Error) }
+func (j *Job) outcomeSize() int { return itemBytes + j.outputSize() }
+
+func (j *Job) outputSize() int {
+	return len(j.Outcome.Result) + len(j.Outcome.Error) + postSize(j.Outcome.Post)
+}
 
 // wireSize is like outcomeSize, but includes the job's report, which is sent with the outcome.
 func (j *Job) wireSize() int {
@@ -115,6 +119,7 @@ func (o *outbox) pack(req *store.Request, starts []*Job, outcomes int, b *budget
 		}
 		req.Reports = append(req.Reports, r.Report)
 		r.waitersInFlight = len(r.waiters)
+		r.attachmentsInFlight = len(r.Attachments)
 		r.changed = false
 		size += r.wireSize()
 	}

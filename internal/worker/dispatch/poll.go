@@ -107,9 +107,3 @@ func (d *Dispatcher) nextPollAt() time.Time {
 	}
 	return d.lease.polledAt.Add(min(interval, d.config.Lease/minPollsPerLease))
 }
-
-// drained reports whether this one reply shows every queue to be out of work.
-func (d *Dispatcher) drained(req *store.Request, reply *store.Reply) bool {
-	mayHaveWork := func(q *queue) bool { return q.askedIn != req.Number && (q.isOccupied || !reply.Surveyed) }
-	return !slices.ContainsFunc(reply.Queues, hasWork) && !slices.ContainsFunc(d.queues, mayHaveWork)
-}

@@ -9,9 +9,6 @@ import (
 	"github.com/weir/weir/internal/worker/share"
 )
 
-// DrainHorizon is how long a draining worker waits for a scheduled job.
-const DrainHorizon = time.Minute
-
 // Receive applies the reply to the planned request. It returns the settled jobs that the
 // worker is done with: their outcomes are now recorded or, if they are [Job.Lost], never will be.
 func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Time) []*Job {
@@ -47,8 +44,8 @@ func (d *Dispatcher) Receive(req *store.Request, reply *store.Reply, now time.Ti
 	switch {
 	case d.phase != phaseWorking:
 		d.releaseUnstarted(anyJob) // The request may have been planned before Stop.
-	case d.config.Drain && d.drained(req, reply):
-		d.Stop()
+	case d.config.Drain:
+		d.advanceDrain(req, reply)
 	}
 	return recorded
 }
@@ -226,10 +223,4 @@ func (d *Dispatcher) stopCancelled(ids []int64) {
 			j.Stop(ErrCancelled)
 		}
 	}
-}
-
-// hasWork reports whether a draining worker must wait for a queue.
-func hasWork(s store.Status) bool {
-	dueSoon := s.Scheduled && s.DueIn <= DrainHorizon
-	return s.Ready > 0 || s.Running > 0 || s.Throttled || dueSoon
 }

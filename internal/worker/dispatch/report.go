@@ -13,15 +13,16 @@ const progressLag = 100 * time.Millisecond
 
 var errFinished = errors.New("the job is no longer running")
 
-// report is a job's latest progress and checkpoint, while they are in the outbox.
+// report is a job's latest progress and checkpoint and its new attachments, while they are in the outbox.
 type report struct {
 	store.Report
 	job     *Job
-	waiters []chan<- error // callers of Checkpoint that wait for the store, oldest first
+	waiters []chan<- error // callers of Checkpoint and Attach that wait for the store, oldest first
 
-	inFlight        bool // the report is part of the exchange in flight
-	waitersInFlight int  // that exchange has the checkpoints of waiters[:waitersInFlight]
-	changed         bool // the report has changed since it was last sent
+	inFlight            bool // the report is part of the exchange in flight
+	waitersInFlight     int  // that exchange has the checkpoints of waiters[:waitersInFlight]
+	attachmentsInFlight int  // it also has Attachments[:attachmentsInFlight]
+	changed             bool // the report has changed since it was last sent
 }
 
 // Progress queues a running job's progress, in place of any progress that is still queued.
@@ -37,15 +38,32 @@ func (d *Dispatcher) Progress(j *Job, progress []byte, now time.Time) {
 // Checkpoint queues a running job's checkpoint, and keeps the slice. saved must have room
 // for one value. It receives nil once the checkpoint is stored, or an error if it never will be.
 func (d *Dispatcher) Checkpoint(j *Job, checkpoint []byte, saved chan<- error, now time.Time) {
+	if r := d.awaitReport(j, saved, now); r != nil {
+		r.Checkpoint = checkpoint
+	}
+}
+
+// Attach is like Checkpoint, for an attachment whose name the job does not have yet.
+func (d *Dispatcher) Attach(j *Job, attachment store.Attachment, saved chan<- error, now time.Time) {
+	if r := d.awaitReport(j, saved, now); r != nil {
+		r.Attachments = append(r.Attachments, attachment)
+	}
+}
+
+// awaitReport returns j's report for the caller to change, and has saved told once it is stored.
+// If it never will be, awaitReport says so at once, and returns nil.
+func (d *Dispatcher) awaitReport(j *Job, saved chan<- error, now time.Time) *report {
 	switch {
 	case j.Lost:
 		saved <- ErrLeaseLost
+		return nil
 	case j.settled:
 		saved <- errFinished
+		return nil
 	default:
 		r := d.outbox.queueReport(j, now)
-		r.Checkpoint = checkpoint
 		r.waiters = append(r.waiters, saved)
+		return r
 	}
 }
 
@@ -69,6 +87,7 @@ func (o *outbox) confirmReports() {
 			return false
 		}
 		r.answerWaiters(r.waitersInFlight, nil)
+		r.Attachments = r.Attachments[r.attachmentsInFlight:]
 		if r.changed {
 			changed = append(changed, r)
 		} else {
@@ -80,9 +99,22 @@ func (o *outbox) confirmReports() {
 }
 
 // wireSize returns about how many bytes the report takes in a request.
-func (r *report) wireSize() int { return itemBytes + len(r.Progress) + len(r.Checkpoint) }
+func (r *report) wireSize() int {
+	size := itemBytes + len(r.Progress) + len(r.Checkpoint)
+	for _, attachment := range r.Attachments {
+		size += len(attachment.Name) + len(attachment.Value) + postSize(attachment.Post)
+	}
+	return size
+}
 
-// answerWaiters tells the first n waiters what became of their checkpoints.
+func postSize(post *store.Post) int {
+	if post == nil {
+		return 0
+	}
+	return len(post.Data)
+}
+
+// answerWaiters tells the first n waiters what became of their updates.
 func (r *report) answerWaiters(n int, err error) {
 	for _, waiter := range r.waiters[:n] {
 		waiter <- err

@@ -23,11 +23,14 @@ type Pruner struct {
 	mu   sync.Mutex
 	due  map[store.FinishedSet]store.FinishedStats
 	wake chan struct{}
+
+	prepare func(context.Context) error
 }
 
-// NewPruner returns a pruner, which does nothing until it is run.
-func NewPruner() *Pruner {
-	return &Pruner{due: map[store.FinishedSet]store.FinishedStats{}, wake: make(chan struct{}, 1)}
+// NewPruner returns a pruner, which does nothing until it is run. It calls prepare before
+// each pass, and prunes nothing if that fails.
+func NewPruner(prepare func(context.Context) error) *Pruner {
+	return &Pruner{due: map[store.FinishedSet]store.FinishedStats{}, wake: make(chan struct{}, 1), prepare: prepare}
 }
 
 // Add takes the sets that a sweep has described, and queues the ones that are due.
@@ -59,8 +62,7 @@ func (p *Pruner) Run(ctx context.Context, s store.Store, last <-chan struct{}, r
 			return
 		}
 		began := time.Now()
-		_, err := Prune(ctx, s, p.takeDue())
-		report(err)
+		report(p.pass(ctx, s))
 
 		select {
 		case <-time.After(min(pauseFactor*time.Since(began), maxPause)):
@@ -68,6 +70,18 @@ func (p *Pruner) Run(ctx context.Context, s store.Store, last <-chan struct{}, r
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (p *Pruner) pass(ctx context.Context, s store.Store) error {
+	sets := p.takeDue()
+	if len(sets) == 0 {
+		return nil
+	}
+	if err := p.prepare(ctx); err != nil {
+		return err
+	}
+	_, err := Prune(ctx, s, sets)
+	return err
 }
 
 func (p *Pruner) takeDue() []store.FinishedStats {

@@ -1,0 +1,264 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/valid"
+)
+
+// Recorder adds attachments to a running job, for as long as its worker holds it.
+type Recorder interface {
+	// Attach has an attachment stored, at the latest with the job's outcome. The channel receives
+	// nil once it is durable, or else an error.
+	Attach(attachment store.Attachment) <-chan error
+	// AttachIn makes an attachment part of the application's transaction.
+	AttachIn(ctx context.Context, tx store.Tx, attachment *store.Attachment) error
+}
+
+// MisuseError reports a use of steps that would go wrong in every run.
+type MisuseError struct{ error }
+
+func (e MisuseError) Unwrap() error { return e.error }
+
+func misuse(format string, args ...any) error { return MisuseError{fmt.Errorf(format, args...)} }
+
+// Journal is the steps of a job during one run. It is safe for concurrent use.
+type Journal struct {
+	store    store.Store
+	flows    flow.Service
+	job      *store.Claim
+	recorder Recorder
+
+	loading chan struct{} // a lock that can be waited for with a context
+
+	mu          sync.Mutex
+	attachments flow.Attachments // nil until they have been read
+	// The store's clock showed storeTime no later than localTime.
+	storeTime time.Time
+	localTime time.Time
+
+	used        map[string]bool // the names of this run's steps
+	resultBytes int
+	failures    []error // of this run's steps of type Run
+	failedWaits []step  // those after which the handler has made nothing but calls
+	isWaiting   bool
+	wakeAt      time.Time // when the first of the waits runs out, or zero if none does
+}
+
+// NewJournal returns the journal of a run. It calls the store only once a step needs it.
+func NewJournal(s store.Store, flows flow.Service, job *store.Claim, recorder Recorder) *Journal {
+	return &Journal{
+		store:    s,
+		flows:    flows,
+		job:      job,
+		recorder: recorder,
+		loading:  make(chan struct{}, 1),
+		used:     map[string]bool{},
+	}
+}
+
+// load reads the job's attachments, once. What arrives later wakes the job, so a run need not look again.
+func (j *Journal) load(ctx context.Context, tx store.Tx) error {
+	select {
+	case j.loading <- struct{}{}:
+		defer func() { <-j.loading }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if j.attachments != nil {
+		return nil
+	}
+	if err := j.flows.Require(ctx, tx); err != nil {
+		return err
+	}
+	attachments := flow.Attachments{}
+	var now time.Time
+	if j.job.Attached {
+		var err error
+		attachments, now, err = flow.ReadAttachments(store.Apart(ctx), j.store, j.job.ID)
+		if err != nil {
+			return err
+		}
+	}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.attachments = attachments
+	j.storeTime = now
+	j.localTime = time.Now()
+	for name, attachment := range attachments {
+		if _, isStep := parseStep(name, stepPrefix); isStep {
+			j.resultBytes += len(attachment.Value)
+		}
+	}
+	return nil
+}
+
+// Endings returns how the jobs that this job waited for have ended, in the order in which it named them.
+func (j *Journal) Endings(ctx context.Context, links *flow.Links) ([]flow.Ending, error) {
+	if err := j.load(ctx, store.Tx{}); err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var endings []flow.Ending
+	for _, id := range j.attachments.Awaited(links) {
+		ending, isKnown := j.attachments.EndingOf(id)
+		if !isKnown {
+			return nil, fmt.Errorf("the store has no record of how job %d has ended", id)
+		}
+		endings = append(endings, ending)
+	}
+	return endings, nil
+}
+
+// record is a step as an earlier run has left it.
+type record struct {
+	header
+	result []byte
+	at     time.Time // by the store's clock
+}
+
+// begin takes a step's name for this run. It returns the step's record, or nil if it has none.
+func (j *Journal) begin(ctx context.Context, tx store.Tx, name string, t Type) (step, *record, error) {
+	if err := valid.Name("step name", name); err != nil {
+		return step{}, nil, MisuseError{err}
+	}
+	if err := j.load(ctx, tx); err != nil {
+		return step{}, nil, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.used[name]:
+		return step{}, nil, misuse("its name is used twice in one run; in a loop, put the index into the name")
+	case len(j.used) == MaxSteps:
+		return step{}, nil, misuse("a job can have at most %d steps; split the work over several jobs", MaxSteps)
+	}
+	j.used[name] = true
+	if t != Call {
+		j.failedWaits = nil
+	}
+
+	s := currentRound(j.attachments, name)
+	attachment, isRecorded := j.attachments[s.recordName()]
+	if !isRecorded {
+		return s, nil, nil
+	}
+	r := &record{at: attachment.At}
+	var err error
+	r.result, err = flow.Unpack(attachment.Value, &r.header)
+	if err == nil && r.Type != t {
+		err = misuse("an earlier run has recorded a %s under this name; give the %s another", r.Type, t)
+	}
+	return s, r, err
+}
+
+// lookUp returns the value of an attachment, or nil.
+func (j *Journal) lookUp(name string) []byte {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.attachments[name].Value
+}
+
+// attachmentFor returns the attachment that records a step, if the job has room for it.
+func (j *Journal) attachmentFor(s step, h header, result []byte) (store.Attachment, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	h.Order = len(j.attachments)
+	attachment := store.Attachment{Name: s.recordName(), Value: flow.Pack(h, result)}
+	if j.resultBytes+len(result) > MaxBytes {
+		return attachment, misuse("the results of a job's steps can take at most %d bytes together", MaxBytes)
+	}
+	j.resultBytes += len(attachment.Value)
+	j.attachments[attachment.Name] = attachment
+	return attachment, nil
+}
+
+// save returns once an attachment is durable. If ctx ends first, it is still stored along with the job's outcome.
+func (j *Journal) save(ctx context.Context, attachment store.Attachment) error {
+	select {
+	case err := <-j.recorder.Attach(attachment):
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Step returns the recorded result of a step. If there is none, it calls run and records what that returns,
+// as part of tx if that is not zero.
+func (j *Journal) Step(ctx context.Context, tx store.Tx, name string, run func() ([]byte, error)) ([]byte, error) {
+	result, err := j.step(ctx, tx, name, run)
+	if err == nil {
+		return result, nil
+	}
+	err = fmt.Errorf("step %q: %w", name, err)
+	if !errors.Is(err, ErrParked) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.failures = append(j.failures, err)
+	}
+	return nil, err
+}
+
+func (j *Journal) step(ctx context.Context, tx store.Tx, name string, run func() ([]byte, error)) ([]byte, error) {
+	s, recorded, err := j.begin(ctx, tx, name, Run)
+	switch {
+	case err != nil:
+		return nil, err
+	case recorded != nil:
+		return recorded.result, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	}
+
+	began := time.Now()
+	result, err := run()
+	if err != nil {
+		return nil, err
+	}
+	attachment, err := j.attachmentFor(s, header{Type: Run, Took: time.Since(began).Truncate(time.Microsecond)}, result)
+	switch {
+	case err != nil:
+		return nil, err
+	case tx != store.Tx{}:
+		return result, j.recorder.AttachIn(ctx, tx, &attachment)
+	default:
+		return result, j.save(ctx, attachment)
+	}
+}
+
+// Parks reports whether the job is to be parked, given what its handler has returned, and for how long.
+// A wait that is not over parks the job even if the handler has dropped its error. Another failure comes first.
+func (j *Journal) Parks(err error) (delay time.Duration, parks bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	hasFailed := slices.ContainsFunc(j.failures, func(failure error) bool { return errors.Is(err, failure) })
+	if !j.isWaiting || hasFailed || (err != nil && !errors.Is(err, ErrParked)) {
+		return 0, false
+	}
+	if j.wakeAt.IsZero() {
+		return valid.MaxDuration, true
+	}
+	return max(0, time.Until(j.wakeAt)) + time.Microsecond - 1, true // A store drops parts of a microsecond.
+}
+
+// Fail is called when the job is about to fail for good. It makes void the failed waits that have led to that.
+func (j *Journal) Fail() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range j.failedWaits {
+		j.recorder.Attach(voidOf(s))
+	}
+}
+
+func voidOf(s step) store.Attachment {
+	return store.Attachment{Name: s.voidName(), Value: []byte("void")}
+}
