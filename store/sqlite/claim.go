@@ -61,7 +61,11 @@ func (t *txn) idleQueues(wants []store.Want) map[string]int {
 func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	q := t.queue(want.Queue)
 	wasUnblocked := q.unblocked
-	t.promoteDueJobs(q, want.Ahead)
+	due := t.nextDue(q)
+	if due.hasCome(t.now, want.Ahead) {
+		t.promoteDueJobs(q, want.Ahead)
+		due = t.nextDue(q)
+	}
 	t.recomputeDirtyKeys()
 	next := t.nextBand(q)
 	if q.mayHaveBlockedLanes(next) && t.unblockDueLanes(q) {
@@ -72,7 +76,9 @@ func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	var status store.Status
 	next = t.selectJobs(q, next, &want, &status)
 	t.insertClaims(req, q, status.Claims)
-	t.describeQueue(q, next, want.Ahead, &status)
+	t.describeQueue(q, next, &status)
+	status.Await(due.rescheduled, 0, t.now)
+	status.Await(due.fresh, want.Ahead, t.now)
 	if want.Peek > 0 && next != nil {
 		t.listLanes(q, &want.Steering, &status)
 	}
@@ -86,14 +92,29 @@ func (t *txn) answerWant(req *store.Request, want store.Want) store.Status {
 	return status
 }
 
+// dueTimes says when a queue's first rescheduled job is due, and when its first fresh job is.
+// A time is zero if there is no such job.
+type dueTimes struct{ rescheduled, fresh time.Time }
+
+func (t *txn) nextDue(q *queue) (due dueTimes) {
+	if q.counts.Scheduled > 0 {
+		t.row("next_due", args{"queue": q.name}, timeColumn{&due.rescheduled}, timeColumn{&due.fresh})
+	}
+	return due
+}
+
+// hasCome reports whether any job is due. A fresh job counts as due sooner by ahead.
+func (d dueTimes) hasCome(now time.Time, ahead time.Duration) bool {
+	isDueBy := func(at, limit time.Time) bool { return !at.IsZero() && !at.After(limit) }
+	return isDueBy(d.rescheduled, now) || isDueBy(d.fresh, now.Add(ahead))
+}
+
 // promoteDueJobs moves the scheduled jobs that are due into their lanes.
 func (t *txn) promoteDueJobs(q *queue, ahead time.Duration) {
-	if q.counts.Scheduled == 0 {
-		return
-	}
 	type dueJob struct {
 		id     int64
 		seq    int64
+		parked bool
 		urgent bool
 		lane   laneName
 	}
@@ -101,11 +122,16 @@ func (t *txn) promoteDueJobs(q *queue, ahead time.Duration) {
 	var row dueJob
 	row.lane.queue = q.name
 	named := args{"queue": q.name, "now": micros(t.now), "ahead": ahead.Microseconds(), "limit": store.MaxPromote}
-	for range t.rows("due_jobs", named, &row.id, &row.seq, &row.urgent, &row.lane.key, &row.lane.priority) {
+	for range t.rows("due_jobs", named,
+		&row.id, &row.seq, &row.parked, &row.urgent, &row.lane.key, &row.lane.priority,
+	) {
 		due = append(due, row)
 	}
 	for _, j := range due {
 		t.countScheduled(q.name, j.lane.key, j.id, j.seq, -1)
+		if j.parked {
+			t.countParked(q.name, j.lane.key, -1)
+		}
 		seq := t.joinLane(j.lane, j.id, j.seq, j.urgent)
 		t.exec("promote", args{"id": j.id, "seq": seq, "now": micros(t.now)})
 		q.counts.Scheduled--
@@ -137,8 +163,8 @@ func (t *txn) insertClaims(req *store.Request, q *queue, claims []store.Claim) {
 	t.execForIDs("insert_claims", started, named)
 }
 
-// describeQueue tells a worker what the queue has left, and when it will have more. next is the queue's next band.
-func (t *txn) describeQueue(q *queue, next *band, ahead time.Duration, status *store.Status) {
+// describeQueue tells a worker what the queue has left, and when limits allow more. next is the queue's next band.
+func (t *txn) describeQueue(q *queue, next *band, status *store.Status) {
 	now := t.nowMicros()
 	if capacity := q.Capacity(q.settings.Limits, now); next != nil && capacity > 0 {
 		status.Ready = min(next.Ready, capacity)
@@ -146,13 +172,6 @@ func (t *txn) describeQueue(q *queue, next *band, ahead time.Duration, status *s
 	}
 	status.Behind = q.counts.Ready - status.Ready
 	status.Running = max(q.counts.Running, q.Permits)
-
-	if q.counts.Scheduled > 0 {
-		var rescheduledAt, freshAt time.Time
-		t.row("next_due", args{"queue": q.name}, timeColumn{&rescheduledAt}, timeColumn{&freshAt})
-		status.Await(rescheduledAt, 0, t.now)
-		status.Await(freshAt, ahead, t.now)
-	}
 
 	queueOpensAt := q.Opens(q.settings.Limits.Rate, now)
 	switch {

@@ -22,7 +22,7 @@ import (
 //
 // The upper one is the queue's logic, as methods of txn. Its files have the same names as those
 // of store/memory, which does the same things more plainly and is best read first.
-// migrations/001_initial.sql describes the tables.
+// The files in migrations/ describe the tables.
 
 // engine implements [store.Store], whose comments give the contract of each exported method.
 type engine struct {

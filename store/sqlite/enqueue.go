@@ -45,18 +45,34 @@ func (e *engine) writeJobs(ctx context.Context, tx store.Tx, add func(*txn) (ref
 func (t *txn) QueueBacklog(name string) (waiting, limit int, keysCapped bool) {
 	q := t.queue(name)
 	keysCapped = q.limitedKeys.Capped > 0 || q.settings.KeyLimits.Backlog > 0
-	return q.counts.Scheduled + q.counts.Ready, q.settings.Limits.Backlog, keysCapped
+	limit = q.settings.Limits.Backlog
+	if limit > 0 {
+		waiting = t.unparked(name, allKeys, q.counts.Scheduled) + q.counts.Ready
+	}
+	return waiting, limit, keysCapped
 }
 
 // KeyBacklog implements [store.Backlogs].
 func (t *txn) KeyBacklog(queue, key string) (waiting, limit int) {
 	k := t.key(queue, key)
 	limit = t.queue(queue).settings.LimitsOf(&k.KeySettings).Backlog
-	var ready int
-	if limit > 0 {
-		t.row("key_ready", args{"queue": queue, "key": key}, &ready)
+	if limit == 0 {
+		return 0, 0
 	}
-	return k.Scheduled + ready, limit
+	var ready int
+	t.row("key_ready", args{"queue": queue, "key": key}, &ready)
+	return t.unparked(queue, key, k.Scheduled) + ready, limit
+}
+
+// isBarred reports whether the [store.Spec.Unless] of any of the jobs exists.
+func (t *txn) isBarred(specs []store.Spec) bool {
+	var names []string
+	for i := range specs {
+		if name := specs[i].Unless; name != "" && (i == 0 || name != specs[i-1].Unless) {
+			names = append(names, name)
+		}
+	}
+	return t.anyRecordExists(names)
 }
 
 // enqueue adds all of the jobs or none.
@@ -64,6 +80,9 @@ func (t *txn) KeyBacklog(queue, key string) (waiting, limit int) {
 // Every spec uses up one id and one place (a seq), even if it is skipped or scheduled. So both
 // count up in step, and the statements can work them out from a job's position in the call.
 func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
+	if t.isBarred(specs) {
+		return nil, store.ErrBarred
+	}
 	firstID := t.meta.lastID + 1
 	firstSeq := t.meta.lastSeq + 1
 	plans, namesToWrite := t.plan(specs, firstID)
@@ -82,7 +101,9 @@ func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 		seq := t.nextSeq()
 		receipts[i] = plan.Receipt
 		if plan.Admission != store.Skipped {
-			laneIDs[i] = t.countNewJob(store.NewJob(&specs[i], plan, t.now), seq)
+			j := store.NewJob(&specs[i], plan, t.now)
+			laneIDs[i] = t.countNewJob(&j, seq)
+			t.addTags(&j, specs[i].Tags)
 		}
 		if plan.Admission == store.Replaced {
 			successors = append(successors, plan.ID)
@@ -99,7 +120,7 @@ func (t *txn) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 
 // countNewJob counts a new job in its queue and in its lane or key, and writes its status if it needs one.
 // If the job is ready in the place seq, it returns the id of its lane for insertReady. Otherwise it returns 0.
-func (t *txn) countNewJob(j store.Job, seq int64) (laneID int64) {
+func (t *txn) countNewJob(j *store.Job, seq int64) (laneID int64) {
 	q := t.queue(j.Queue)
 	*q.counts.Of(j.State)++
 	q.notifyWork = true
@@ -114,9 +135,9 @@ func (t *txn) countNewJob(j store.Job, seq int64) (laneID int64) {
 	} else {
 		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
 	}
-	if j.State == store.Scheduled || !j.ExpiresAt.IsZero() || hasOptions(&j) {
-		t.putStatus(&j)
-		t.addOptions(&j)
+	if j.State == store.Scheduled || !j.ExpiresAt.IsZero() || hasOptions(j) {
+		t.putStatus(j)
+		t.addOptions(j)
 	}
 	return laneID
 }
@@ -145,12 +166,6 @@ func (t *txn) insertJobs(specs []store.Spec, plans []store.Plan, firstID, firstS
 	}
 }
 
-// Each number of rows needs a prepared statement of its own. To keep those few, an insert has 1, 4, 16 or 64 rows.
-const (
-	insertSizeFactor = 4
-	maxInsertSize    = 64
-)
-
 // insertSize returns how many of the first specs go into one insert, or are skipped together.
 func insertSize(specs []store.Spec, plans []store.Plan) int {
 	skipped := plans[0].Admission == store.Skipped
@@ -162,11 +177,7 @@ func insertSize(specs []store.Spec, plans []store.Plan) int {
 		}
 		similar++
 	}
-	size := 1
-	for size*insertSizeFactor <= similar {
-		size *= insertSizeFactor
-	}
-	return size
+	return fitInsert(similar)
 }
 
 // canShareInsert reports whether two jobs differ only in key, payload and the text of their unique names.
@@ -211,15 +222,15 @@ func (t *txn) insertSimilarJobs(specs []store.Spec, plans []store.Plan, firstID,
 // defineInsert prepares the form of insert_jobs that takes a number of jobs, and returns its name.
 func (t *txn) defineInsert(jobs int, hasNames bool) string {
 	name := "insert_jobs " + strconv.Itoa(jobs)
-	row := "(?, ?, ?)" // id, key and payload
+	width := 3 // id, key and payload
 	nameColumn := "NULL"
 	if hasNames {
 		name += " named"
-		row = "(?, ?, ?, ?)"
+		width++
 		nameColumn = "column4"
 	}
 	t.define(name, func() string {
-		rows := strings.Join(slices.Repeat([]string{row}, jobs), ", ")
+		rows := placeholders(jobs, width)
 		return strings.NewReplacer("{rows}", rows, "{name}", nameColumn).Replace(statements()["insert_jobs"])
 	})
 	return name

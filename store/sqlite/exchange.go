@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -21,12 +22,13 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	if !alive {
 		return &store.Reply{LeaseLost: true}
 	}
+	messagesBefore := t.meta.lastMessage
 	if before.lastExchange > req.LastReply {
 		t.releaseUndelivered(req.Lease, req.LastReply)
 	}
 	t.recordStarts(req.Lease, req.Starts)
 	t.recordReports(req.Lease, req.Reports)
-	t.recordSuccesses(req.Lease, req.Outcomes)
+	stale := t.recordSuccesses(req.Lease, req.Outcomes)
 	t.recordOtherOutcomes(req.Lease, req.Outcomes)
 
 	reply := &store.Reply{
@@ -37,6 +39,8 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 	if req.Close {
 		t.abandon(req.Lease, math.MaxInt32)
 	}
+	t.writeMessages()
+	reply.Posted = t.meta.lastMessage > messagesBefore || t.mayHavePosted(req.Outcomes, stale)
 	if req.Survey {
 		t.save()
 		reply.Surveyed = true
@@ -47,6 +51,14 @@ func (t *txn) exchange(req *store.Request) *store.Reply {
 		reply.Held = t.claimsBefore(req.Lease, req.Number)
 	}
 	return reply
+}
+
+// mayHavePosted reports whether any of the stale successes may have caused a message when it was recorded. That is
+// how a worker learns of the messages of a job that was completed in a transaction, and of those of a lost reply.
+func (t *txn) mayHavePosted(outcomes []store.Outcome, stale map[store.ClaimRef]bool) bool {
+	return len(stale) > 0 && slices.ContainsFunc(outcomes, func(o store.Outcome) bool {
+		return stale[o.ClaimRef] && (o.Post != nil || t.mayHaveTags(o.ID))
+	})
 }
 
 // claimsBefore returns the claims that a lease has from before an exchange, in order of job id.
@@ -63,10 +75,27 @@ func claimArgs(lease int64, ref store.ClaimRef) args {
 	return args{"id": ref.ID, "lease": lease, "token": ref.Token, "queue": ref.Queue}
 }
 
-// findClaim reports whether a lease has a claim, and whether the claim's job has been deleted.
-func (t *txn) findClaim(lease int64, ref store.ClaimRef) (found, jobDeleted bool) {
-	found = t.row("get_claim", claimArgs(lease, ref), &jobDeleted)
-	return found, jobDeleted
+// claim is what an exchange needs to know of a row of weir_held.
+type claim struct {
+	jobDeleted bool
+	woken      bool // see [store.Wake]
+}
+
+// findClaims returns the claims that a lease has on any of the jobs.
+func (t *txn) findClaims(lease int64, ids []int64) map[store.ClaimRef]claim {
+	if len(ids) == 0 {
+		return nil
+	}
+	claims := make(map[store.ClaimRef]claim, len(ids))
+	var ref store.ClaimRef
+	var c claim
+	named := args{"lease": lease}
+	t.forIDs("find_claims", slices.Clone(ids), named, func(statement string) {
+		for range t.rows(statement, named, &ref.ID, &ref.Queue, &ref.Token, &c.jobDeleted, &c.woken) {
+			claims[ref] = c
+		}
+	})
+	return claims
 }
 
 // releaseUndelivered hands back the jobs that were claimed in replies which never reached the worker.
@@ -89,11 +118,31 @@ func (t *txn) recordStarts(lease int64, starts []store.ClaimRef) {
 }
 
 func (t *txn) recordReports(lease int64, reports []store.Report) {
-	for _, report := range reports {
-		if found, jobDeleted := t.findClaim(lease, report.ClaimRef); found && !jobDeleted {
+	if len(reports) == 0 {
+		return
+	}
+	ids := make([]int64, len(reports))
+	for i := range reports {
+		ids[i] = reports[i].ID
+	}
+	claims := t.findClaims(lease, ids)
+
+	var held []*store.Report
+	var touched []int64 // the jobs of which only the time of the last update changes
+	for i := range reports {
+		report := &reports[i]
+		if c, found := claims[report.ClaimRef]; !found || c.jobDeleted {
+			continue
+		}
+		held = append(held, report)
+		if report.Progress == nil && report.Checkpoint == nil {
+			touched = append(touched, report.ID)
+		} else {
 			t.putReport(report.ID, t.now, report.Progress, report.Checkpoint)
 		}
 	}
+	t.execForIDs("touch_reports", touched, args{"now": micros(t.now)})
+	t.attachReported(held)
 }
 
 // successGroup is what successes must have in common to be recorded by the same statements.
@@ -105,7 +154,9 @@ type successGroup struct {
 
 // recordSuccesses records the successes among the outcomes. This is the hot path, so the jobs that came
 // from one exchange, took equally long and have no result are recorded together, without being read.
-func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
+// It returns the claims of the successes that it has ignored.
+func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) (stale map[store.ClaimRef]bool) {
+	stale = map[store.ClaimRef]bool{}
 	idsByGroup := map[successGroup][]int64{}
 	var groups []successGroup // oldest claim first, so that rows are mostly appended
 	var mayBeAwaited []int64
@@ -119,7 +170,7 @@ func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 		}
 		group := successGroup{queue: o.Queue, token: o.Token, took: o.Took()}
 		if o.Result != nil {
-			t.succeed(lease, group, []int64{o.ID}, o.Result)
+			t.succeed(lease, group, []int64{o.ID}, o.Result, stale)
 			continue
 		}
 		ids := idsByGroup[group]
@@ -129,13 +180,26 @@ func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) {
 		idsByGroup[group] = append(ids, o.ID)
 	}
 	for _, group := range groups {
-		t.succeed(lease, group, idsByGroup[group], nil)
+		t.succeed(lease, group, idsByGroup[group], nil, stale)
 	}
+	t.reportSuccesses(outcomes, stale)
 	t.endStep(mayBeAwaited)
+	return stale
 }
 
-// succeed moves jobs from weir_held to weir_finished. Its statements skip the claims that are stale.
-func (t *txn) succeed(lease int64, group successGroup, ids []int64, result []byte) {
+// reportSuccesses sees to the posts and the tags of the successes that have been recorded.
+func (t *txn) reportSuccesses(outcomes []store.Outcome, stale map[store.ClaimRef]bool) {
+	for i := range outcomes {
+		if o := &outcomes[i]; o.Verdict == store.Succeed && !stale[o.ClaimRef] {
+			t.post(o.ClaimRef, o.Post)
+			t.report(change{id: o.ID, queue: o.Queue, what: store.Change(store.Succeeded), output: o.Result})
+		}
+	}
+}
+
+// succeed moves jobs from weir_held to weir_finished. It skips the claims that have
+// ended and those whose jobs have been deleted, and adds them to stale.
+func (t *txn) succeed(lease int64, group successGroup, ids []int64, result []byte, stale map[store.ClaimRef]bool) {
 	named := args{
 		"lease":      lease,
 		"token":      group.token,
@@ -145,6 +209,15 @@ func (t *txn) succeed(lease int64, group successGroup, ids []int64, result []byt
 		"result":     blob(result),
 	}
 	succeeded := t.execForIDs("succeed", ids, named)
+	if succeeded < len(ids) {
+		claims := t.findClaims(lease, ids)
+		for _, id := range ids {
+			ref := store.ClaimRef{ID: id, Queue: group.queue, Token: group.token}
+			if c, found := claims[ref]; !found || c.jobDeleted {
+				stale[ref] = true
+			}
+		}
+	}
 	t.execForIDs("delete_claims", ids, named)
 	q := t.queue(group.queue)
 	if q.Permits > 0 {
@@ -168,10 +241,18 @@ func (t *txn) recordOtherOutcomes(lease int64, outcomes []store.Outcome) {
 		}
 	}
 	jobs := t.load(ids)
+	claims := t.findClaims(lease, ids)
 	for _, o := range others {
-		if found, _ := t.findClaim(lease, o.ClaimRef); found {
-			t.settle(o.ID, jobs[o.ID], o)
+		c, found := claims[o.ClaimRef]
+		if !found {
+			continue
 		}
+		delete(claims, o.ClaimRef)
+		outcome := *o
+		if outcome.Verdict == store.Park && c.woken {
+			outcome.Delay = 0
+		}
+		t.settle(o.ID, jobs[o.ID], &outcome)
 	}
 	t.releasePermits(ids)
 	t.endStep(ids)

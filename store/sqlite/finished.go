@@ -93,6 +93,7 @@ func (t *txn) prune(set store.FinishedSet, finishedAt map[int64]time.Time) (prun
 	*t.queue(set.Queue).counts.Of(set.State) -= len(ids)
 	t.execForIDs("delete_finished", ids, args{})
 	t.erase(ids)
+	t.eraseTags(ids)
 	t.retirePrunedNames(names)
 	return len(ids), totalBytes >= maxPruneBytes
 }

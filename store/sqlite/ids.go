@@ -1,9 +1,14 @@
 package sqlite
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // This file runs statements on sets of job ids. Such a statement has the marker "{ids}"
-// where it tests for membership, as in "WHERE id {ids}".
+// where it tests for membership, as in "WHERE id {ids}". Or it is written out twice,
+// with " in a range" and " in a list" after its name.
 
 // minRange is the fewest consecutive ids that are worth a statement of their own.
 const minRange = 16
@@ -29,7 +34,7 @@ func (s *session) forIDs(name string, ids []int64, named args, run func(statemen
 		if n >= minRange || needsNoList {
 			named["low"] = ids[0]
 			named["high"] = ids[n-1]
-			run(s.defineVariant(name, " in a range", "{ids}", "BETWEEN :low AND :high"))
+			run(s.defineForIDs(name, " in a range", "BETWEEN :low AND :high"))
 		} else {
 			scattered = append(scattered, ids[:n]...)
 		}
@@ -37,8 +42,16 @@ func (s *session) forIDs(name string, ids []int64, named args, run func(statemen
 	}
 	if scattered != nil {
 		named["ids"] = jsonInts(scattered)
-		run(s.defineVariant(name, " in a list", "{ids}", "IN (SELECT value FROM json_each(:ids))"))
+		run(s.defineForIDs(name, " in a list", "IN (SELECT value FROM json_each(:ids))"))
 	}
+}
+
+// defineForIDs prepares one of the two forms of a statement, and returns its name. test takes the place of "{ids}".
+func (s *session) defineForIDs(name, form, test string) string {
+	s.define(name+form, func() string {
+		return cmp.Or(statements()[name+form], strings.Replace(statements()[name], "{ids}", test, 1))
+	})
+	return name + form
 }
 
 // countConsecutive returns how many ids at the start of a list, which is not empty, count up by one.

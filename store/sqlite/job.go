@@ -29,15 +29,13 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 	}
 
 	t.unindex(&before)
-	switch before.State {
-	case store.Running:
+	if before.State == store.Running {
 		t.exec("delete_claim", args{"id": j.ID})
-	case store.Succeeded: // it is being retried, and starts without its progress and checkpoint
-		t.execForIDs("delete_reports", []int64{j.ID}, args{})
 	}
 	t.index(j)
 	t.putStatus(j)
 	t.addEvents(j.ID, events)
+	t.reportMove(j, before.State)
 
 	switch {
 	case j.Sequence != "" && j.State.Final():
@@ -51,6 +49,9 @@ func (t *txn) move(j *store.Job, transition func(now time.Time) []store.Event) {
 func (t *txn) index(j *store.Job) {
 	q := t.queue(j.Queue)
 	*q.counts.Of(j.State)++
+	if j.Parked {
+		t.countParked(j.Queue, j.Key, +1)
+	}
 	switch j.State {
 	case store.Scheduled:
 		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, +1)
@@ -67,6 +68,9 @@ func (t *txn) index(j *store.Job) {
 // unindex takes a job out of the counts and the table of its state. It leaves the job's claim and its status.
 func (t *txn) unindex(j *store.Job) {
 	*t.queue(j.Queue).counts.Of(j.State)--
+	if j.Parked {
+		t.countParked(j.Queue, j.Key, -1)
+	}
 	switch {
 	case j.State == store.Scheduled:
 		t.countScheduled(j.Queue, j.Key, j.ID, j.Seq, -1)
@@ -83,6 +87,7 @@ func (t *txn) putStatus(j *store.Job) {
 		"queue":      j.Queue,
 		"seq":        j.Seq,
 		"scheduled":  j.State == store.Scheduled,
+		"parked":     j.Parked,
 		"fresh":      j.Fresh,
 		"behind":     j.Predecessor,
 		"run_at":     micros(j.RunAt),
@@ -136,12 +141,16 @@ func (t *txn) stopClaim(j *store.Job, reason stopReason) {
 }
 
 // remove deletes a job. The claim on a running job stays, so that the worker is told to stop.
+// The caller must erase the job's tags afterwards.
 func (t *txn) remove(j *store.Job) {
 	t.unindex(j)
 	if j.State == store.Running {
 		t.stopClaim(j, stopDeleted)
 	}
 	t.erase([]int64{j.ID})
+	if !j.State.Final() {
+		t.report(change{id: j.ID, queue: j.Queue, what: store.JobDeleted})
+	}
 	if j.Sequence != "" {
 		t.leaveSequences([]int64{j.ID})
 	}
@@ -151,10 +160,11 @@ func (t *txn) remove(j *store.Job) {
 	t.queue(j.Queue).notifyEnded = true
 }
 
-// erase deletes the remaining rows of jobs that have been taken out of the table of their state.
+// erase deletes the remaining rows of jobs that have been taken out of the table of their state, except their tags.
 // A trigger on weir_status deletes their options, provided that the jobs have been deleted first.
 func (t *txn) erase(ids []int64) {
-	for _, statement := range []string{"delete_jobs", "delete_statuses", "delete_reports", "delete_events"} {
+	deletes := []string{"delete_jobs", "delete_statuses", "delete_reports", "delete_events", "delete_attachments"}
+	for _, statement := range deletes {
 		t.execForIDs(statement, ids, args{})
 	}
 }

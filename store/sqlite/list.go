@@ -34,6 +34,17 @@ func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	return pager.Page, err
 }
 
+func (e *engine) Existing(ctx context.Context, tx store.Tx, ids []int64) (existing []int64, err error) {
+	find := func(t *txn) { existing = column[int64](t.session, "existing_jobs", args{"ids": jsonInts(ids)}) }
+	if tx == (store.Tx{}) {
+		err = e.read(ctx, find)
+	} else {
+		// A transaction that read without the write lock could not add its jobs once another had committed.
+		err = e.writeIn(ctx, tx, find)
+	}
+	return existing, err
+}
+
 // load returns those of the jobs that exist, by id. It leaves out their bytes, as [store.Job.Brief] does.
 func (t *txn) load(ids []int64) map[int64]*store.Job {
 	if len(ids) == 0 {
@@ -88,6 +99,7 @@ func (t *txn) findIn(s scan, f *store.Filter) iter.Seq[store.Job] {
 			timeColumn{&j.StartedAt}, timeColumn{&j.FinishedAt}, timeColumn{&j.ExpiresAt},
 			&j.Fresh, &j.Predecessor, &j.Unique.Name, &j.Unique.Period, &policyColumn{policy: &j.Policy},
 			&j.Meta, &j.Payload, &j.Result, &j.Progress, &j.Checkpoint, &j.Sequence, &j.Urgent,
+			&j.Parked, &j.Attached,
 		) {
 			j.Unique.Name = store.PlainName(j.Unique.Name)
 			if !yield(j) {

@@ -27,6 +27,8 @@ func (t *txn) listRecords(f *store.RecordFilter) store.RecordPage {
 		named["names"] = jsonText(f.Names())
 	case !f.Due:
 		query = "records_after"
+		named["from"] = max(f.After, f.Prefix)
+		named["before"] = f.Before()
 	case page.NextAt.IsZero() || page.NextAt.After(t.now):
 		return page // nothing is due, which is what an idle worker usually finds
 	default:
@@ -50,21 +52,51 @@ func (t *txn) listRecords(f *store.RecordFilter) store.RecordPage {
 func (e *engine) Swap(ctx context.Context, swaps []store.Swap, specs []store.Spec) ([]store.Receipt, error) {
 	var receipts []store.Receipt
 	err := e.writeJobs(ctx, store.Tx{}, func(t *txn) (refusal error) {
-		for i := range swaps {
-			if t.recordVersion(swaps[i].Name) != swaps[i].Old {
-				return store.ErrConflict
-			}
+		if !t.haveOldVersions(swaps) {
+			return store.ErrConflict
 		}
 		receipts, refusal = t.enqueue(specs)
 		if refusal != nil {
 			return refusal
 		}
-		for i := range swaps {
-			t.writeRecord(&swaps[i].Record, swaps[i].Keeps(receipts))
-		}
+		t.writeRecords(swaps, receipts)
 		return nil
 	})
 	return receipts, err
+}
+
+func (e *engine) CreateRecords(ctx context.Context, tx store.Tx, records []store.Record) error {
+	swaps := make([]store.Swap, len(records))
+	for i := range records {
+		swaps[i].Record = records[i]
+	}
+	return e.writeJobs(ctx, tx, func(t *txn) (refusal error) {
+		if !t.haveOldVersions(swaps) {
+			return store.ErrConflict
+		}
+		t.writeRecords(swaps, nil)
+		return nil
+	})
+}
+
+// haveOldVersions reports whether each record has the version that its swap expects.
+func (t *txn) haveOldVersions(swaps []store.Swap) bool {
+	names := make([]string, len(swaps))
+	for i := range swaps {
+		names[i] = swaps[i].Name
+	}
+	var version int64
+	for i := range t.rows("record_versions", args{"names": jsonText(names)}, &version) {
+		if version != swaps[i].Old {
+			return false
+		}
+	}
+	return true
+}
+
+// anyRecordExists reports whether there is a record with any of the names.
+func (t *txn) anyRecordExists(names []string) bool {
+	return len(names) > 0 && t.exists("any_record", args{"names": jsonText(names)})
 }
 
 // recordVersion returns 0 if there is no record with the name.
@@ -73,19 +105,21 @@ func (t *txn) recordVersion(name string) (version int64) {
 	return version
 }
 
-// writeRecord replaces the record that has r's name. If r has no value, it deletes the record.
-func (t *txn) writeRecord(r *store.Record, receipt store.Receipt) {
-	if r.Value == nil {
-		t.exec("delete_record", args{"name": r.Name})
-		return
+// writeRecords replaces the swaps' records, and deletes those that have no value. receipts are those of the call.
+func (t *txn) writeRecords(swaps []store.Swap, receipts []store.Receipt) {
+	var deleted []string
+	var rows [][]any
+	for i := range swaps {
+		s := &swaps[i]
+		if s.Value == nil {
+			deleted = append(deleted, s.Name)
+			continue
+		}
+		kept := s.Keeps(receipts)
+		rows = append(rows, []any{s.Name, s.Queue, s.Version, micros(s.NextAt), kept.ID, int(kept.Admission), s.Value})
 	}
-	t.exec("put_record", args{
-		"name":      r.Name,
-		"queue":     r.Queue,
-		"version":   r.Version,
-		"next_at":   micros(r.NextAt),
-		"job":       receipt.ID,
-		"admission": int(receipt.Admission),
-		"record":    r.Value,
-	})
+	if len(deleted) > 0 {
+		t.exec("delete_records", args{"names": jsonText(deleted)})
+	}
+	t.insertRows("put_records", nil, rows)
 }

@@ -19,7 +19,8 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 			t.restoreJob(&archived)
 		}
 		t.giveTurns()
-		t.writeRecord(&swap.Record, store.Receipt{})
+		swap.Job = 0
+		t.writeRecords([]store.Swap{swap}, nil)
 		return nil
 	})
 	return keptIDs, err
@@ -52,12 +53,16 @@ func (t *txn) restoreJob(archived *store.ArchivedJob) {
 		"meta":       blob(j.Meta),
 		"payload":    j.Payload,
 	})
+	t.addTags(j, archived.Tags)
 	if !needsStatus {
 		return
 	}
 	t.putStatus(j)
 	t.addOptions(j)
 	t.addEvents(j.ID, archived.History)
+	for _, a := range archived.Attachments {
+		t.attach(j.ID, a.Name, a.Value, a.At)
+	}
 	if j.Progress != nil || j.Checkpoint != nil {
 		t.putReport(j.ID, j.UpdatedAt, j.Progress, j.Checkpoint)
 	}

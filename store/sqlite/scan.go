@@ -117,10 +117,13 @@ func (t *txn) defineListing(statement, source string, f *store.Filter) string {
 	name := statement + " " + source + " " + order
 	t.define(name, func() string {
 		options := "weir_option"
+		attachments := "weir_attachment"
 		if t.unmigrated {
 			options = statements()["no_options"]
+			attachments = statements()["no_attachments"]
 		}
-		replacer := strings.NewReplacer("{source}", statements()[source], "{order}", order, "{options}", options)
+		replacer := strings.NewReplacer(
+			"{source}", statements()[source], "{order}", order, "{options}", options, "{attachments}", attachments)
 		return replacer.Replace(statements()[statement])
 	})
 	return name

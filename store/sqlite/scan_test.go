@@ -108,6 +108,9 @@ func TestJobsOfFormat1AreFound(t *testing.T) {
 
 	reader := must(sqlite.OpenReadOnly(t.Context(), path))
 	expect(reader, []int64{1}, []int64{2})
+	old := store.Of(reader)
+	live.Equal(t, "attachments", must(old.Attachments(t.Context(), 1, "")).Attachments, []store.Attachment(nil))
+	live.Equal(t, "backlogs", must(old.KeyBacklogs(t.Context(), []string{"c"})), []int{0})
 	check(reader.Close())
 
 	s, _ := open(t, path)

@@ -164,7 +164,7 @@ func (t *txn) readSelection(s *selection, want *store.Want) (fits bool) {
 // claimWithStatus returns the claim on a job that has a row in weir_status.
 func (t *txn) claimWithStatus(j store.Job) store.Claim {
 	t.row("claim_status", args{"id": j.ID},
-		&j.Spent, &j.Stalls, &j.Suspect, timeColumn{&j.RunAt}, timeColumn{&j.ExpiresAt}, &j.Checkpoint)
+		&j.Spent, &j.Stalls, &j.Suspect, timeColumn{&j.RunAt}, timeColumn{&j.ExpiresAt}, &j.Checkpoint, &j.Attached)
 	return j.Claim(t.now)
 }
 

@@ -20,7 +20,7 @@ import (
 
 var note = weir.Define[string]("note")
 
-func open(t *testing.T, path string) (*sqlite.Store, *weir.Client) {
+func open(t testing.TB, path string) (*sqlite.Store, *weir.Client) {
 	t.Helper()
 	s, err := sqlite.Open(t.Context(), path)
 	if err != nil {

@@ -19,6 +19,13 @@ func (e *engine) KeyBacklogs(ctx context.Context, keys []string) ([]int, error) 
 		for range t.rows("key_backlogs", args{"keys": jsonList(keys)}, &index, &waiting) {
 			backlogs[index] = waiting
 		}
+		if t.unmigrated {
+			return
+		}
+		var parked int
+		for range t.rows("parked_of_keys", args{"keys": jsonList(keys)}, &index, &parked) {
+			backlogs[index] -= parked
+		}
 	})
 	return backlogs, err
 }

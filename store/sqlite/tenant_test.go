@@ -14,7 +14,7 @@ import (
 // caller makes calls of the store's contract, as one worker and its producers would.
 type caller struct {
 	store.Store
-	t         *testing.T
+	t         testing.TB
 	exchanges int64
 }
 
@@ -83,15 +83,17 @@ func leaveTraces(c *caller, key string) store.ClaimRef {
 		spec.Payload = []byte(`"` + strings.Repeat(secret, 3000) + `"`) // It takes several pages.
 		spec.Meta = []byte(`{"a":"` + secret + `"}`)
 		spec.Unique = store.Unique{Name: secret + name, Period: time.Hour}
+		spec.Tags = []store.Tag{{Topic: secret, Data: text, Flags: store.HoldOnRetry}}
 		edit(&spec)
 		return c.add(spec)[0]
 	}
 	settle := func(queue string, outcome store.Outcome) {
 		outcome.ClaimRef = c.claim(queue, 1)[0]
-		c.exchange(store.Request{
-			Reports:  []store.Report{{ClaimRef: outcome.ClaimRef, Progress: text, Checkpoint: text}},
-			Outcomes: []store.Outcome{outcome},
-		})
+		later := store.Tag{Topic: secret + "2", Data: text, Flags: store.HoldOnRetry}
+		must(c.Subscribe(ctx, []store.Subscription{{ID: outcome.ID, Tag: later}}))
+		report := store.Report{ClaimRef: outcome.ClaimRef, Progress: text, Checkpoint: text}
+		report.Attachments = []store.Attachment{{Name: secret, Value: text}}
+		c.exchange(store.Request{Reports: []store.Report{report}, Outcomes: []store.Outcome{outcome}})
 	}
 	plain := func(*store.Spec) {}
 	inSequence := func(s *store.Spec) { s.Sequence = secret }
@@ -112,6 +114,7 @@ func leaveTraces(c *caller, key string) store.ClaimRef {
 		{Verdict: store.Fail, Error: secret},
 		{Verdict: store.Expire},
 		{Verdict: store.Retry, Error: secret, Delay: time.Hour},
+		{Verdict: store.Park, Delay: time.Hour},
 	} {
 		add("q", fmt.Sprint(i), plain)
 		settle("q", outcome)

@@ -15,13 +15,28 @@ import (
 
 func (e *engine) Complete(ctx context.Context, tx store.Tx, lease int64, success *store.Outcome) error {
 	return e.writeIn(ctx, tx, func(t *txn) {
-		row, _ := t.readLease(lease, "")
-		found, jobDeleted := t.findClaim(lease, success.ClaimRef)
-		if row.lost || !found || jobDeleted {
-			t.fail(store.ErrNotHeld)
-		}
+		t.checkHeld(lease, success.ClaimRef)
 		t.recordSuccesses(lease, []store.Outcome{*success})
 	})
+}
+
+func (e *engine) Attach(ctx context.Context, tx store.Tx, lease int64, ref store.ClaimRef, a *store.Attachment) error {
+	return e.writeIn(ctx, tx, func(t *txn) {
+		t.checkHeld(lease, ref)
+		if !t.attach(ref.ID, a.Name, a.Value, t.now) {
+			t.fail(store.ErrConflict)
+		}
+	})
+}
+
+// checkHeld fails the session unless a live lease has a claim, and the claim's job exists.
+// The transaction has the write lock, so that stays true until it ends.
+func (t *txn) checkHeld(lease int64, ref store.ClaimRef) {
+	row, _ := t.readLease(lease, "")
+	c, found := t.findClaims(lease, []int64{ref.ID})[ref]
+	if row.lost || !found || c.jobDeleted {
+		t.fail(store.ErrNotHeld)
+	}
 }
 
 // writeIn runs do inside the application's transaction. After an error it has left nothing there, and

@@ -23,6 +23,10 @@ type txn struct {
 	hasSequences     bool                        // some job may be in a sequence; only a call that writes knows
 	changedSequences map[store.SequencePath]bool // sequences whose first jobs may be waiting for their turn
 
+	parkedCounts map[keyName]*parkedCount
+	newRuns      []tagRun // the tags of new jobs, which the call has yet to write
+	outbox       outbox
+
 	unmigrated bool // the file is open only for reading, and has only the tables and indexes of format 1
 
 	notices []store.Notice  // to send once the call has committed
@@ -35,6 +39,8 @@ type meta struct {
 	lastSeq       int64 // the highest place in a lane so far
 	lastLane      int64 // the highest lane id so far
 	lastSignal    int64 // the number of the latest notice: see txn.signal
+	lastMessage   int64 // the highest number of a message so far
+	lastTagged    int64 // the highest id of a job that has ever had a tag
 	lastContactAt int64 // when the latest exchange or sweep came; the column is heard_at
 	sweptAt       int64 // when the latest sweep finished; 0 while a sweep has work left
 }
@@ -64,12 +70,14 @@ func runCall(s *session, now time.Time, do func(*txn)) *txn {
 	t.save()
 	if *m != before {
 		t.exec("put_meta", args{
-			"last_id":     m.lastID,
-			"last_seq":    m.lastSeq,
-			"last_lane":   m.lastLane,
-			"last_signal": m.lastSignal,
-			"heard_at":    m.lastContactAt,
-			"swept_at":    m.sweptAt,
+			"last_id":      m.lastID,
+			"last_seq":     m.lastSeq,
+			"last_lane":    m.lastLane,
+			"last_signal":  m.lastSignal,
+			"last_message": m.lastMessage,
+			"last_tagged":  m.lastTagged,
+			"heard_at":     m.lastContactAt,
+			"swept_at":     m.sweptAt,
 		})
 	}
 	return t
@@ -80,7 +88,8 @@ func (t *txn) loadMeta() {
 	var f store.Format
 	m := &t.meta
 	t.row("get_meta", nil,
-		&f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastContactAt, &m.sweptAt, &t.hasSequences)
+		&f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastMessage, &m.lastTagged,
+		&m.lastContactAt, &m.sweptAt, &t.hasSequences)
 	if err := t.takeErr(); err != nil {
 		t.checkVersion() // a later format may have other columns, and that is the better error
 		t.fail(err)
@@ -88,12 +97,14 @@ func (t *txn) loadMeta() {
 	t.fail(f.Check())
 }
 
-// save writes the cached keys, lanes, bands and queues that have changed.
+// save writes the cached rows that have changed, and the call's messages.
 func (t *txn) save() {
 	t.recomputeDirtyKeys()
 	t.saveKeys()
 	t.saveLanes()
 	t.saveQueues()
+	t.saveParkedCounts()
+	t.writeMessages()
 }
 
 // nowMicros returns the time of the call in Unix microseconds.

@@ -10,13 +10,13 @@ WHERE q.scheduled + q.ready + q.running + q.seats > 0;
 
 -- name: due_jobs
 -- The scheduled jobs that are due, earliest first. A fresh job counts as due sooner by :ahead.
--- A job that waits behind a predecessor is never due.
-SELECT s.id, s.seq, coalesce(o.urgent, FALSE), j.key, j.priority
+-- A job that waits behind a predecessor is never due. The third column says whether the job is parked.
+SELECT s.id, s.seq, s.scheduled = 2, coalesce(o.urgent, FALSE), j.key, j.priority
 FROM (
-    SELECT run_at, id, seq FROM weir_status INDEXED BY weir_status_due
+    SELECT run_at, id, seq, scheduled FROM weir_status INDEXED BY weir_status_due
     WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 0 AND run_at <= :now
     UNION ALL
-    SELECT run_at, id, seq FROM weir_status INDEXED BY weir_status_due
+    SELECT run_at, id, seq, scheduled FROM weir_status INDEXED BY weir_status_due
     WHERE queue = :queue AND scheduled AND behind = 0 AND fresh = 1 AND run_at <= :now + :ahead
     ORDER BY run_at, id
     LIMIT +:limit

@@ -8,10 +8,9 @@ SELECT id FROM weir_held WHERE lease = :lease AND token > :last_reply ORDER BY i
 -- name: earlier_claims
 SELECT id, queue, token FROM weir_held WHERE lease = :lease AND token < :number ORDER BY id;
 
--- name: get_claim
--- Finds a claim, and returns whether its job has been deleted.
-SELECT stop IS 'delete' FROM weir_held
-WHERE id = :id AND lease = :lease AND token = :token AND queue = :queue;
+-- name: find_claims
+-- With each claim it returns whether its job has been deleted, and whether it has been woken.
+SELECT id, queue, token, stop IS 'delete', woken IS NOT NULL FROM weir_held WHERE id {ids} AND lease = :lease;
 
 -- name: start_claim
 UPDATE weir_held SET started_at = :now
@@ -21,6 +20,11 @@ WHERE id = :id AND lease = :lease AND token = :token AND queue = :queue AND star
 INSERT INTO weir_report VALUES (:id, :now, :progress, :checkpoint)
 ON CONFLICT (id) DO UPDATE
 SET reported_at = :now, progress = coalesce(:progress, progress), checkpoint = coalesce(:checkpoint, checkpoint);
+
+-- name: touch_reports
+-- Records reports that have no progress or checkpoint.
+INSERT OR FAIL INTO weir_report (id, reported_at) SELECT id, :now FROM weir_held WHERE id {ids}
+ON CONFLICT (id) DO UPDATE SET reported_at = :now;
 
 -- name: succeed
 -- Skips the jobs that were deleted while they ran.

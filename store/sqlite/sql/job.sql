@@ -1,8 +1,9 @@
 -- The statements that move or delete jobs outside the fast paths.
 
 -- name: put_status
+-- The column scheduled is 2 for a parked job.
 INSERT OR REPLACE INTO weir_status
-VALUES (:id, :queue, :seq, :scheduled, :fresh, :behind, :run_at, :expiring, :expires_at,
+VALUES (:id, :queue, :seq, :scheduled + :parked, :fresh, :behind, :run_at, :expiring, :expires_at,
         :spent, :stalls, :suspect, :updated_at, :error);
 
 -- name: put_options

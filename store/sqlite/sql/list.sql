@@ -1,5 +1,6 @@
 -- The statements that read whole jobs. {source} is one of the source_ queries below, whichever is
 -- the narrowest that has every match. {order} is ASC or DESC. {options} is weir_option, or no_options.
+-- {attachments} is weir_attachment, or no_attachments.
 
 -- name: select_jobs
 SELECT v.id, v.kind, v.queue, v.key, v.priority, v.state, v.seq, v.spent, v.stalls, v.suspect,
@@ -7,7 +8,9 @@ SELECT v.id, v.kind, v.queue, v.key, v.priority, v.state, v.seq, v.spent, v.stal
        v.finished_at, v.expires_at, v.fresh, v.behind, v.name, v.unique_for, v.policy,
        iif(:brief, NULL, v.meta), iif(:brief, NULL, v.payload), iif(:brief, NULL, v.result),
        iif(:brief, NULL, v.progress), iif(:brief, NULL, v.checkpoint),
-       coalesce(o.sequence, ''), coalesce(o.urgent, FALSE)
+       coalesce(o.sequence, ''), coalesce(o.urgent, FALSE),
+       iif(v.state = 'scheduled', (SELECT scheduled = 2 FROM weir_status WHERE id = v.id), FALSE),
+       iif(:brief, FALSE, EXISTS (SELECT 1 FROM {attachments} WHERE id = v.id))
 FROM ({source}) AS source
 CROSS JOIN weir_jobs AS v ON v.id = source.id
 LEFT JOIN {options} AS o ON o.id = source.id
@@ -25,6 +28,13 @@ ORDER BY source.id {order};
 -- name: no_options
 -- Stands in for weir_option in a file of format 1.
 (SELECT 0 AS id, '' AS sequence, FALSE AS urgent);
+
+-- name: no_attachments
+-- Stands in for weir_attachment in a file of format 1.
+(SELECT 0 AS id);
+
+-- name: existing_jobs
+SELECT j.id FROM json_each(:ids) AS given CROSS JOIN weir_job AS j ON j.id = given.value ORDER BY given.key;
 
 -- name: scan_end
 -- The id of the job that comes :scan jobs after the first in the range, if there is one.

@@ -12,7 +12,8 @@ ORDER BY r.seq
 LIMIT +:limit;
 
 -- name: claim_status
-SELECT s.spent, s.stalls, s.suspect, s.run_at, s.expires_at, r.checkpoint
+SELECT s.spent, s.stalls, s.suspect, s.run_at, s.expires_at, r.checkpoint,
+       EXISTS (SELECT 1 FROM weir_attachment WHERE id = s.id)
 FROM weir_status AS s
 LEFT JOIN weir_report AS r ON r.id = s.id
 WHERE s.id = :id;

@@ -1,7 +1,7 @@
 -- The statements about one key in all queues.
 
 -- name: key_backlogs
--- For each of :keys, its index in that array and how many jobs it has waiting.
+-- For each of :keys, its index in that array and how many jobs it has waiting, with those that are parked.
 SELECT k.key, sum(
     coalesce((SELECT scheduled FROM weir_key WHERE queue = q.name AND key = k.value), 0) +
     coalesce((SELECT sum(ready) FROM weir_lane INDEXED BY weir_lane_name WHERE queue = q.name AND key = k.value), 0)

@@ -24,10 +24,11 @@ UPDATE weir_meta SET version = version;
 
 -- name: get_meta
 -- The last column saves a store that has no sequence all statements about them.
-SELECT version, last_id, last_seq, last_lane, last_signal, heard_at, swept_at, EXISTS (SELECT 1 FROM weir_sequence)
+SELECT version, last_id, last_seq, last_lane, last_signal, last_message, last_tagged, heard_at, swept_at,
+       EXISTS (SELECT 1 FROM weir_sequence)
 FROM weir_meta;
 
 -- name: put_meta
 UPDATE weir_meta
 SET last_id = :last_id, last_seq = :last_seq, last_lane = :last_lane, last_signal = :last_signal,
-    heard_at = :heard_at, swept_at = :swept_at;
+    last_message = :last_message, last_tagged = :last_tagged, heard_at = :heard_at, swept_at = :swept_at;
