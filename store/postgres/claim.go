@@ -32,6 +32,7 @@ type answer struct {
 	stops    []int64
 	held     []store.ClaimRef // nil unless the worker has missed a reply
 	occupied []string
+	posted   bool
 }
 
 // jobColumns has the rows of weir.job for the claimed jobs, in order of id.
@@ -53,6 +54,8 @@ type statusColumns struct {
 	runAt         []time.Time
 	expiresAt     []*time.Time
 	checkpoints   [][]byte
+
+	attached []int64 // the claimed jobs that have attachments, whether or not they have a status
 }
 
 // limitStatus is what limits add to the answer to a want. It is a weir.note, as JSON. Times are microseconds.
@@ -86,8 +89,8 @@ func (a *answer) fields() []any {
 		&j.ids, &j.kinds, &j.keys, &j.priorities, &j.createdAt,
 		&j.attempts, &j.maxStalls, &j.backoffs, &j.timeouts, &j.metas, &j.payloads,
 	}
-	statuses := composite{&s.ids, &s.spent, &s.stalls, &s.suspect, &s.runAt, &s.expiresAt, &s.checkpoints}
-	return []any{reply, jobs, statuses, &a.stops, &a.held, &a.occupied}
+	statuses := composite{&s.ids, &s.spent, &s.stalls, &s.suspect, &s.runAt, &s.expiresAt, &s.checkpoints, &s.attached}
+	return []any{reply, jobs, statuses, &a.stops, &a.held, &a.occupied, &a.posted}
 }
 
 // composite scans the fields of a composite value, and leaves them as they are if the value is NULL.
@@ -109,6 +112,7 @@ func (a *answer) reply(req *store.Request) *store.Reply {
 		Held:   a.held,
 
 		RecordVersion: a.recordVersion,
+		Posted:        a.posted,
 	}
 	if req.Survey {
 		slices.Sort(a.occupied)
@@ -190,6 +194,7 @@ func (a *answer) claim(id int64, queue string) store.Claim {
 			j.ExpiresAt = *at
 		}
 	}
+	_, j.Attached = slices.BinarySearch(a.statuses.attached, id)
 	c := j.Claim(*a.now)
 	_, c.Started = slices.BinarySearch(a.started, id)
 	return c

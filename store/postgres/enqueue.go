@@ -26,11 +26,11 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 	switch {
 	case inTx && unique:
 		err = e.rowIn(ctx, tx, call("enqueue_unique_in_tx", args...),
-			jsonColumn{&a.ids}, jsonColumn{&a.admissions}, jsonColumn{&a.refusals})
+			jsonColumn{&a.ids}, jsonColumn{&a.admissions}, jsonColumn{&a.refusals}, &a.barred)
 	case inTx:
 		err = e.rowIn(ctx, tx, call("enqueue_in_tx", args...), jsonColumn{&a.ids}, jsonColumn{&a.refusals})
 	case unique:
-		err = e.change(ctx, e.shared, call("enqueue_unique", args...), &a.ids, &a.admissions, &a.refusals)
+		err = e.change(ctx, e.shared, call("enqueue_unique", args...), &a.ids, &a.admissions, &a.refusals, &a.barred)
 	default:
 		err = e.row(ctx, e.shared, call("enqueue", args...).durably(), &a.ids, &a.refusals)
 	}
@@ -43,7 +43,9 @@ func isPlain(s *store.Spec) bool {
 }
 
 // needsAddUnique reports whether a job has one of the options that [uniqueColumns] passes on.
-func needsAddUnique(s *store.Spec) bool { return s.Unique.Name != "" || s.Sequence != "" || s.Urgent }
+func needsAddUnique(s *store.Spec) bool {
+	return s.Unique.Name != "" || s.Sequence != "" || s.Urgent || s.Uncapped || s.Unless != "" || len(s.Tags) > 0
+}
 
 // enqueuePlainJob adds the only job of specs, which is plain.
 func (e *engine) enqueuePlainJob(ctx context.Context, specs []store.Spec) ([]store.Receipt, error) {
@@ -69,6 +71,7 @@ type enqueueAnswer struct {
 	ids        []int64
 	admissions []int32 // nil if all were added
 	refusals   []store.Overflow
+	barred     bool
 }
 
 // finishEnqueue turns the answer or the error of a call that adds jobs into receipts. If the call commits by itself,
@@ -81,6 +84,9 @@ func (e *engine) finishEnqueue(
 			return nil, fmt.Errorf("%w: %w", store.ErrUncertain, err)
 		}
 		return nil, err
+	}
+	if a.barred {
+		return nil, store.ErrBarred
 	}
 	if err := store.Refuse(a.refusals); err != nil {
 		return nil, err
@@ -140,17 +146,30 @@ func atLeastMicrosecond(d time.Duration) time.Duration {
 // uniqueColumns returns the further arguments of weir.add_unique.
 func uniqueColumns(specs []store.Spec) []any {
 	names := make([]string, len(specs))
+	unless := map[string]bool{}
+	var tags tagging
 	for i := range specs {
-		names[i] = specs[i].Unique.Name
+		s := &specs[i]
+		names[i] = s.Unique.Name
+		if s.Unless != "" {
+			unless[s.Unless] = true
+		}
+		tags.addJob(s.Queue, s.Tags)
 	}
-	return []any{
+	if !slices.ContainsFunc(names, func(name string) bool { return name != "" }) {
+		names = nil
+	}
+	args := []any{
 		names,
 		column(specs, func(s *store.Spec) time.Duration { return s.Unique.Period }),
 		column(specs, func(s *store.Spec) int32 { return int32(s.OnDuplicate) }),
 		column(specs, func(s *store.Spec) time.Duration { return s.MaxWait }),
 		optionalColumn(specs, func(s *store.Spec) string { return s.Sequence }),
 		optionalColumn(specs, func(s *store.Spec) bool { return s.Urgent }),
+		optionalColumn(specs, func(s *store.Spec) bool { return s.Uncapped }),
+		slices.Collect(maps.Keys(unless)),
 	}
+	return append(args, tags.args()...)
 }
 
 // optionalColumn is like [column], but returns nil, which is NULL, if no spec has the field set.

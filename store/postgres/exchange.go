@@ -54,12 +54,14 @@ func (e *engine) exchangeCall(req *store.Request) statement {
 		peeks[i] = int32(w.Peek)
 	}
 	queues, s := groupSteps(queues, req.Steps(1))
+	x := &s.extras
 	return call("exchange",
 		version(), e.now(), req.Lease, req.Number, req.LastReply, req.TTL.Microseconds(),
 		req.Survey, req.Close, req.Record,
 		workerName, worker.Queues, worker.Concurrency, worker.Format,
 		queues, counts, slots, bytes, aheads, slotBytes, runs, steerings, peeks, cmp.Or(req.MaxClaims, math.MaxInt32),
-		s.ends, s.verbs, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints)
+		s.ends, s.verbs, s.tokens, s.firstIDs, s.lastIDs, s.durations, s.delays, s.data, s.checkpoints,
+		x.queues, x.tokens, x.ids, x.names, x.values, x.topics, x.posts)
 }
 
 // steps is a list of weir.step, queue after queue, as a slice for each field.
@@ -70,6 +72,8 @@ type steps struct {
 	tokens, firstIDs, lastIDs []int64
 	durations, delays         []time.Duration
 	data, checkpoints         [][]byte
+
+	extras extras
 }
 
 // groupSteps puts steps in the order of their queues. It returns the wanted queues, followed by those that only steps
@@ -98,6 +102,16 @@ func groupSteps(wanted []string, list []store.Step) (queues []string, all steps)
 }
 
 func (all *steps) add(s *store.Step) {
+	for _, a := range s.Attachments {
+		all.extras.add(s.ClaimRef, a.Name, a.Value, a.Post)
+	}
+	if s.Post != nil && s.Verb == "succeed" {
+		all.extras.add(s.ClaimRef, "", nil, s.Post)
+	}
+	if len(s.Attachments) > 0 && s.Data == nil && s.Checkpoint == nil { // The report has nothing else to record.
+		return
+	}
+
 	all.verbs = append(all.verbs, s.Verb)
 	all.tokens = append(all.tokens, s.Token)
 	all.firstIDs = append(all.firstIDs, s.ID)
@@ -106,4 +120,39 @@ func (all *steps) add(s *store.Step) {
 	all.delays = append(all.delays, s.Delay)
 	all.data = append(all.data, s.Data)
 	all.checkpoints = append(all.checkpoints, s.Checkpoint)
+}
+
+// extras has the attachments and the posts of a worker's updates, as weir.record_extras takes them.
+type extras struct {
+	queues        []string
+	tokens, ids   []int64
+	names, topics []string
+	values, posts [][]byte
+
+	seen map[extraKey]bool // Two reports of a request can have the same attachment, and only the first counts.
+}
+
+type extraKey struct {
+	claim store.ClaimRef
+	name  string
+}
+
+func (x *extras) add(claim store.ClaimRef, name string, value []byte, post *store.Post) {
+	key := extraKey{claim: claim, name: name}
+	if x.seen[key] {
+		return
+	}
+	if x.seen == nil {
+		x.seen = map[extraKey]bool{}
+	}
+	x.seen[key] = true
+
+	topic, data := postColumns(post)
+	x.queues = append(x.queues, claim.Queue)
+	x.tokens = append(x.tokens, claim.Token)
+	x.ids = append(x.ids, claim.ID)
+	x.names = append(x.names, name)
+	x.values = append(x.values, value)
+	x.topics = append(x.topics, topic)
+	x.posts = append(x.posts, data)
 }

@@ -30,6 +30,21 @@ func (e *engine) Get(ctx context.Context, id int64) (store.Job, []store.Event, e
 	return row.job(), history, nil
 }
 
+func (e *engine) Existing(ctx context.Context, tx store.Tx, ids []int64) ([]int64, error) {
+	var existing []int64
+	var err error
+	query := call("existing_ids", version(), ids)
+	if tx == (store.Tx{}) {
+		err = e.row(ctx, e.poolFor(ctx, false), query, jsonColumn{&existing})
+	} else {
+		err = e.rowIn(ctx, tx, query, jsonColumn{&existing})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return store.Among(ids, existing), nil
+}
+
 // List first finds jobs by what never changes about them, and then applies the rest of the filter to those.
 func (e *engine) List(ctx context.Context, f store.Filter) (store.Page, error) {
 	ids, next, err := e.candidates(ctx, &f)

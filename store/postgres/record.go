@@ -15,7 +15,8 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (page store.
 	var r store.Record
 	var now time.Time
 	var nextAt *time.Time
-	query := call("records", version(), e.now(), f.Names(), f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
+	query := call("records", version(), e.now(),
+		f.Names(), f.Due, f.After, f.AfterAt, f.Limit, store.MaxPageBytes, f.Prefix, f.Before())
 	isPrivate := func(name string) bool { return !strings.HasPrefix(name, store.PublicPrefix) }
 	if f.Name != "" && !slices.ContainsFunc(f.Names(), isPrivate) {
 		query = call("public_records", version(), e.now(), f.Names(), f.After, f.AfterAt, f.Limit, store.MaxPageBytes)
@@ -50,8 +51,44 @@ func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec
 	var a enqueueAnswer
 	ticks := len(jobs) > 0 && !store.IsInternal(swaps[0].Name)
 	args := slices.Concat(e.columns(jobs), uniqueColumns(jobs), swapColumns(swaps))
-	err := e.change(ctx, e.poolFor(ctx, ticks), call("swap", args...), &a.ids, &a.admissions, &a.refusals)
+	err := e.change(ctx, e.poolFor(ctx, ticks), call("swap", args...), &a.ids, &a.admissions, &a.refusals, &a.barred)
 	return e.finishEnqueue(ctx, true, jobs, &a, err)
+}
+
+func (e *engine) CreateRecords(ctx context.Context, tx store.Tx, records []store.Record) error {
+	var names, queues []string
+	var versions []int64
+	var nextAts []*time.Time
+	var values [][]byte
+	for i := range records {
+		r := &records[i]
+		names = append(names, r.Name)
+		queues = append(queues, r.Queue)
+		versions = append(versions, r.Version)
+		nextAts = append(nextAts, nextAtOf(r))
+		values = append(values, r.Value)
+	}
+	var created bool
+	err := e.rowIn(ctx, tx, call("create_records", version(), names, queues, versions, nextAts, values), &created)
+	if err == nil && !created {
+		return store.ErrConflict
+	}
+	return err
+}
+
+var _ store.Transactional = (*engine)(nil)
+
+func (e *engine) IsAdding(ctx context.Context, unless string) (adding bool, err error) {
+	err = e.row(ctx, e.poolFor(ctx, false), call("is_adding", version(), unless), &adding)
+	return adding, err
+}
+
+// nextAtOf returns when a record is due, or nil, which is NULL, if it never is.
+func nextAtOf(r *store.Record) *time.Time {
+	if r.NextAt.IsZero() {
+		return nil
+	}
+	return &r.NextAt
 }
 
 // swapColumns returns the arguments of weir.swap that follow those for its jobs.
@@ -72,9 +109,7 @@ func swapColumns(swaps []store.Swap) []any {
 		versions[i] = s.Version
 		values[i] = s.Value
 		jobs[i] = int32(s.Job)
-		if !s.NextAt.IsZero() {
-			nextAts[i] = &s.NextAt
-		}
+		nextAts[i] = nextAtOf(&s.Record)
 	}
 	return []any{names, queues, oldVersions, versions, nextAts, values, jobs}
 }

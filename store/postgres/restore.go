@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -12,6 +13,8 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 	var ids []int64
 	var usual, named []bool
 	var metas, payloads, results, progresses, checkpoints [][]byte
+	var tags tagging
+	var attachments restoredAttachments
 	briefs := []map[string]any{}
 	events := []map[string]any{}
 	for i := range jobs {
@@ -24,6 +27,8 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 		results = append(results, job.Result)
 		progresses = append(progresses, job.Progress)
 		checkpoints = append(checkpoints, job.Checkpoint)
+		tags.addJob(job.Queue, job.Tags)
+		attachments.add(job.Attachments, i+1)
 		briefs = append(briefs, briefOf(job, i+1))
 		events = append(events, eventsOf(job, i+1)...)
 	}
@@ -33,10 +38,29 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 		version(), e.now(), ids, string(briefsJSON), string(eventsJSON), usual, named,
 		metas, payloads, results, progresses, checkpoints,
 	}
-	args = append(args, swapColumns([]store.Swap{swap})...)
+	args = slices.Concat(args, tags.args(), attachments.args(), swapColumns([]store.Swap{swap}))
 	err = e.change(ctx, e.shared, call("restore", args...), &keptIDs)
 	return keptIDs, err
 }
+
+// restoredAttachments has the attachments of a restore's jobs, as a slice for each field.
+type restoredAttachments struct {
+	jobs   []int32 // their numbers in the call, from 1
+	names  []string
+	values [][]byte
+	times  []time.Time
+}
+
+func (r *restoredAttachments) add(attachments []store.Attachment, job int) {
+	for _, a := range attachments {
+		r.jobs = append(r.jobs, int32(job))
+		r.names = append(r.names, a.Name)
+		r.values = append(r.values, a.Value)
+		r.times = append(r.times, a.At)
+	}
+}
+
+func (r *restoredAttachments) args() []any { return []any{r.jobs, r.names, r.values, r.times} }
 
 // briefOf returns a row of weir.job_brief. In place of an id it has the job's number in the call, from 1, since the
 // server may give the job a new id.
@@ -54,6 +78,7 @@ func briefOf(job *store.ArchivedJob, number int) map[string]any {
 		"events":          len(job.History),
 		"error":           job.Error,
 		"fresh":           job.Fresh,
+		"parked":          job.Parked,
 		"attempts":        job.Policy.Attempts,
 		"max_stalls":      job.Policy.MaxStalls,
 		"backoff":         job.Policy.Backoff,

@@ -23,13 +23,21 @@ FROM weir.refusals(_queues => $5, _keys => $6, _jobs => cardinality($3::bytea[])
 
 -- name: enqueue_unique
 CALL weir.add_unique_durably(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-    ids => NULL, admissions => NULL, refusals => NULL, notices => NULL);
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
+    weir.new_tagging($24, $25, $26, $27, $28),
+    ids => NULL, admissions => NULL, refusals => NULL, barred => NULL, notices => NULL);
 
 -- name: enqueue_unique_in_tx
-SELECT to_json(ids), to_json(admissions), refusals
+SELECT to_json(ids), to_json(admissions), refusals, barred
 FROM weir.add_unique(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21);
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
+    weir.new_tagging($24, $25, $26, $27, $28));
+
+-- name: is_adding
+SELECT weir.is_adding($1, $2);
+
+-- name: existing_ids
+SELECT to_json(weir.existing_ids($1, $2));
 
 -- name: holder_ids
 SELECT weir.holder_ids($1, $2, $3, $4);
@@ -38,21 +46,26 @@ SELECT weir.holder_ids($1, $2, $3, $4);
 SELECT weir.retryable($1, $2);
 
 -- name: records
-SELECT * FROM weir.records($1, $2, $3, $4, $5, $6, $7, $8);
+SELECT * FROM weir.records($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
 -- name: public_records
 SELECT * FROM weir.public_records($1, $2, $3, $4, $5, $6, $7);
 
 -- name: swap
 CALL weir.swap(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-    $22, $23, $24, $25, $26, $27, $28,
-    ids => NULL, admissions => NULL, refusals => NULL, notices => NULL);
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23,
+    weir.new_tagging($24, $25, $26, $27, $28),
+    $29, $30, $31, $32, $33, $34, $35,
+    ids => NULL, admissions => NULL, refusals => NULL, barred => NULL, notices => NULL);
+
+-- name: create_records
+SELECT weir.create_records($1, $2, $3, $4, $5, $6);
 
 -- name: restore
 CALL weir.restore(
     $1, $2, $3, $4::text::json, $5::text::json, $6, $7, $8, $9, $10, $11, $12,
-    $13, $14, $15, $16, $17, $18, $19,
+    weir.new_tagging($13, $14, $15, $16, $17),
+    $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28,
     kept_ids => NULL, notices => NULL);
 
 -- name: absorb_queues
@@ -64,15 +77,30 @@ CALL weir.absorb_queues($1, $2, weir.queues_of($3));
 -- name: exchange
 CALL weir.exchange(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32,
-    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, notices => NULL);
+    $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39,
+    reply => NULL, jobs => NULL, statuses => NULL, stops => NULL, held => NULL, occupied => NULL, posted => NULL,
+    notices => NULL);
 
 -- name: ask_permits
 CALL weir.ask_permits(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, semaphores => NULL, buckets => NULL);
 
 -- name: complete
-SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8);
+SELECT weir.complete($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
+
+-- name: attach
+SELECT weir.attach($1, $2, $3, $4, $5, $6, $7, $8);
+
+-- name: attachments
+SELECT * FROM weir.attachments($1, $2, $3, $4, $5, $6);
+
+-- name: deliver
+CALL weir.deliver(
+    $1, $2, $3, $4, $5, $6, $7, $8, $9,
+    numbers => NULL, states => NULL, added => NULL, existing => NULL, counts => NULL, notices => NULL);
+
+-- name: subscribe
+CALL weir.subscribe($1, $2, $3, $4, $5, $6, exist => NULL, notices => NULL);
 
 -- name: sweep
 CALL weir.sweep(

@@ -15,7 +15,8 @@ import (
 
 func (e *engine) Complete(ctx context.Context, tx store.Tx, lease int64, o *store.Outcome) error {
 	var held bool
-	complete := call("complete", version(), e.now(), lease, o.Token, o.Queue, o.ID, o.Took(), o.Result)
+	topic, post := postColumns(o.Post)
+	complete := call("complete", version(), e.now(), lease, o.Token, o.Queue, o.ID, o.Took(), o.Result, topic, post)
 	err := e.rowIn(ctx, tx, complete, &held)
 	if err == nil && !held {
 		return store.ErrNotHeld

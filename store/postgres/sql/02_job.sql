@@ -25,8 +25,9 @@ SELECT job.id,
        finished.tid                                                                      AS finished_tid,
        job.created_at,
        greatest(job.created_at, status.updated_at, report.reported_at,
-                coalesce(completion.finished_at, finished.finished_at, claim.started_at, claim.claimed_at))
-                                                                                         AS updated_at,
+                coalesce(completion.finished_at, finished.finished_at, claim.started_at, claim.claimed_at),
+                (SELECT max(at) FILTER (WHERE reported) FROM weir.attachment
+                 WHERE claim.lease IS NOT NULL AND id = job.id))                         AS updated_at,
        coalesce(status.run_at, job.created_at)                                           AS run_at,
        coalesce(completion.started_at, finished.started_at, claim.started_at)            AS started_at,
        coalesce(completion.finished_at, finished.finished_at)                            AS finished_at,
@@ -48,7 +49,10 @@ SELECT job.id,
        report.progress,
        report.checkpoint,
        ordering.sequence,
-       coalesce(ordering.urgent, false)                                                  AS urgent
+       coalesce(ordering.urgent, false)                                                  AS urgent,
+       (SELECT id FROM weir.parked WHERE status.scheduled AND NOT status.fresh AND id = job.id) IS NOT NULL
+                                                                                         AS parked,
+       (SELECT id FROM weir.attachment WHERE id = job.id LIMIT 1) IS NOT NULL            AS attached
 FROM weir.job
 LEFT JOIN weir.ordering ON ordering.id = job.id
 LEFT JOIN weir.status ON status.id = job.id
@@ -79,7 +83,7 @@ CREATE OR REPLACE VIEW weir.job_brief AS
 SELECT id, kind, queue, key, priority, state, counted_state, seq, spent, stalls, suspect, events, error, worker,
        cancelling, lease, token, finished_tid, created_at, updated_at, run_at, started_at, finished_at, expires_at,
        attempts, max_stalls, backoff, timeout, unique_name, unique_for, unique_micros, fresh, behind, size,
-       checkpoint_size, sequence, urgent
+       checkpoint_size, sequence, urgent, parked
 FROM weir.job_record;
 
 CREATE OR REPLACE FUNCTION weir.is_unfinished(_state text) RETURNS boolean
@@ -129,8 +133,8 @@ CREATE OR REPLACE FUNCTION weir.each_id(_ids int8multirange) RETURNS SETOF bigin
 LANGUAGE sql IMMUTABLE AS $$ SELECT generate_series(lower(run), upper(run) - 1) FROM unnest(_ids) AS run $$;
 
 -- Deletes the remaining rows of jobs that their queue no longer counts. The caller must then pass the jobs to
--- weir.advance_sequences, which deletes their rows in weir.ordering.
-CREATE OR REPLACE FUNCTION weir.erase(_ids bigint[]) RETURNS void
+-- weir.advance_sequences, which deletes their rows in weir.ordering. _runs has the same jobs as _ids.
+CREATE OR REPLACE FUNCTION weir.erase(_ids bigint[], _runs int8multirange) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM weir.job WHERE id = ANY (_ids);
@@ -138,6 +142,17 @@ BEGIN
     DELETE FROM weir.report WHERE id = ANY (_ids);
     DELETE FROM weir.completion WHERE id = ANY (_ids);
     DELETE FROM weir.event WHERE id = ANY (_ids);
+
+    -- Most jobs have none of the rest, so one look at the whole span comes first.
+    IF EXISTS (SELECT FROM weir.attachment WHERE id >= lower(_runs) AND id < upper(_runs)) THEN
+        DELETE FROM weir.attachment WHERE id = ANY (_ids);
+    END IF;
+    IF EXISTS (SELECT FROM weir.wake WHERE id >= lower(_runs) AND id < upper(_runs)) THEN
+        DELETE FROM weir.wake WHERE id = ANY (_ids);
+    END IF;
+    IF EXISTS (SELECT FROM weir.tags_of(lower(_runs), upper(_runs) - 1)) THEN
+        PERFORM weir.erase_tags(_runs);
+    END IF;
 END $$;
 
 -- Removes jobs from the given rows of weir.finished, and keeps the rest of each row.

@@ -85,7 +85,8 @@ BEGIN
         FROM given, LATERAL (SELECT run_at > _now OR predecessor IS NOT NULL OR has_sequence AS scheduled) AS derived
     ), statuses AS (
         INSERT INTO weir.status (id, seq, queue, run_at, updated_at, expires_at, scheduled, expiring, fresh, behind)
-        SELECT id, urgent_seq, queue, run_at, _now, run_at + expire, scheduled, expire IS NOT NULL, scheduled,
+        SELECT id, urgent_seq, queue, run_at, _now, run_at + expire, scheduled, expire IS NOT NULL,
+               scheduled AND run_at <> weir.never(),
                CASE
                    WHEN has_sequence THEN id
                    WHEN predecessor IS NOT NULL THEN 0 -- The real predecessor is set when the arrival is absorbed.

@@ -1,5 +1,5 @@
 -- Caps on backlogs. An enqueue takes no lock, so it does not see the jobs of other enqueues that have yet to commit.
--- A backlog can pass its cap by that many jobs.
+-- A backlog can pass its cap by that many jobs. Parked jobs are in no backlog.
 
 -- Does the work of weir.refusals. It runs with its owner's rights, so that a producer's role need not be able to see
 -- jobs.
@@ -10,6 +10,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     _adding record;
     _queue weir.queue;
+    _has_scheduled boolean;
     _overflows json[];
 BEGIN
     FOR _adding IN
@@ -22,6 +23,7 @@ BEGIN
         GROUP BY queue
     LOOP
         _queue := weir.get_queue(_adding.queue);
+        _has_scheduled := _queue.scheduled > 0;
         _overflows := _overflows || ARRAY(
             WITH arrived AS (
                 SELECT key, sum(jobs) AS jobs
@@ -36,6 +38,7 @@ BEGIN
                        (weir.limits_of(_queue, (key_row).limits)).backlog AS cap,
                        adding,
                        coalesce((key_row).scheduled, 0) + coalesce(arrived.jobs, 0)
+                           - coalesce((SELECT jobs FROM weir.parked_jobs(_queue.name, key) WHERE _has_scheduled), 0)
                            + (SELECT coalesce(sum((lane).ready), 0) FROM weir.lanes_of(_queue.name, key)) AS waiting
                 FROM unnest(_adding.keys, _adding.counts) AS given (key, adding)
                 LEFT JOIN arrived USING (key)
@@ -46,7 +49,8 @@ BEGIN
                 SELECT NULL,
                        (_queue.limits).backlog,
                        _adding.jobs,
-                       _queue.scheduled + _queue.ready + (SELECT coalesce(sum(jobs), 0) FROM arrived)
+                       _queue.scheduled + _queue.ready + (SELECT coalesce(sum(jobs), 0) FROM arrived) - coalesce(
+                           (SELECT jobs FROM weir.parked_jobs(_queue.name, weir.all_keys()) WHERE _has_scheduled), 0)
                 WHERE (_queue.limits).backlog > 0
             ) AS backlogs
             WHERE waiting + adding > cap);

@@ -1,7 +1,8 @@
 -- The state machine of a job. It restates internal/store/transition.go, and reads no table.
 
 -- Makes a step for one job. _token is NULL for a job that nobody holds.
-CREATE OR REPLACE FUNCTION weir.step(_verb text, _token bigint, _id bigint) RETURNS weir.step
+CREATE OR REPLACE FUNCTION weir.step(_verb text, _token bigint, _id bigint, _delay interval DEFAULT NULL)
+RETURNS weir.step
 LANGUAGE sql IMMUTABLE AS $$
     SELECT ROW(
         _verb,
@@ -9,7 +10,7 @@ LANGUAGE sql IMMUTABLE AS $$
         _id,  -- first_id
         _id,  -- last_id
         NULL, -- ran
-        NULL, -- delay
+        _delay,
         NULL, -- data
         NULL  -- checkpoint
     )::weir.step
@@ -39,8 +40,9 @@ LANGUAGE sql IMMUTABLE AS $$ SELECT ROW(_job.id, _at, _job.events, _attempt, _ty
 
 -- Applies a step to a job, and returns the job and the events to add to its history. The verbs are:
 --
---   from a worker    fail, retry, snooze, step aside, snooze key, interrupt, release, expire
---   from an operator cancel, revive, urge
+--   from a worker    fail, retry, snooze, step aside, snooze key, park, interrupt, release, expire
+--   from an operator cancel, revive, restart, urge
+--   from a delivery  wake, unhold, reject
 --   from the store   promote, expire, abandon, follow, replace
 --
 -- A job that is to go to the back of its lane comes out with no seq. As in weir.status, spent does not count a success.
@@ -53,6 +55,7 @@ DECLARE
     _worker text := job.worker;
     _attempt integer := 0;
     _early boolean := job.run_at > greatest(_now, job.created_at); -- It was claimed ahead, and is not due yet.
+    _reschedules boolean;
     _event_type text;
 BEGIN
     events := '{}';
@@ -60,16 +63,20 @@ BEGIN
     IF job.state <> job.counted_state THEN -- The handler has committed a success, which overrides any step.
         job.counted_state := job.state;
         job.spent := job.spent - 1;
+        job.parked := false;
         RETURN;
     END IF;
     IF _verb = 'step aside' THEN -- This is a snooze that gives up the job's place, even in an ordered queue.
         _verb := 'snooze';
         _ordered := false;
+    ELSIF _verb = 'restart' THEN
+        _verb := 'revive';
+        job.checkpoint_size := 0;
     END IF;
 
     -- Do what is particular to the verb.
     CASE _verb
-    WHEN 'fail', 'retry', 'snooze', 'snooze key', 'interrupt' THEN
+    WHEN 'fail', 'retry', 'snooze', 'snooze key', 'park', 'interrupt' THEN
         _attempt := job.spent + 1;
         job.started_at := _now - _step.ran;
     WHEN 'abandon' THEN
@@ -100,6 +107,14 @@ BEGIN
         RETURN;
     WHEN 'replace' THEN
         job.error := 'replaced by a later job with the same unique name';
+    WHEN 'wake' THEN
+        _early := false;
+    WHEN 'unhold' THEN
+        _early := false;
+        job.expires_at := greatest(_now, _now + _step.delay) + weir.time_between(weir.never(), job.expires_at);
+    WHEN 'reject' THEN
+        _verb := 'cancel';
+        job.error := _error;
     WHEN 'revive' THEN
         _early := false;
         IF job.state = 'succeeded' THEN -- A success has no event until the job is retried.
@@ -138,14 +153,15 @@ BEGIN
         job.behind := NULL;
         job.finished_at := _now;
     ELSE
-        IF _verb IN ('retry', 'snooze', 'revive') THEN
+        _reschedules := _verb IN ('retry', 'snooze', 'park', 'revive', 'wake', 'unhold');
+        IF _reschedules THEN
             job.run_at := greatest(_now, _now + _step.delay, CASE WHEN _early THEN job.run_at END);
         END IF;
-        IF (_verb IN ('retry', 'snooze') AND NOT _ordered) OR (_verb = 'release' AND _early) THEN
+        IF (_verb IN ('retry', 'snooze', 'park') AND NOT _ordered) OR (_verb = 'release' AND _early) THEN
             job.seq := NULL;
         END IF;
         job.state := CASE
-            WHEN _verb IN ('retry', 'snooze') AND job.run_at > _now THEN 'scheduled'
+            WHEN _reschedules AND job.run_at > _now THEN 'scheduled'
             WHEN _verb = 'release' AND _early THEN 'scheduled'
             WHEN job.behind IS NOT NULL THEN 'scheduled'
             ELSE 'ready'
@@ -154,6 +170,7 @@ BEGIN
     END IF;
     job.counted_state := job.state;
     job.fresh := false;
+    job.parked := _verb = 'park' AND job.state = 'scheduled';
     job.worker := '';
     job.cancelling := false;
 
@@ -166,6 +183,7 @@ BEGIN
         WHEN 'retry' THEN 'retrying'
         WHEN 'snooze' THEN 'snoozed'
         WHEN 'snooze key' THEN 'snoozed'
+        WHEN 'park' THEN 'parked'
         WHEN 'revive' THEN 'retried'
         WHEN 'interrupt' THEN 'interrupted'
     END;

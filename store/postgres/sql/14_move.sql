@@ -8,16 +8,21 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _ready weir.job_brief[];
+    _parked weir.job_brief[];
     _finished_runs tid[];
     _finished_ids bigint[];
 BEGIN
     SELECT array_agg(job) FILTER (WHERE counted_state = 'ready'),
+           array_agg(job) FILTER (WHERE parked),
            array_agg(finished_tid) FILTER (WHERE finished_tid IS NOT NULL),
            array_agg(id) FILTER (WHERE finished_tid IS NOT NULL)
-    INTO _ready, _finished_runs, _finished_ids
+    INTO _ready, _parked, _finished_runs, _finished_ids
     FROM unnest(_jobs) AS job;
     IF _ready IS NOT NULL THEN
         _queue := weir.leave_lanes(_queue, _ready, _now);
+    END IF;
+    IF _parked IS NOT NULL THEN
+        PERFORM weir.mark_parked(_queue.name, _parked, -1);
     END IF;
     IF _finished_ids IS NOT NULL THEN
         PERFORM weir.cut_finished(_finished_runs, weir.ranges(_finished_ids));
@@ -32,6 +37,7 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _entries weir.entry[];
+    _has_parked boolean;
 BEGIN
     WITH jobs AS MATERIALIZED (
         SELECT *,
@@ -61,9 +67,13 @@ BEGIN
                _returned => seq IS NOT NULL)) FILTER (WHERE state = 'ready'),
            least(_queue.due_from, min(run_at) FILTER (WHERE state = 'scheduled')),
            _queue.work + count(*) FILTER (WHERE waiting),
-           _queue.ended + count(*) FILTER (WHERE NOT waiting)
-    INTO _entries, _queue.due_from, _queue.work, _queue.ended
+           _queue.ended + count(*) FILTER (WHERE NOT waiting),
+           bool_or(parked)
+    INTO _entries, _queue.due_from, _queue.work, _queue.ended, _has_parked
     FROM jobs;
+    IF _has_parked THEN
+        PERFORM weir.mark_parked(_queue.name, ARRAY(SELECT job FROM unnest(_jobs) AS job WHERE parked), +1);
+    END IF;
     IF _entries IS NOT NULL THEN
         _queue := weir.join_lanes(_queue, _entries, _now);
     END IF;
@@ -83,20 +93,28 @@ DECLARE
     _max_history CONSTANT integer := 50; -- events for each job
     _old record; -- a step, and its job before the step
     _new record; -- the job after the step, and its new events
+    _step weir.step;
     _event weir.event;
     _old_jobs weir.job_brief[] := '{}';
     _new_jobs weir.job_brief[] := '{}';
     _events weir.event[] := '{}';
+    _changes weir.job_change[];
 BEGIN
     reported := '{}';
     FOR _old IN
-        SELECT step, job
+        SELECT step, job,
+               (SELECT (lease, token) = (_lease, step.token) FROM weir.wake
+                WHERE step.verb = 'park' AND id = step.first_id) AS woken
         FROM unnest(_steps) AS step,
              LATERAL (SELECT * FROM weir.job_brief WHERE id = step.first_id OFFSET 0) AS found,
              LATERAL (SELECT ROW(found.*)::weir.job_brief AS job) AS typed
         WHERE found.queue = queue.name AND (found.lease, found.token) IS NOT DISTINCT FROM (_lease, step.token)
     LOOP
-        _new := weir.transition(_old.job, _old.step, queue.ordered, _now);
+        _step := _old.step;
+        IF _old.woken THEN -- What the job is to wait for has come while it ran.
+            _step.delay := '0';
+        END IF;
+        _new := weir.transition(_old.job, _step, queue.ordered, _now);
         _old_jobs := _old_jobs || _old.job;
         _new_jobs := _new_jobs || _new.job;
         FOREACH _event IN ARRAY _new.events LOOP
@@ -104,6 +122,9 @@ BEGIN
         END LOOP;
         IF (_new.job).stalls > (_old.job).stalls OR (_new.job).state = 'expired' THEN
             reported := reported || _new.job;
+        END IF;
+        IF weir.is_unfinished((_old.job).counted_state) <> weir.is_unfinished((_new.job).counted_state) THEN
+            _changes := _changes || weir.change_of(_old.job, _new.job);
         END IF;
 
         -- A job can stay scheduled, which changes nothing for its key.
@@ -113,9 +134,9 @@ BEGIN
         ELSIF (_new.job).state = 'scheduled' THEN
             key_changes := key_changes || weir.count_scheduled_job(_new.job, +1);
         END IF;
-        IF (_old.step).verb = 'snooze key' OR ((_old.step).verb = 'release' AND (_old.step).delay > '0') THEN
+        IF _step.verb = 'snooze key' OR (_step.verb = 'release' AND _step.delay > '0') THEN
             key_changes := key_changes
-                || weir.mark_dirty((_old.job).key, _snoozed_until => weir.micros(_now + (_old.step).delay));
+                || weir.mark_dirty((_old.job).key, _snoozed_until => weir.micros(_now + _step.delay));
         END IF;
     END LOOP;
     IF _old_jobs = '{}' THEN
@@ -124,6 +145,9 @@ BEGIN
 
     queue := weir.detach_jobs(queue, _old_jobs, _now);
     queue := weir.attach_jobs(queue, _new_jobs, _now);
+    IF _changes IS NOT NULL THEN
+        PERFORM weir.post_changes(queue.name, _changes, _now);
+    END IF;
     IF cardinality(_events) > 0 THEN -- Once a history is full, each new event pushes out the oldest.
         WITH added AS (INSERT INTO weir.event SELECT * FROM unnest(_events))
         DELETE FROM weir.event WHERE ctid = ANY (ARRAY(

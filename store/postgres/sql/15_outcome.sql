@@ -92,6 +92,7 @@ DECLARE
     _deleted int8multirange := '{}';
     _stops record;
     _count bigint;
+    _may_have_tags boolean;
 BEGIN
     _claims := weir.remove_claims(_lease, _queue.name, _steps);
     IF _queue.stopping > 0 THEN
@@ -114,9 +115,20 @@ BEGIN
                  WHEN accepted.ids @> named THEN int8multirange(named)
                  ELSE accepted.ids * int8multirange(named)
              END) AS run
-        RETURNING last_id - first_id + 1 AS jobs
+        RETURNING first_id, last_id
     )
-    SELECT coalesce(sum(jobs), 0) INTO _count FROM added;
+    SELECT jobs, EXISTS (SELECT FROM weir.tags_of(low, high, _on_success => '{t}') OFFSET 0)
+    INTO _count, _may_have_tags
+    FROM (
+        SELECT coalesce(sum(last_id - first_id + 1), 0) AS jobs, min(first_id) AS low, max(last_id) AS high FROM added
+    ) AS span;
+    IF _may_have_tags THEN
+        PERFORM weir.post_successes(
+            _queue.name,
+            _ids => (SELECT range_agg(run) FROM unnest(_claims) AS claim, unnest(claim.ids) AS run) - _deleted,
+            _with_results => weir.ranges(ARRAY(SELECT DISTINCT first_id FROM unnest(_steps) WHERE data IS NOT NULL)),
+            _now => _now);
+    END IF;
     _queue.running := _queue.running - _count;
     _queue.succeeded := _queue.succeeded + _count;
     _queue.ended := _queue.ended + _count;

@@ -394,7 +394,7 @@ BEGIN
 END $$;
 
 -- Reads the jobs that have just been claimed, in order of id, as an array for each column. statuses has further columns
--- for the few jobs that have a row in weir.status.
+-- for the few jobs that have a row in weir.status, and then lists the jobs that have attachments.
 CREATE OR REPLACE FUNCTION weir.read_claims(_ids bigint[], OUT jobs record, OUT statuses record)
 LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -409,7 +409,10 @@ BEGIN
          LATERAL (SELECT * FROM weir.job WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS job;
 
     SELECT array_agg(id), array_agg(spent), array_agg(stalls), array_agg(suspect), array_agg(run_at),
-           array_agg(expires_at), array_agg((SELECT checkpoint FROM weir.report WHERE id = status.id))
+           array_agg(expires_at), array_agg((SELECT checkpoint FROM weir.report WHERE id = status.id)),
+           CASE WHEN EXISTS (SELECT FROM weir.attachment WHERE id >= lower(_runs) AND id < upper(_runs)) THEN
+               weir.attached_among(_ids)
+           END
     INTO statuses
     FROM unnest(_runs) AS run,
          LATERAL (SELECT * FROM weir.status WHERE id >= lower(run) AND id < upper(run) OFFSET 0) AS status;

@@ -50,6 +50,7 @@ END $$;
 --   stops     the held jobs that the worker is to stop
 --   held      all that the lease held before this exchange, or NULL if the worker has missed no reply
 --   occupied  the worker's queues that have unfinished jobs, or NULL without _survey
+--   posted    whether it has written to the outbox
 CREATE OR REPLACE PROCEDURE weir.exchange(
     _format integer, _clock timestamptz,
     _lease bigint, _number bigint, _last_reply bigint, _ttl bigint, _survey boolean, _close boolean, _record text,
@@ -64,8 +65,11 @@ CREATE OR REPLACE PROCEDURE weir.exchange(
     -- number of steps up to the end of its own.
     _last_steps integer[], _verbs text[], _tokens bigint[], _first_ids bigint[], _last_ids bigint[],
     _durations interval[], _delays interval[], _data bytea[], _checkpoints bytea[],
+    -- The attachments and the posts of the updates, as for weir.record_extras, or NULL if there are none.
+    _extra_queues text[], _extra_tokens bigint[], _extra_ids bigint[], _names text[], _values bytea[],
+    _topics text[], _posts bytea[],
     INOUT reply record, INOUT jobs record, INOUT statuses record, INOUT stops bigint[], INOUT held json,
-    INOUT occupied text[], INOUT notices text[])
+    INOUT occupied text[], INOUT posted boolean, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
@@ -115,6 +119,7 @@ BEGIN
         CALL weir.start_afresh();
     END IF;
     notices := '{}';
+    posted := false;
     IF _number > _last_reply + 1 THEN -- The worker's previous exchange got no reply.
         CALL weir.keep_alive(_lease, _number, _now);
     END IF;
@@ -147,13 +152,18 @@ BEGIN
         _next_dues := _glance.next_dues;
     END IF;
     FOR _n IN 1..cardinality(_queue_names) LOOP
-        CONTINUE WHEN _answered[_n] AND _last_steps[_n] = coalesce(_last_steps[_n - 1], 0);
+        CONTINUE WHEN _answered[_n] AND _last_steps[_n] = coalesce(_last_steps[_n - 1], 0)
+            AND (_extra_ids IS NULL OR _queue_names[_n] <> ALL (_extra_queues));
         _busy := _busy || _n;
         _busy_names := _busy_names || _queue_names[_n];
     END LOOP;
     IF _busy IS NOT NULL THEN
         _checked := weir.lock_queues(_busy_names);
         _now := coalesce(_clock, clock_timestamp());
+    END IF;
+    IF _extra_ids IS NOT NULL THEN
+        PERFORM weir.record_extras(
+            _lease, _last_reply, _now, _extra_queues, _extra_tokens, _extra_ids, _names, _values, _topics, _posts);
     END IF;
 
     FOREACH _i IN ARRAY coalesce(_busy, '{}') LOOP
@@ -266,8 +276,11 @@ BEGIN
         END IF;
         notices := notices || (weir.abandon(_lease, weir.unlimited(), _now)).notices;
     END IF;
+    posted := weir.has_posted();
     -- A mere heartbeat need not wait for the disk. If a crash loses it, that is a silence, which harms nobody.
-    CALL weir.finish(notices, _heard_at => _now, _flush => _close OR _ids <> '{}' OR cardinality(_verbs) > 0);
+    CALL weir.finish(
+        notices, _heard_at => _now,
+        _flush => _close OR _ids <> '{}' OR cardinality(_verbs) > 0 OR _extra_ids IS NOT NULL);
 
     -- The rest only reads, and the queues are no longer locked.
     IF _ids <> '{}' AND NOT _close THEN

@@ -1,4 +1,4 @@
--- What operators do to jobs: retry (whose verb here is revive), cancel, delete and urge.
+-- What operators do to jobs: retry (whose verb here is revive), restart, cancel, delete and urge.
 
 -- Ends the claims of jobs whose handlers have committed a success that the worker has yet to report. The queue then
 -- counts them as succeeded.
@@ -39,8 +39,15 @@ CREATE OR REPLACE FUNCTION weir.delete_jobs(_queue weir.queue, _jobs weir.job_br
 RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
+    _ids bigint[] := ARRAY(SELECT id FROM unnest(_jobs));
+    -- A job is counted as unfinished also if its handler has only just committed a success.
+    _changes weir.job_change[] := ARRAY(
+        SELECT ROW(id, CASE state WHEN 'succeeded' THEN state ELSE 'deleted' END, NULL, '')::weir.job_change
+        FROM unnest(_jobs)
+        WHERE weir.is_unfinished(counted_state));
     _key_changes weir.stir[];
 BEGIN
+    PERFORM weir.post_changes(_queue.name, _changes, _now);
     _queue := weir.detach_jobs(_queue, _jobs, _now);
     _queue.ended := _queue.ended + 1;
 
@@ -52,7 +59,7 @@ BEGIN
     FROM unnest(_jobs)
     WHERE unique_name IS NOT NULL
     HAVING count(*) > 0;
-    PERFORM weir.erase(ARRAY(SELECT id FROM unnest(_jobs)));
+    PERFORM weir.erase(_ids, weir.ranges(_ids));
 
     SELECT array_agg(weir.count_scheduled_job(job, -1)) INTO _key_changes
     FROM unnest(_jobs) AS job
@@ -83,7 +90,7 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _steps weir.step[];
-    _succeeded bigint[];
+    _afresh bigint[];
 BEGIN
     _queue := weir.request_stops(_queue, _jobs, _deleted => _verb = 'delete');
     IF _verb = 'delete' THEN
@@ -92,8 +99,13 @@ BEGIN
         RETURN weir.urge_jobs(_queue, _jobs, _now);
     END IF;
 
-    -- The steps have no token, so they do not move the running jobs.
-    _steps := ARRAY(SELECT weir.step(_verb, NULL, id) FROM unnest(_jobs));
+    -- The steps have no token, so they do not move the running jobs. A tag can ask that a retry hold its job.
+    _steps := ARRAY(
+        SELECT weir.step(_verb, NULL, id, _delay => (
+            SELECT weir.time_between(_now, weir.never()) FROM weir.tags_of(id, id)
+            WHERE NOT weir.is_unfinished(state) AND weir.has_flag(flags, weir.tag_hold_on_retry())
+            LIMIT 1))
+        FROM unnest(_jobs));
     _queue := (weir.move_unclaimed(_queue, _steps, _now)).queue;
 
     -- Only a retry acts on finished jobs.
@@ -102,10 +114,11 @@ BEGIN
     WHERE sequence IS NOT NULL AND NOT weir.is_unfinished(state)
     HAVING count(*) > 0;
 
-    -- A job that is retried after a success starts from the beginning.
-    _succeeded := ARRAY(SELECT id FROM unnest(_jobs) WHERE state = 'succeeded');
-    DELETE FROM weir.report WHERE id = ANY (_succeeded);
-    DELETE FROM weir.completion WHERE id = ANY (_succeeded);
+    -- A job that is restarted, or is retried after a success, starts from the beginning.
+    _afresh := ARRAY(SELECT id FROM unnest(_jobs) WHERE state = 'succeeded' OR _verb = 'restart');
+    DELETE FROM weir.report WHERE id = ANY (_afresh);
+    DELETE FROM weir.completion WHERE id = ANY (_afresh);
+    DELETE FROM weir.attachment WHERE id = ANY (_afresh) AND NOT starts_with(name, '!'); -- store.LastingPrefix
     RETURN _queue;
 END $$;
 
@@ -140,7 +153,7 @@ BEGIN
         _queue := weir.absorb_all(_old, _now);
         _queue := weir.settle_completions(_queue, _ids_in_queue, _now);
         _jobs := ARRAY(SELECT job FROM weir.load(_ids_in_queue) AS job WHERE state = ANY (_states));
-        IF _verb = 'revive' THEN
+        IF _verb IN ('revive', 'restart') THEN
             _jobs := weir.revivable(_jobs);
         END IF;
         IF _jobs <> '{}' THEN

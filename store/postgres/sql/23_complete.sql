@@ -38,11 +38,12 @@ BEGIN
     END;
 END $$;
 
--- Records a success. It reports false if the lease does not hold the job, or the job has been completed already. It has
--- the same search_path as weir.check_completion, so that the two can share the plans of weir.holds.
+-- Records a success, and writes its post unless _topic is ''. It reports false if the lease does not hold the job, or
+-- the job has been completed already. It has the same search_path as weir.check_completion, so that the two can share
+-- the plans of weir.holds.
 CREATE OR REPLACE FUNCTION weir.complete(
     _format integer, _clock timestamptz, _lease bigint, _token bigint, _queue_name text, _id bigint,
-    _ran interval, _result bytea)
+    _ran interval, _result bytea, _topic text, _post bytea)
 RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -56,30 +57,41 @@ BEGIN
     INSERT INTO weir.completion (id, lease, token, started_at, finished_at, result)
     SELECT _id, _lease, _token, _now - _ran, _now, _result FROM weir.worker WHERE lease = _lease AND NOT lost
     ON CONFLICT DO NOTHING;
-    RETURN FOUND;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    IF _topic <> '' THEN
+        PERFORM weir.post_completion(_queue_name, _id, _topic, _post, _now);
+    END IF;
+    RETURN true;
 END $$;
 
--- Deletes and inserts a completion, so that its trigger fires again.
-CREATE OR REPLACE FUNCTION weir.rewrite_completion(_completion weir.completion) RETURNS void
+-- Deletes and inserts a row, so that its trigger fires again. It returns where the row is now.
+CREATE OR REPLACE FUNCTION weir.rewrite_row(_table regclass, _row tid) RETURNS tid
 LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM weir.completion WHERE id = _completion.id;
-    INSERT INTO weir.completion VALUES (_completion.*);
+    EXECUTE format(
+        'WITH old AS (DELETE FROM %1$s WHERE ctid = $1 RETURNING *) INSERT INTO %1$s SELECT * FROM old RETURNING ctid',
+        _table)
+    INTO _row
+    USING _row;
+    RETURN _row;
 END $$;
 
--- Puts a completion's check off until the commit if its trigger has fired early, and reports whether it has done so.
+-- Puts the check of a completion or of a pending attachment off until the commit if its trigger has fired early, and
+-- reports whether it has done so. _check tells the transaction's checks apart.
 --
 -- SET CONSTRAINTS ALL IMMEDIATE fires the trigger early. The check's lock would then hold up the worker for as long as
--- the transaction lasts. A trigger cannot ask why it has fired, so this sends a probe: it rewrites the completion, and
--- sees whether the trigger fires again at once. It keeps two settings for the length of the transaction:
+-- the transaction lasts. A trigger cannot ask why it has fired, so this sends a probe: it rewrites the row, and sees
+-- whether the trigger fires again at once. It keeps two settings for the length of the transaction:
 --
 --   weir_session.probe     'sent', 'fired at once', or 'committing' once it is known that the commit has begun
---   weir_session.deferred  the jobs whose checks it has put off since the last SET CONSTRAINTS
-CREATE OR REPLACE FUNCTION weir.defer_check(_completion weir.completion) RETURNS boolean
+--   weir_session.deferred  the checks that it has put off since the last SET CONSTRAINTS
+CREATE OR REPLACE FUNCTION weir.defer_check(_table regclass, _row tid, _check text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     _probe text := current_setting('weir_session.probe', true);
-    _deferred bigint[] := nullif(current_setting('weir_session.deferred', true), '');
+    _deferred text[] := nullif(current_setting('weir_session.deferred', true), '');
 BEGIN
     IF lower(current_query()) = 'commit' OR _probe = 'committing' THEN
         RETURN false;
@@ -90,9 +102,9 @@ BEGIN
 
     -- One SET CONSTRAINTS can fire several checks. The first defers the trigger again, so a probe would mislead the
     -- others. A check that has been put off before must have been fired by a later statement, and needs a new probe.
-    IF _deferred IS NULL OR _completion.id = ANY (_deferred) THEN
+    IF _deferred IS NULL OR _check = ANY (_deferred) THEN
         PERFORM set_config('weir_session.probe', 'sent', true);
-        PERFORM weir.rewrite_completion(_completion);
+        _row := weir.rewrite_row(_table, _row);
         IF current_setting('weir_session.probe') = 'sent' THEN -- The trigger is deferred, so a commit has fired it.
             PERFORM set_config('weir_session.probe', 'committing', true);
             RETURN false;
@@ -100,27 +112,35 @@ BEGIN
         _deferred := '{}';
     END IF;
     SET CONSTRAINTS weir.check_completion DEFERRED;
-    PERFORM set_config('weir_session.deferred', (_deferred || _completion.id)::text, true);
-    PERFORM weir.rewrite_completion(_completion);
+    PERFORM set_config('weir_session.deferred', (_deferred || _check)::text, true);
+    PERFORM weir.rewrite_row(_table, _row);
     RETURN true;
 END $$;
 
--- Fails the handler's commit if its worker no longer holds the job. The row lock keeps the lease from being lost until
+-- Reports whether a lease still holds a job, as a handler commits. The row lock keeps the lease from being lost until
 -- the commit is through.
+CREATE OR REPLACE FUNCTION weir.holds_at_commit(_lease bigint, _token bigint, _id bigint) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF weir.lost_since_snapshot(_lease, _id) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM weir.worker WHERE lease = _lease AND NOT lost FOR KEY SHARE;
+    RETURN FOUND AND weir.holds(_lease, _token, (SELECT queue FROM weir.job WHERE id = _id), _id);
+END $$;
+
+-- Fails the handler's commit if its worker no longer holds the job.
 CREATE OR REPLACE FUNCTION weir.check_completion() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
-    IF weir.defer_check(NEW) THEN
+    IF weir.defer_check(TG_RELID, NEW.ctid, NEW.id::text) THEN
         RETURN NULL;
     END IF;
-    IF NOT weir.lost_since_snapshot(NEW.lease, NEW.id) THEN
-        PERFORM FROM weir.worker WHERE lease = NEW.lease AND NOT lost FOR KEY SHARE;
-        IF FOUND AND weir.holds(NEW.lease, NEW.token, (SELECT queue FROM weir.job WHERE id = NEW.id), NEW.id) THEN
-            RETURN NULL;
-        END IF;
+    IF NOT weir.holds_at_commit(NEW.lease, NEW.token, NEW.id) THEN
+        RAISE 'job % cannot be completed: its worker no longer holds it', NEW.id USING ERRCODE = 'WE003';
     END IF;
-    RAISE 'job % cannot be completed: its worker no longer holds it', NEW.id USING ERRCODE = 'WE003';
+    RETURN NULL;
 END $$;
 
 -- An existing trigger is left alone, because replacing it would wait for users' open transactions.

@@ -140,6 +140,7 @@ BEGIN
         _job.result := NULL;
         _job.progress := NULL;
         _job.checkpoint := NULL;
+        _job.attached := _job.attached AND NOT _brief;
         job := to_json(_job);
         RETURN NEXT;
 
@@ -148,6 +149,17 @@ BEGIN
             - coalesce(length(payload), 0) - coalesce(length(result), 0) - coalesce(length(checkpoint), 0);
         EXIT WHEN _limit = 0 OR _max_bytes <= 0;
     END LOOP;
+END $$;
+
+-- Returns those of the ids that jobs have. It runs with its owner's rights, so that a producer's role need not be able
+-- to see jobs.
+CREATE OR REPLACE FUNCTION weir.existing_ids(_format integer, _ids bigint[]) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    _checked boolean := weir.check_format(_format);
+BEGIN
+    RETURN ARRAY(SELECT id FROM weir.job WHERE id = ANY (_ids));
 END $$;
 
 -- Returns a job's events as a JSON array, the oldest first.

@@ -41,6 +41,7 @@ RETURNS weir.queue
 LANGUAGE plpgsql AS $$
 DECLARE
     _count bigint := _last_id - _first_id + 1;
+    _has_tags boolean;
     _permit weir.seat;
 BEGIN
     IF _queue.stopping > 0 OR (_queue.seats > 0 AND (_count > 1 OR _queue.ready > 0)) THEN
@@ -61,7 +62,15 @@ BEGIN
     END IF;
 
     INSERT INTO weir.finished (first_id, last_id, started_at, finished_at, queue, state, result)
-    VALUES (_first_id, _last_id, _now - _ran, _now, _queue.name, 'succeeded', _result);
+    VALUES (_first_id, _last_id, _now - _ran, _now, _queue.name, 'succeeded', _result)
+    RETURNING EXISTS (SELECT FROM weir.tags_of(_first_id, _last_id, _on_success => '{t}')) INTO _has_tags;
+    IF _has_tags THEN
+        PERFORM weir.post_successes(
+            _queue.name,
+            _ids => int8multirange(int8range(_first_id, _last_id + 1)),
+            _with_results => weir.ranges(CASE WHEN _result IS NULL THEN '{}' ELSE ARRAY[_first_id] END),
+            _now => _now);
+    END IF;
     _queue.running := _queue.running - _count;
     _queue.succeeded := _queue.succeeded + _count;
     _queue.ended := _queue.ended + _count;

@@ -120,6 +120,7 @@ DECLARE
     _allowed bigint[] := '{}';
 BEGIN
     FOR _job IN SELECT * FROM weir.load(_ids) WHERE state NOT IN ('ready', 'running') LOOP
+        CONTINUE WHEN weir.is_on_hold(_job.state, _job.run_at);
         IF _job.unique_name IS NULL OR _job.state = 'scheduled' OR weir.name_allows_retry(_job) THEN
             _allowed := _allowed || _job.id;
         END IF;
@@ -137,6 +138,8 @@ DECLARE
     _allowed weir.job_brief[] := '{}';
 BEGIN
     FOREACH _job IN ARRAY _jobs LOOP
+        -- A held job is not retried, and neither is one whose handler has committed a success only just now.
+        CONTINUE WHEN weir.is_on_hold(_job.state, _job.run_at) OR _job.state <> _job.counted_state;
         IF _job.unique_name IS NOT NULL AND _job.state <> 'scheduled' THEN
             CONTINUE WHEN NOT weir.name_allows_retry(_job);
             UPDATE weir.latest SET id = id WHERE ctid = (

@@ -195,11 +195,13 @@ BEGIN
                        holder, state, run_at, spent, fresh, deleted, kept_until, owner));
 END $$;
 
--- Adds jobs of which some have unique names, have sequences or are urgent. The results are:
+-- Adds jobs with any options. Each argument from _names on can be NULL if no job needs it. _unless has the names of the
+-- records that bar the call. The results are:
 --
 --   ids             for each job its id or, if it was skipped, the id of the job that has its name
 --   admissions      what became of each job, or NULL if all were added
 --   refusals        as weir.refusals gives them; if it is not NULL, no job was added
+--   barred          whether one of _unless exists, in which case no job was added
 --   must_absorb     whether any job is a successor, has a sequence or is urgent, and so has yet to get its place
 CREATE OR REPLACE FUNCTION weir.add_unique(
     _format integer, _clock timestamptz,
@@ -208,7 +210,8 @@ CREATE OR REPLACE FUNCTION weir.add_unique(
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
     _sequences text[], _urgent boolean[],
-    OUT ids bigint[], OUT admissions integer[], OUT refusals json, OUT must_absorb boolean)
+    _uncapped boolean[] DEFAULT NULL, _unless text[] DEFAULT NULL, _tagging weir.tagging DEFAULT NULL,
+    OUT ids bigint[], OUT admissions integer[], OUT refusals json, OUT barred boolean, OUT must_absorb boolean)
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
@@ -216,14 +219,22 @@ DECLARE
     _count integer := cardinality(_payloads);
     _checked boolean := weir.check_sequences();
     _new_ids bigint[]; -- with NULL for a job that is skipped
+    _contested boolean;
     _locked record;
     _plans weir.plan[];
     _predecessors bigint[];
 BEGIN
+    barred := CASE WHEN _unless IS NULL THEN false ELSE weir.is_barred(_unless) END;
+    IF barred THEN
+        RETURN;
+    END IF;
     _new_ids := ARRAY(SELECT nextval('weir.number') FROM generate_series(1, _count));
-    _locked := weir.lock_name_records(_new_ids, _kinds, _queues, _keys, _now, _names);
-    _names := _locked.names;
-    IF _locked.contested THEN
+    IF _names IS NOT NULL THEN
+        _locked := weir.lock_name_records(_new_ids, _kinds, _queues, _keys, _now, _names);
+        _names := _locked.names;
+        _contested := _locked.contested;
+    END IF;
+    IF _contested THEN
         _now := coalesce(_clock, clock_timestamp()); -- The locks may have taken a while.
         _plans := weir.plan_duplicates(_new_ids, _queues, _keys, _names, _policies, _delays, _run_ats, _now);
     END IF;
@@ -257,14 +268,16 @@ BEGIN
         SELECT weir.refusals(array_agg(weir.nth(_queues, n)), array_agg(weir.nth(_keys, n)), count(*)::integer)
         INTO refusals
         FROM generate_series(1, _count) AS n
-        WHERE admissions IS NULL OR admissions[n] = weir.admission_added();
+        WHERE (admissions IS NULL OR admissions[n] = weir.admission_added()) AND weir.nth(_uncapped, n) IS NOT TRUE;
     END IF;
-    IF refusals IS NOT NULL THEN -- The caller's transaction may still commit, so the new records must be deleted.
+    IF refusals IS NOT NULL AND _names IS NOT NULL THEN -- The caller may still commit, so the new records must go.
         DELETE FROM weir.latest WHERE ctid = ANY (ARRAY(
             SELECT (SELECT ctid FROM weir.latest
                     WHERE queue = weir.nth(_queues, n) AND key = weir.nth(_keys, n) AND name = _names[n]
                       AND id = _new_ids[n])
             FROM generate_series(1, _count) AS n));
+    END IF;
+    IF refusals IS NOT NULL THEN
         ids := NULL;
         RETURN;
     END IF;
@@ -280,6 +293,9 @@ BEGIN
         _format, _now, _payloads, _kinds, _queues, _keys, _priorities,
         _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
         _sequences, _urgent, _names, _periods, _new_ids, _predecessors);
+    IF _tagging.topics IS NOT NULL THEN
+        PERFORM weir.tag_new_jobs(_tagging, _new_ids, _queues, _now);
+    END IF;
 END $$;
 
 -- Commits and ends a call that has added jobs. With _must_absorb it absorbs them, so that the caller does not find a
@@ -307,19 +323,19 @@ CREATE OR REPLACE PROCEDURE weir.add_unique_durably(
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
-    _sequences text[], _urgent boolean[],
-    INOUT ids bigint[], INOUT admissions integer[], INOUT refusals json, INOUT notices text[])
+    _sequences text[], _urgent boolean[], _uncapped boolean[], _unless text[], _tagging weir.tagging,
+    INOUT ids bigint[], INOUT admissions integer[], INOUT refusals json, INOUT barred boolean, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _must_absorb boolean;
 BEGIN
     CALL weir.start_afresh();
-    SELECT * INTO ids, admissions, refusals, _must_absorb
+    SELECT * INTO ids, admissions, refusals, barred, _must_absorb
     FROM weir.add_unique(
         _format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
         _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
-        _names, _periods, _policies, _max_waits, _sequences, _urgent);
-    IF refusals IS NULL THEN
+        _names, _periods, _policies, _max_waits, _sequences, _urgent, _uncapped, _unless, _tagging);
+    IF ids IS NOT NULL THEN
         CALL weir.finish_adding(_clock, _queues, _must_absorb, notices);
     END IF;
 END $$;

@@ -2,12 +2,12 @@
 -- records for its own purposes. Only the Go code knows what a value means.
 
 -- Returns a page of the records with _names. If that is NULL, the page has with _due the records that are due, in order
--- of time, and otherwise all records in order of name.
+-- of time. Otherwise it has the records from _prefix to just before _before, in order of name. Either can be ''.
 --
 -- The first row is not a record. It has an empty name, the time, and when the first record after the cursor is due.
 CREATE OR REPLACE FUNCTION weir.records(
     _format integer, _clock timestamptz, _names text[], _due boolean, _after text, _after_at timestamptz,
-    _limit integer, _max_bytes bigint)
+    _limit integer, _max_bytes bigint, _prefix text DEFAULT '', _before text DEFAULT '')
 RETURNS TABLE (
     now timestamptz, version bigint, next_at timestamptz, job bigint, admission integer, name text, queue text,
     value bytea)
@@ -16,6 +16,7 @@ SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
+    _after_all CONSTANT text := repeat(chr(1114111), 64); -- This is greater than any name.
 BEGIN
     now := coalesce(_clock, clock_timestamp());
     version := 0;
@@ -45,6 +46,7 @@ BEGIN
         UNION ALL
         (SELECT * FROM weir.schedule AS stored
          WHERE _names IS NULL AND NOT _due AND stored.name > _after
+           AND stored.name >= _prefix AND stored.name < coalesce(nullif(_before, ''), _after_all)
          ORDER BY stored.name
          LIMIT _limit)
     LOOP
@@ -78,19 +80,23 @@ END $$;
 
 -- Locks records, in one order for all calls, and returns their rows. It fails at the first record that does not have
 -- its old version. An old version of 0 is for a new record, which has no row to lock.
+--
+-- Looking for the new records now keeps two calls from each waiting to create a record that the other has locked.
 CREATE OR REPLACE FUNCTION weir.lock_records(_names text[], _old_versions bigint[]) RETURNS tid[]
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN ARRAY(
-        SELECT coalesce(
-            (SELECT ctid FROM weir.schedule WHERE name = given.name AND version = old_version FOR UPDATE),
-            weir.raise_conflict(name))
+    RETURN array_remove(ARRAY(
+        SELECT CASE
+            WHEN old_version = 0 THEN (SELECT weir.raise_conflict(name) FROM weir.schedule WHERE name = given.name)
+            ELSE coalesce(
+                (SELECT ctid FROM weir.schedule WHERE name = given.name AND version = old_version FOR UPDATE),
+                weir.raise_conflict(name))
+        END
         FROM (
             SELECT * FROM unnest(_names, _old_versions) AS given (name, old_version)
-            WHERE old_version <> 0
             ORDER BY name COLLATE "C"
             OFFSET 0
-        ) AS given);
+        ) AS given), NULL);
 END $$;
 
 -- Replaces the rows that weir.lock_records has locked. A value that is NULL deletes its record. It fails if another
@@ -112,11 +118,30 @@ BEGIN
     FROM unnest(_names, _queues, _versions, _next_ats, _values, _job_numbers)
         AS given (name, queue, version, next_at, value, job_number)
     WHERE value IS NOT NULL
+    ORDER BY name COLLATE "C" -- Two calls that create the same records must not deadlock.
     ON CONFLICT DO NOTHING;
     GET DIAGNOSTICS _written = ROW_COUNT;
     IF _written < cardinality(array_remove(_values, NULL)) THEN
         PERFORM weir.raise_conflict('');
     END IF;
+END $$;
+
+-- Creates all of the records inside a caller's transaction, or reports false if one of them exists. The arrays are as
+-- for weir.swap.
+CREATE OR REPLACE FUNCTION weir.create_records(
+    _format integer, _names text[], _queues text[], _versions bigint[], _next_ats timestamptz[], _values bytea[])
+RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    _checked boolean := weir.check_format(_format);
+BEGIN
+    INSERT INTO weir.schedule (version, next_at, job, admission, name, queue, record)
+    SELECT version, next_at, 0, 0, name, queue, value
+    FROM unnest(_names, _queues, _versions, _next_ats, _values) AS given (name, queue, version, next_at, value)
+    ORDER BY name COLLATE "C";
+    RETURN true;
+EXCEPTION WHEN unique_violation THEN
+    RETURN false;
 END $$;
 
 -- Changes records and adds jobs in one transaction, or does nothing.
@@ -127,11 +152,11 @@ CREATE OR REPLACE PROCEDURE weir.swap(
     _attempts integer[], _max_stalls integer[], _backoffs bigint[], _timeouts bigint[], _metas bytea[],
     _delays interval[], _run_ats timestamptz[], _expires interval[],
     _names text[], _periods interval[], _policies integer[], _max_waits interval[],
-    _sequences text[], _urgent boolean[],
+    _sequences text[], _urgent boolean[], _uncapped boolean[], _unless text[], _tagging weir.tagging,
     -- The records, as an array for each field of store.Swap.
     _record_names text[], _record_queues text[], _old_versions bigint[], _versions bigint[], _next_ats timestamptz[],
     _values bytea[], _job_numbers integer[],
-    INOUT ids bigint[], INOUT admissions integer[], INOUT refusals json, INOUT notices text[])
+    INOUT ids bigint[], INOUT admissions integer[], INOUT refusals json, INOUT barred boolean, INOUT notices text[])
 LANGUAGE plpgsql AS $$
 DECLARE
     _checked boolean := weir.check_format(_format);
@@ -139,14 +164,15 @@ DECLARE
     _must_absorb boolean := false;
 BEGIN
     CALL weir.start_afresh();
+    barred := false;
     _locked := weir.lock_records(_record_names, _old_versions);
     IF cardinality(_payloads) > 0 THEN
-        SELECT * INTO ids, admissions, refusals, _must_absorb
+        SELECT * INTO ids, admissions, refusals, barred, _must_absorb
         FROM weir.add_unique(
             _format, _clock, _payloads, _kinds, _queues, _keys, _priorities,
             _attempts, _max_stalls, _backoffs, _timeouts, _metas, _delays, _run_ats, _expires,
-            _names, _periods, _policies, _max_waits, _sequences, _urgent);
-        IF refusals IS NOT NULL THEN
+            _names, _periods, _policies, _max_waits, _sequences, _urgent, _uncapped, _unless, _tagging);
+        IF ids IS NULL THEN
             RETURN;
         END IF;
     END IF;

@@ -103,6 +103,9 @@ CREATE OR REPLACE PROCEDURE weir.restore(
     -- position in the arrays. _usual marks the jobs that need no row in weir.status.
     _ids bigint[], _briefs json, _events json, _usual boolean[], _named boolean[],
     _metas bytea[], _payloads bytea[], _results bytea[], _progresses bytea[], _checkpoints bytea[],
+    _tagging weir.tagging,
+    -- The attachments. _attached_to has the positions of their jobs.
+    _attached_to integer[], _attachment_names text[], _attachment_values bytea[], _attachment_times timestamptz[],
     -- The record, as for weir.swap.
     _record_names text[], _record_queues text[], _old_versions bigint[], _versions bigint[], _next_ats timestamptz[],
     _values bytea[], _job_numbers integer[],
@@ -142,6 +145,16 @@ BEGIN
 
     INSERT INTO weir.event (id, at, n, attempt, type, worker, error)
     SELECT _ids[id], at, n, attempt, type, worker, error FROM json_populate_recordset(NULL::weir.event, _events);
+
+    INSERT INTO weir.attachment (id, at, reported, name, value)
+    SELECT _ids[n], at, false, name, value
+    FROM unnest(_attached_to, _attachment_names, _attachment_values, _attachment_times) AS given (n, name, value, at);
+
+    IF _tagging.topics IS NOT NULL THEN
+        PERFORM weir.tag_new_jobs(
+            _tagging, _ids, ARRAY(SELECT queue FROM unnest(_jobs)), _now,
+            _finished => weir.ranges(ARRAY(SELECT id FROM unnest(_jobs) WHERE NOT weir.is_unfinished(state))));
+    END IF;
 
     -- weir.attach_jobs gives every job a status, and stores no results. The next two statements put that right.
     notices := weir.attach_restored(_jobs, _now);

@@ -78,6 +78,7 @@ DECLARE
     _queue weir.queue;
     _job record;
     _ids bigint[] := '{}';
+    _ranges int8multirange;
     _runs tid[] := '{}';
     _named_ids bigint[];
     _kept_untils timestamptz[];
@@ -123,8 +124,9 @@ BEGIN
         PERFORM weir.retire(_named_ids, _kept_untils, _held_ids => '{}', _now => _now);
     END IF;
     IF pruned > 0 THEN
-        PERFORM weir.cut_finished(_runs, weir.ranges(_ids));
-        PERFORM weir.erase(_ids);
+        _ranges := weir.ranges(_ids);
+        PERFORM weir.cut_finished(_runs, _ranges);
+        PERFORM weir.erase(_ids, _ranges);
         _queue := weir.advance_sequences(_old, _ids, _now);
         CASE _state
             WHEN 'succeeded' THEN _queue.succeeded := _queue.succeeded - pruned;

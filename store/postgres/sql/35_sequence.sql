@@ -100,7 +100,9 @@ BEGIN
         (SELECT max(version) FROM weir.key),
         (SELECT max(version) FROM weir.tier),
         (SELECT max(version) FROM weir.lane),
-        (SELECT max(version) FROM weir.held));
+        (SELECT max(version) FROM weir.held),
+        (SELECT max(version) FROM weir.parked_count),
+        weir.last_message_number());
     BEGIN
         PERFORM pg_advisory_xact_lock(weir.schema_id(), _repair_lock);
         PERFORM setval('weir.number', _number + _margin) WHERE weir.is_behind('weir.number', _number);

@@ -1,7 +1,7 @@
 -- The calls that are about a key in all queues.
 
--- Returns for each key how many jobs it has scheduled or ready. It runs with its owner's rights, so that a producer's
--- role need not be able to see jobs.
+-- Returns for each key how many jobs it has scheduled or ready, except those that are parked. It runs with its owner's
+-- rights, so that a producer's role need not be able to see jobs.
 CREATE OR REPLACE FUNCTION weir.key_backlogs(_format integer, _keys text[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET jit = off
@@ -18,7 +18,7 @@ BEGIN
         ), counts AS (
             SELECT key, n, 0 AS jobs FROM given
             UNION ALL
-            SELECT key, NULL, (key_row).scheduled
+            SELECT key, NULL, (key_row).scheduled - coalesce((SELECT jobs FROM weir.parked_jobs(queues.name, key)), 0)
             FROM queues, given, weir.find_key(queues.name, given.key)
             WHERE queues.scheduled > 0
             UNION ALL
