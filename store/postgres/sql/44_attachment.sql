@@ -159,8 +159,12 @@ BEGIN
     END IF;
 
     -- If weir.defer_check has rewritten the row, this finds none, and the trigger fires again.
-    WITH pending AS (DELETE FROM weir.pending_attachment WHERE ctid = NEW.ctid RETURNING *)
-    INSERT INTO weir.attachment (id, at, reported, name, value) SELECT id, at, false, name, value FROM pending;
+    BEGIN
+        WITH pending AS (DELETE FROM weir.pending_attachment WHERE ctid = NEW.ctid RETURNING *)
+        INSERT INTO weir.attachment (id, at, reported, name, value) SELECT id, at, false, name, value FROM pending;
+    EXCEPTION WHEN unique_violation THEN
+        RAISE 'a step of job % has been recorded meanwhile', NEW.id USING ERRCODE = 'WE004';
+    END;
     RETURN NULL;
 END $$;
 
