@@ -100,7 +100,7 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 	indexes = make([]int, 0, len(specs))
 	spare := make([]byte, 0, usualBodySize*len(specs)) // The bodies share this buffer while it lasts.
 	anyNamed := false
-	var keyTags, nameTags []byte
+	var keyFingerprints, nameFingerprints []byte
 	var options []any
 	jobsWithOptions := 0
 	for i := range specs {
@@ -120,14 +120,14 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 		if spec.Unique.Name != "" {
 			anyNamed = true
 		}
-		keyTags = appendTag(keyTags, len(indexes), spec.Key)
-		nameTags = appendTag(nameTags, len(indexes), spec.Unique.Name)
+		keyFingerprints = appendFingerprint(keyFingerprints, len(indexes), spec.Key)
+		nameFingerprints = appendFingerprint(nameFingerprints, len(indexes), spec.Unique.Name)
 		indexes = append(indexes, i)
 	}
 	c.args[anyNamedAt] = anyNamed
 	c.args[jobCountAt] = len(indexes)
 	c.add(jobsWithOptions).add(options...)
-	c.add(keyTags, nameTags)
+	c.add(keyFingerprints, nameFingerprints)
 	return indexes
 }
 
@@ -172,7 +172,7 @@ func (p *partition) arrive(ctx context.Context, spec *store.Spec, receipt *store
 		return false, nil
 	}
 	body, _ := appendBody(make([]byte, 0, usualBodySize+len(spec.Payload)), spec)
-	c := p.call("arrive", body, appendTag(nil, 0, spec.Key))
+	c := p.call("arrive", body, appendFingerprint(nil, 0, spec.Key))
 	c.replicas = p.replicas
 	r, err := p.run(ctx, c)
 	if err != nil || len(r) == 0 {

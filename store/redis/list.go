@@ -183,9 +183,9 @@ func (p *partition) listCall(f *store.Filter, limit int, withHistory bool) *call
 	lowNumber := p.number(low-1) + 1 // p.number rounds down, and the lower bound must be rounded up.
 	c := p.call("list", lowNumber, p.number(high), f.Newest, limit, maxScriptBytes)
 	c.add(!f.Brief, withHistory, f.OnlyUnusual(), f.Error, f.Erring, earliest, latest)
-	column, tags := searchTags(f)
+	column, fingerprints := searchFingerprints(f)
 	c.add(f.Name, column)
-	for _, set := range [][]string{tags, f.Queues, f.Keys, f.Kinds, store.StateNames(f.States)} {
+	for _, set := range [][]string{fingerprints, f.Queues, f.Keys, f.Kinds, store.StateNames(f.States)} {
 		c.add(len(set))
 		for _, name := range set {
 			c.add(name)

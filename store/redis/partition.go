@@ -23,7 +23,7 @@ const (
 )
 
 // partition is a whole store under one hash tag, with its own job numbers and leases. Its scripts know a job by its
-// number, which they call its id. How queues, ids and tags map to partitions is part of the stored format.
+// number, which they call its id. How queues, ids and hash tags map to partitions is part of the stored format.
 type partition struct {
 	*engine
 	index int
@@ -45,7 +45,7 @@ func (e *engine) openPartitions(ctx context.Context) error {
 		return fmt.Errorf("it was created with %d partitions, and cannot change to %d", count, e.wantedPartitions)
 	}
 	for i := range count {
-		root := e.namespace + ":{" + tagOf(i, count) + "}:"
+		root := e.namespace + ":{" + hashTagOf(i, count) + "}:"
 		e.partitions = append(e.partitions, &partition{engine: e, index: i, root: root})
 	}
 	return nil
@@ -67,21 +67,21 @@ func (e *engine) partitionCount(ctx context.Context, key string) (int, error) {
 	return e.client.Get(ctx, key).Int() // Another process may have written it first.
 }
 
-// tagOf returns a hash tag whose slot is in the i-th of n equal ranges, so that the
+// hashTagOf returns a hash tag whose slot is in the i-th of n equal ranges, so that the
 // partitions are spread evenly over the servers of a Cluster.
-func tagOf(i, n int) string {
+func hashTagOf(i, n int) string {
 	for number := 0; ; number++ {
-		if tag := strconv.Itoa(number); slotOf(tag)*n/clusterSlots == i {
-			return tag
+		if hashTag := strconv.Itoa(number); slotOf(hashTag)*n/clusterSlots == i {
+			return hashTag
 		}
 	}
 }
 
-// slotOf returns the hash slot of a tag, as a Cluster computes it: with CRC-16/XMODEM.
-func slotOf(tag string) int {
+// slotOf returns the hash slot of a hash tag, as a Cluster computes it: with CRC-16/XMODEM.
+func slotOf(hashTag string) int {
 	const polynomial = 0x1021
 	var crc uint16
-	for _, b := range []byte(tag) {
+	for _, b := range []byte(hashTag) {
 		crc ^= uint16(b) << 8
 		for range 8 {
 			carry := crc >> 15

@@ -29,7 +29,7 @@ func addArchivedJob(c *call, job *store.ArchivedJob) {
 	c.add(microsOf(job.StartedAt), microsOf(job.FinishedAt))
 	c.add(job.Failures(), job.Stalls, job.Suspect, job.Fresh, job.Error, packOrdering(job.Urgent, job.Sequence))
 	c.add(largeContent, job.Result, job.Progress, job.Checkpoint)
-	c.add(appendTag(nil, 0, job.Key), appendTag(nil, 0, job.Unique.Name))
+	c.add(appendFingerprint(nil, 0, job.Key), appendFingerprint(nil, 0, job.Unique.Name))
 	c.add(job.Usual(), job.Named, len(job.History))
 	for _, event := range job.History {
 		c.add(packEvent(event))

@@ -64,8 +64,8 @@ func (p *partition) sweep(ctx context.Context, req store.SweepRequest) (partitio
 	if unfinished {
 		swept.More = true
 		_, err = p.runSweepStep(ctx, "unfinished")
-	} else if begun.lacksTags {
-		err = p.tagOlderJobs(ctx)
+	} else if begun.lacksFingerprints {
+		err = p.fingerprintOlderJobs(ctx)
 	}
 	return swept, err
 }
@@ -100,8 +100,8 @@ type sweepResult struct {
 	setBack  time.Duration
 	finished []store.FinishedStats
 
-	hasPermits bool
-	lacksTags  bool
+	hasPermits        bool
+	lacksFingerprints bool
 }
 
 // runSweepStep runs lua/sweep.lua once. The first argument is the name of a step.
@@ -120,7 +120,7 @@ func (p *partition) runSweepStep(ctx context.Context, args ...any) (result sweep
 		result.finished = append(result.finished, readFinishedStats(sets.list()))
 	}
 	result.hasPermits = r.bool()
-	result.lacksTags = r.bool()
+	result.lacksFingerprints = r.bool()
 	return result, nil
 }
 

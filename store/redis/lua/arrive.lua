@@ -20,12 +20,12 @@ local MAX_ARRIVALS = 100
 -- These two are as in column.lua.
 local BLOCK_SIZE = 64
 local FIRST_FIELD = 64
--- These two are as in tag.lua.
+-- These two are as in fingerprint.lua.
 local SEGMENT_SIZE = 1024
-local TAG_SIZE = 2
+local FINGERPRINT_SIZE = 2
 
 local body = text_arg()
-local key_tag = text_arg()
+local key_fingerprint = text_arg()
 local queue_name, priority, key_name = unpack_from('sc2s', body)
 local address = queue_name .. '\0' .. priority .. key_name
 if arrivals == MAX_ARRIVALS then return {{}} end
@@ -38,9 +38,10 @@ call('HSET', root .. 'job:' .. block, string.char(FIRST_FIELD + id % BLOCK_SIZE)
 if arrivals == 0 or id % BLOCK_SIZE == 0 then
   call('ZADD', root .. 'blocks', block, block)
 end
-if key_tag ~= '' then
+if key_fingerprint ~= '' then
   local segment = digits(math.floor(id / SEGMENT_SIZE))
-  call('SETRANGE', root .. 'key_tags:' .. segment, digits(id % SEGMENT_SIZE * TAG_SIZE), key_tag)
+  local offset = digits(id % SEGMENT_SIZE * FINGERPRINT_SIZE)
+  call('SETRANGE', root .. 'key_fingerprints:' .. segment, offset, key_fingerprint)
 end
 
 -- If the previous arrival was for the same queue, its workers have had a notice and have yet to come. They still get

@@ -8,7 +8,7 @@
 -- How much work this script may still do. Looking at a job's body costs 1.
 local budget = 750
 local LOAD_COST = 5
-local BLOCK_COST = 3 -- searching a segment for one tag costs 1
+local BLOCK_COST = 3 -- searching a segment for one fingerprint costs 1
 
 -- Reads a list of strings, after its length.
 local function list_arg()
@@ -43,8 +43,8 @@ local only_with_error = flag_arg()
 local earliest = number_arg()
 local latest = number_arg()
 local unique_name = text_arg() -- '' matches any job
-local tag_column = text_arg()
-local tags = list_arg() -- unless it is empty, only a job that has one of these in that column can match
+local fingerprint_column = text_arg()
+local fingerprints = list_arg() -- unless it is empty, only a job that has one of these in that column can match
 local queues = set_arg()
 local keys = set_arg()
 local kinds = set_arg()
@@ -169,27 +169,28 @@ end
 local function occupied_segment(from)
   local blocks
   if newest_first then
-    local last_block = Column.block_of((from + 1) * Tag.SEGMENT_SIZE - 1)
+    local last_block = Column.block_of((from + 1) * Fingerprint.SEGMENT_SIZE - 1)
     blocks = call('ZREVRANGEBYSCORE', root .. 'blocks', last_block, '-inf', 'LIMIT', 0, 1)
   else
-    blocks = call('ZRANGEBYSCORE', root .. 'blocks', Column.block_of(from * Tag.SEGMENT_SIZE), '+inf', 'LIMIT', 0, 1)
+    local first_block = Column.block_of(from * Fingerprint.SEGMENT_SIZE)
+    blocks = call('ZRANGEBYSCORE', root .. 'blocks', first_block, '+inf', 'LIMIT', 0, 1)
   end
-  return blocks[1] and Tag.segment_of(blocks[1] * Column.BLOCK_SIZE)
+  return blocks[1] and Fingerprint.segment_of(blocks[1] * Column.BLOCK_SIZE)
 end
 
--- Looks at the jobs that have one of the tags, and at all jobs of the segments whose tags do not tell.
-local function visit_tagged()
-  local untagged_first, untagged_last = Tag.untagged_range()
-  local low_segment = Tag.segment_of(low_id)
-  local high_segment = Tag.segment_of(math.min(high_id, stored_number))
+-- Looks at the jobs that have one of the fingerprints, and at all jobs of the segments whose fingerprints do not tell.
+local function visit_fingerprinted()
+  local gap_first, gap_last = Fingerprint.gap()
+  local low_segment = Fingerprint.segment_of(low_id)
+  local high_segment = Fingerprint.segment_of(math.min(high_id, stored_number))
   local segment = newest_first and high_segment or low_segment
   while segment and low_segment <= segment and segment <= high_segment do
-    local first = segment * Tag.SEGMENT_SIZE
-    local last = first + Tag.SEGMENT_SIZE - 1
-    local lacks_tags = untagged_first and untagged_first <= last and first <= untagged_last
-    local ids, has_string = Tag.find(tag_column, segment, tags)
+    local first = segment * Fingerprint.SEGMENT_SIZE
+    local last = first + Fingerprint.SEGMENT_SIZE - 1
+    local lacks_fingerprints = gap_first and gap_first <= last and first <= gap_last
+    local ids, has_string = Fingerprint.find(fingerprint_column, segment, fingerprints)
     local stopped_at
-    if ids and not lacks_tags then
+    if ids and not lacks_fingerprints then
       stopped_at = visit_candidates(ids)
     else
       stopped_at = visit_range(math.max(first, low_id), math.min(last, high_id))
@@ -200,7 +201,7 @@ local function visit_tagged()
     if not has_string then -- Many segments may have been emptied.
       segment = occupied_segment(segment)
     end
-    budget = budget - #tags
+    budget = budget - #fingerprints
     if segment and budget <= 0 then return newest_first and first or last end
   end
   return nil
@@ -209,8 +210,8 @@ end
 local stopped_at
 if args_read < #ARGV then
   stopped_at = visit_given_ids()
-elseif tags[1] then
-  stopped_at = visit_tagged()
+elseif fingerprints[1] then
+  stopped_at = visit_fingerprinted()
 else
   stopped_at = visit_range(low_id, high_id)
 end

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- One short step of a sweep. It returns whether there is more to do, the jobs that have stalled or expired, how far
 -- the clock has gone back, and a description of each set of finished jobs that it has met. The first step also
--- returns whether sweep_permits.lua has anything to look at, and the same for add_tags.lua.
+-- returns whether sweep_permits.lua has anything to look at, and the same for add_fingerprints.lua.
 
 --#include held
 --#include unique
@@ -15,7 +15,7 @@ local moved_jobs = {}
 local clock_set_back = 0
 local finished_sets = {}
 local has_permits = false
-local lacks_tags = false
+local lacks_fingerprints = false
 
 local function swept_at()
   return tonumber(call('HGET', meta_key, 'swept_at')) or 0
@@ -42,7 +42,7 @@ function steps.begin()
   end
   call('HSET', meta_key, 'swept_at', now)
   has_permits = call('EXISTS', root .. 'permit_requests', root .. 'buckets') > 0
-  lacks_tags = Tag.untagged_range() ~= nil
+  lacks_fingerprints = Fingerprint.gap() ~= nil
   return true
 end
 
@@ -159,6 +159,6 @@ end
 local step = steps[text_arg()]
 local has_more = step()
 local reply = finish(has_more and 1 or 0, moved_jobs, clock_set_back, finished_sets,
-  has_permits and 1 or 0, lacks_tags and 1 or 0)
+  has_permits and 1 or 0, lacks_fingerprints and 1 or 0)
 forget_blank_queues()
 return reply

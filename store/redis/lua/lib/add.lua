@@ -4,7 +4,7 @@
 --   a list of the jobs' queues
 --   a list of the jobs' bodies, without their times of creation
 --   a list of options, for only those jobs that need any: see read_options
---   the tags of the jobs' keys, and those of their unique names
+--   the fingerprints of the jobs' keys, and those of their unique names
 
 --#include successor
 --#include unique
@@ -124,10 +124,10 @@ local function store_jobs(first, last, arg_offset, options_by_id)
   return admissions
 end
 
--- Stores the next argument as the tags of the new jobs, without those of the jobs that have been skipped.
-local function store_tags(column, first, admissions, options_by_id)
-  local tags = text_arg()
-  if tags == '' then return end
+-- Stores the next argument as the fingerprints of the new jobs, without those of the jobs that have been skipped.
+local function store_fingerprints(column, first, admissions, options_by_id)
+  local fingerprints = text_arg()
+  if fingerprints == '' then return end
   local skipped = {}
   for _, entry in ipairs(admissions) do
     local index = entry[1]
@@ -135,7 +135,7 @@ local function store_tags(column, first, admissions, options_by_id)
       skipped[#skipped + 1] = index
     end
   end
-  Tag.write(column, first, Tag.without(tags, skipped))
+  Fingerprint.write(column, first, Fingerprint.without(fingerprints, skipped))
 end
 
 -- Adds the jobs in the arguments, and returns the id of the first. It also returns a list for each job that was not
@@ -178,8 +178,8 @@ local function add_jobs()
     call(unpack(command))
   end
   local admissions = store_jobs(first, last, arg_offset, options_by_id)
-  store_tags('key_tags', first, admissions, options_by_id)
-  store_tags('name_tags', first, admissions, options_by_id)
+  store_fingerprints('key_fingerprints', first, admissions, options_by_id)
+  store_fingerprints('name_fingerprints', first, admissions, options_by_id)
   end_step()
   return first, admissions
 end

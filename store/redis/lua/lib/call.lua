@@ -60,7 +60,7 @@ if not now then
 end
 
 local meta = call('HMGET', meta_key,
-  'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering', 'tagged')
+  'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering', 'fingerprinted')
 local stored_format = meta[1]
 local stored_number = tonumber(meta[2]) or 0 -- the last value of the counter: see next_number
 local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: see lease.lua
@@ -69,7 +69,7 @@ local arrivals = tonumber(meta[4]) or 0
 local last_arrival_address = meta[5]
 local any_queue_capped = meta[6] == '1'
 local any_ordering = meta[7] == '1' -- whether any job has ever been urgent or in a sequence: see ordering.lua
-local tagged_number = tonumber(meta[8]) or 0 -- see tag.lua
+local fingerprinted_number = tonumber(meta[8]) or 0 -- see fingerprint.lua
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.
 local oldest_format = stored_format or program_format
@@ -88,14 +88,14 @@ local function next_number()
 end
 
 -- Stores the counter, together with any further fields of the meta hash. If a program of format 1 has drawn numbers
--- since the last time, it records that their jobs have no tags.
+-- since the last time, it records that their jobs have no fingerprints.
 local function save_number(...)
-  if tagged_number ~= stored_number then
-    call('HSETNX', meta_key, 'untagged_first', digits(tagged_number + 1))
-    call('HSET', meta_key, 'untagged_last', digits(stored_number))
+  if fingerprinted_number ~= stored_number then
+    call('HSETNX', meta_key, 'gap_first', digits(fingerprinted_number + 1))
+    call('HSET', meta_key, 'gap_last', digits(stored_number))
   end
   local number = digits(last_number)
-  call('HSET', meta_key, 'format', oldest_format, 'number', number, 'tagged', number, ...)
+  call('HSET', meta_key, 'format', oldest_format, 'number', number, 'fingerprinted', number, ...)
 end
 
 -- Sends a notice about a queue to other processes. A failure is ignored: the Redis user may have no right to the

@@ -7,7 +7,7 @@
 --   stops:LEASE    hash: id -> "cancel" or "delete", for the lease's jobs that are to stop
 
 --#include status
---#include tag
+--#include fingerprint
 
 local Job = {}
 local CLAIM_LAYOUT = '>c1I7I7I7I7' -- begins with 'h', for held
@@ -167,7 +167,7 @@ function Job.erase(first, last)
     if call('EXISTS', Column.redis_key('job', block)) == 0 then
       call('DEL', Column.redis_key('place', block)) -- it may still have the field "*"
       call('ZREM', root .. 'blocks', block)
-      Tag.trim(block)
+      Fingerprint.trim(block)
     end
   end
 end

@@ -42,7 +42,7 @@ func blocksRead(t *testing.T, r *testserver.Redis, call func()) int {
 	return callsOf(t, r, "hgetall")
 }
 
-func TestASearchReadsOnlyTagsAndWhatItFinds(t *testing.T) {
+func TestASearchReadsOnlyFingerprintsAndWhatItFinds(t *testing.T) {
 	t.Parallel()
 	r := ownServer(t)
 	s := store.Of(open(t, r.URL()))
@@ -53,26 +53,26 @@ func TestASearchReadsOnlyTagsAndWhatItFinds(t *testing.T) {
 	live.Equal(t, "blocks read", blocksRead(t, r, func() { expectRare(t, s, ids) }), 0)
 
 	const searches = 4
-	live.Equal(t, "strings of tags read", callsOf(t, r, "get"), searches*int(ids[2]/1024+1))
+	live.Equal(t, "strings of fingerprints read", callsOf(t, r, "get"), searches*int(ids[2]/1024+1))
 	live.Equal(t, "at most a few values read for each job", callsOf(t, r, "hget") <= searches*len(ids)*3, true)
 }
 
-func TestJobsOfFormat1AreFoundAndTagged(t *testing.T) {
+func TestJobsOfFormat1AreFoundAndFingerprinted(t *testing.T) {
 	t.Parallel()
 	r := ownServer(t)
 	opened := open(t, r.URL())
 	s := store.Of(opened)
 	ids := []int64{addCrowd(t, s, 2500)}
 
-	// The tags are put back as they were, as if a program of format 1 had added these jobs.
+	// The fingerprints are put back as they were, as if a program of format 1 had added these jobs.
 	const meta = "weir:{0}:meta"
-	tagged := must(r.Client.HGet(t.Context(), meta, "tagged").Result())
+	fingerprinted := must(r.Client.HGet(t.Context(), meta, "fingerprinted").Result())
 	ids = append(ids, addCrowd(t, s, 100), addCrowd(t, s, 5000))
-	check(r.Do("hset", meta, "tagged", tagged))
-	for _, key := range must(r.Client.Keys(t.Context(), "*_tags:[3-9]").Result()) {
+	check(r.Do("hset", meta, "fingerprinted", fingerprinted))
+	for _, key := range must(r.Client.Keys(t.Context(), "*_fingerprints:[3-9]").Result()) {
 		check(r.Do("del", key))
 	}
-	for _, key := range []string{"weir:{0}:key_tags:2", "weir:{0}:name_tags:2"} {
+	for _, key := range []string{"weir:{0}:key_fingerprints:2", "weir:{0}:name_fingerprints:2"} {
 		stored := must(r.Client.Get(t.Context(), key).Result())
 		check(r.Do("set", key, stored[:2*(ids[0]%1024+1)]))
 	}
@@ -84,16 +84,16 @@ func TestJobsOfFormat1AreFoundAndTagged(t *testing.T) {
 	live.Equal(t, "blocks read after a sweep", blocksRead(t, r, func() { expectRare(t, s, ids) }), 0)
 }
 
-func TestAFewJobsDoNotKeepTheTagsOfMany(t *testing.T) {
+func TestAFewJobsDoNotKeepTheFingerprintsOfMany(t *testing.T) {
 	t.Parallel()
 	r := ownServer(t)
 	s := store.Of(open(t, r.URL()))
 	ids := []int64{addCrowd(t, s, 1000), addCrowd(t, s, 2100)}
 	crowd := slices.DeleteFunc(idsOf(t, s, store.Filter{}), func(id int64) bool { return slices.Contains(ids, id) })
 	must(s.Apply(t.Context(), store.DeleteJob, crowd, nil))
-	live.Equal(t, "bytes of tags", r.Client.StrLen(t.Context(), "weir:{0}:key_tags:0").Val(), int64(1))
+	live.Equal(t, "bytes of fingerprints", r.Client.StrLen(t.Context(), "weir:{0}:key_fingerprints:0").Val(), int64(1))
 	expectRare(t, s, ids)
 
 	must(s.Apply(t.Context(), store.DeleteJob, ids, nil))
-	live.Equal(t, "tags", keysWith(t, r, "_tags:"), []string(nil))
+	live.Equal(t, "fingerprints", keysWith(t, r, "_fingerprints:"), []string(nil))
 }
