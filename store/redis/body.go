@@ -75,8 +75,7 @@ func appendBody(b []byte, spec *store.Spec) (extended, largeContent []byte) {
 
 func appendContent(b []byte, body *store.Body) []byte {
 	if len(body.Meta) > 0 {
-		b = appendPacked(b, int64(len(body.Meta)), countSize)
-		b = append(b, body.Meta...)
+		b = appendSized(b, body.Meta)
 	}
 	return append(b, body.Payload...)
 }

@@ -33,6 +33,7 @@ type call struct {
 	args     []any   // the whole EVALSHA command
 	earlier  []*call // calls of the same script, to run first on the same connection
 	replicas int     // how many replicas must have the call's writes before it returns
+	sent     onceCmd // of an earlier call, its latest attempt
 }
 
 // call begins a call of the script that has a name. More arguments can be added to it.
@@ -44,7 +45,7 @@ func (p *partition) call(name string, args ...any) *call {
 func (p *partition) callOf(s script) *call {
 	c := &call{script: s, args: make([]any, 0, 32)}
 	c.add("evalsha", s.hash, scriptKeyCount, p.root+"meta", p.root+"none")
-	return c.add(store.CurrentFormat, p.now(), p.origin)
+	return c.add(store.CurrentFormat, p.now(), p.origin, p.packed)
 }
 
 func (c *call) add(args ...any) *call {
@@ -108,6 +109,14 @@ func (c *call) command(ctx context.Context, withText bool) onceCmd {
 	return cmd
 }
 
+// earlierReply returns the reply to an earlier call of a call that has been made, without its notices.
+func (c *call) earlierReply() reply {
+	fields, _ := c.sent.Val().([]any)
+	r := reply(fields)
+	r.skip()
+	return r
+}
+
 // send makes one attempt at a call.
 func (p *partition) send(ctx context.Context, c *call, withText bool) (reply, error) {
 	cmd := c.command(ctx, withText)
@@ -135,7 +144,8 @@ func (p *partition) sendPipeline(ctx context.Context, c *call, cmd onceCmd, with
 	// A pipeline's Process only queues a command, and cannot fail.
 	pipe := server.Pipeline()
 	for _, earlier := range c.earlier {
-		_ = pipe.Process(ctx, earlier.command(ctx, withText))
+		earlier.sent = earlier.command(ctx, withText)
+		_ = pipe.Process(ctx, earlier.sent)
 	}
 	_ = pipe.Process(ctx, cmd)
 	if c.replicas == 0 {
@@ -194,6 +204,8 @@ func translate(err error) error {
 		return store.ErrStale
 	case goredis.HasErrorPrefix(err, "WEIRCONFLICT"):
 		return noEffectError{store.ErrConflict}
+	case goredis.HasErrorPrefix(err, "WEIRBARRED"):
+		return noEffectError{store.ErrBarred}
 	case goredis.HasErrorPrefix(err, "WEIRFORMAT"):
 		detail := strings.TrimPrefix(err.Error(), "WEIRFORMAT")
 		return noEffectError{fmt.Errorf("%w:%s; upgrade weir", store.ErrNewerFormat, detail)}

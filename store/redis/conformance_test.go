@@ -21,7 +21,7 @@ func fixture(s weir.Store) storetest.Fixture {
 }
 
 // acrossPartitions has the groups of cases that call most on the layer which fans calls out.
-var acrossPartitions = regexp.MustCompile(`/(durable|one_outcome|stalls|feature|export|dashboard|schedule/a_tick)`)
+var acrossPartitions = regexp.MustCompile(`/(durable|one_outcome|stalls|feature|export|outbox|dashboard|schedule/a_tick)`)
 
 func TestConformance(t *testing.T) {
 	// The suite expects ids to rise across its two queues, which share a partition of 23.

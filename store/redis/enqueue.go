@@ -67,6 +67,8 @@ func (p *partition) enqueue(ctx context.Context, specs []store.Spec, receipts []
 // runWithJobs adds the jobs that belong in p to a call, makes the call, and fills in their receipts.
 func (p *partition) runWithJobs(ctx context.Context, c *call, specs []store.Spec, receipts []store.Receipt) error {
 	c.replicas = p.replicas
+	barriers := p.barriersOf(specs)
+	c.add(len(barriers)).add(barriers...)
 	indexes := p.addJobArgs(c, specs)
 	r, err := p.run(ctx, c)
 	if err != nil {
@@ -101,6 +103,7 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 	spare := make([]byte, 0, usualBodySize*len(specs)) // The bodies share this buffer while it lasts.
 	anyNamed := false
 	var keyFingerprints, nameFingerprints []byte
+	var tags tagRuns
 	var options []any
 	jobsWithOptions := 0
 	for i := range specs {
@@ -112,23 +115,41 @@ func (p *partition) addJobArgs(c *call, specs []store.Spec) (indexes []int) {
 		spare = body[len(body):]
 		c.args = append(c.args, body)
 		ordering := packOrdering(spec.Urgent, spec.Sequence)
-		if hasTimes(spec) || largeContent != nil || ordering != nil || spec.OnDuplicate != store.Skip {
+		if hasTimes(spec) || largeContent != nil || ordering != nil || spec.OnDuplicate != store.Skip || spec.Uncapped {
 			jobsWithOptions++
 			options = append(options, len(indexes), spec.Delay.Microseconds(), microsOf(spec.At),
-				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(), largeContent, ordering)
+				expiryMicros(spec.Expire), int(spec.OnDuplicate), spec.MaxWait.Microseconds(),
+				spec.Uncapped, largeContent, ordering)
 		}
 		if spec.Unique.Name != "" {
 			anyNamed = true
 		}
 		keyFingerprints = appendFingerprint(keyFingerprints, len(indexes), spec.Key)
 		nameFingerprints = appendFingerprint(nameFingerprints, len(indexes), spec.Unique.Name)
+		if len(spec.Tags) > 0 {
+			tags.add(len(indexes), spec)
+		}
 		indexes = append(indexes, i)
 	}
 	c.args[anyNamedAt] = anyNamed
 	c.args[jobCountAt] = len(indexes)
 	c.add(jobsWithOptions).add(options...)
 	c.add(keyFingerprints, nameFingerprints)
+	tags.addTo(c)
 	return indexes
+}
+
+// barriersOf returns the names of the records that would bar jobs which belong in p, each once.
+func (p *partition) barriersOf(specs []store.Spec) (names []any) {
+	seen := map[string]bool{}
+	for i := range specs {
+		name := specs[i].Unless
+		if name != "" && !seen[name] && p.ofQueue(specs[i].Queue) == p {
+			seen[name] = true
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // expiryMicros converts an expiry to microseconds. It does not round a short expiry down to 0, which means never.
@@ -168,7 +189,9 @@ func readOverflows(r reply) (all []store.Overflow) {
 
 // arrive tries to add a job by the shortcut in lua/arrive.lua. It reports false if the job needs the full script.
 func (p *partition) arrive(ctx context.Context, spec *store.Spec, receipt *store.Receipt) (bool, error) {
-	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" || spec.Urgent || spec.Sequence != "" {
+	hasOrdering := spec.Urgent || spec.Sequence != ""
+	needsRecords := len(spec.Tags) > 0 || spec.Unless != ""
+	if hasTimes(spec) || isLarge(&spec.Body) || spec.Unique.Name != "" || hasOrdering || needsRecords {
 		return false, nil
 	}
 	body, _ := appendBody(make([]byte, 0, usualBodySize+len(spec.Payload)), spec)

@@ -32,6 +32,7 @@ func (e *engine) Exchange(ctx context.Context, req *store.Request) (*store.Reply
 	for _, part := range parts {
 		reply.LeaseLost = reply.LeaseLost || part.LeaseLost
 		reply.Gap = reply.Gap || part.Gap
+		reply.Posted = reply.Posted || part.Posted
 		reply.RecordVersion = max(reply.RecordVersion, part.RecordVersion)
 		reply.Stops = append(reply.Stops, part.Stops...)
 		reply.Occupied = append(reply.Occupied, part.Occupied...)
@@ -92,10 +93,11 @@ func closeLostLease(ctx context.Context, partitions []*partition, req *store.Req
 }
 
 // One script takes updates up to maxUpdateCost. An update costs updateCost, and 1 more for each further job that
-// succeeds together with its first.
+// succeeds together with its first. Each attachment costs attachmentCost more.
 const (
-	maxUpdateCost = 3000
-	updateCost    = 30
+	maxUpdateCost  = 3000
+	updateCost     = 30
+	attachmentCost = 5
 )
 
 // exchange makes p's part of a request. It writes the answers to p's wants into statuses, which runs parallel to
@@ -120,6 +122,11 @@ func (p *partition) exchange(
 	if len(r) == 0 {
 		return store.Reply{LeaseLost: true}, nil
 	}
+	posted := r.bool()
+	for _, earlierCall := range earlier {
+		earlierReply := earlierCall.earlierReply()
+		posted = posted || earlierReply.bool()
+	}
 	now := r.time()
 	previousNumber := r.int64()
 	stops := p.appendIDs(nil, r.list())
@@ -127,7 +134,7 @@ func (p *partition) exchange(
 	for _, i := range wantIndexes {
 		statuses[i] = p.readStatus(answers.next(), req.Wants[i].Slots, now)
 	}
-	part := store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, RecordVersion: r.int64()}
+	part := store.Reply{Gap: previousNumber != req.LastReply, Stops: stops, RecordVersion: r.int64(), Posted: posted}
 	for names := r.list(); len(names) > 0; {
 		part.Occupied = append(part.Occupied, names.text())
 	}
@@ -149,6 +156,7 @@ func (p *partition) splitUpdates(req *store.Request, updates []store.Step) (earl
 		}
 		batch = append(batch, update)
 		cost += updateCost + int(p.number(update.LastID)-p.number(update.ID))
+		cost += attachmentCost * len(update.Attachments)
 	}
 	return earlier, batch
 }
@@ -233,7 +241,10 @@ func (p *partition) packUpdate(update *store.Step) []byte {
 	for _, n := range numbers {
 		b = appendPacked(b, max(0, n), numberSize)
 	}
-	return b
+	if update.Verb == "succeed" {
+		return append(b, packPost(update.Post)...)
+	}
+	return appendAttachments(b, update.Attachments)
 }
 
 // heldClaims returns the claims that the lease has in p from before req.

@@ -16,6 +16,8 @@ func (p *partition) readJob(r reply) (job store.Job) {
 	job.Suspect = numbers.bool()
 	job.Cancelling = numbers.bool()
 	job.Fresh = numbers.bool()
+	job.Parked = numbers.bool()
+	job.Attached = numbers.bool()
 	if predecessor := numbers.number(); predecessor != 0 {
 		job.Predecessor = p.id(predecessor)
 	}

@@ -87,13 +87,19 @@ func withoutClaimsFrom(req *store.Request, queues []string) *store.Request {
 func (p *partition) bytesStoredBy(updates []store.Step) (total int) {
 	for i := range updates {
 		update := &updates[i]
-		size := len(update.Data) + len(update.Checkpoint)
+		size := len(update.Data) + len(update.Checkpoint) + postSize(update.Post)
+		for j := range update.Attachments {
+			size += attachmentSize(&update.Attachments[j]) + valueOverhead
+		}
 		if size > 0 && p.ofQueue(update.Queue) == p {
 			total += size + valueOverhead
 		}
 	}
 	return total
 }
+
+// attachmentSize returns the bytes of an attachment and its post.
+func attachmentSize(a *store.Attachment) int { return len(a.Name) + len(a.Value) + postSize(a.Post) }
 
 // isFull reports whether the server is full. It asks the server only at the start of a lease, after every checkEvery
 // bytes, and for as long as the server is full. So jobs that store nothing cause no extra call.
@@ -175,6 +181,14 @@ func (p *partition) overageEntries(updates []store.Step) (entries []overageEntry
 		}
 		if len(update.Checkpoint) > 0 {
 			entries = append(entries, overageEntry{job: update.ClaimRef, sort: "checkpoint", size: len(update.Checkpoint)})
+		}
+		if update.Verb == "succeed" && update.Post != nil {
+			entries = append(entries, overageEntry{job: update.ClaimRef, sort: "post", size: postSize(update.Post)})
+		}
+		for i := range update.Attachments {
+			attachment := &update.Attachments[i]
+			sort := "attachment " + attachment.Name
+			entries = append(entries, overageEntry{job: update.ClaimRef, sort: sort, size: attachmentSize(attachment)})
 		}
 	}
 	return entries

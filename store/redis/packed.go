@@ -7,10 +7,11 @@ import (
 
 // The sizes of packed numbers, in bytes.
 const (
-	numberSize   = 7 // ids and times; lua/lib/call.lua gives the reason
-	countSize    = 4
-	durationSize = 8 // nanoseconds, which no script reads
-	prioritySize = 2
+	numberSize    = 7 // ids and times; lua/lib/call.lua gives the reason
+	countSize     = 4
+	durationSize  = 8 // nanoseconds, which no script reads
+	prioritySize  = 2
+	partitionSize = 2
 )
 
 // appendPacked appends the low size bytes of n, most significant first.
@@ -25,6 +26,12 @@ func appendPacked(b []byte, n int64, size int) []byte {
 func appendName(b []byte, name string) []byte {
 	b = append(b, name...)
 	return append(b, 0)
+}
+
+// appendSized appends the size of a value, and then the value.
+func appendSized(b, value []byte) []byte {
+	b = appendPacked(b, int64(len(value)), countSize)
+	return append(b, value...)
 }
 
 // packed is a string that Lua's struct.pack has made. Each method consumes the next field, and returns the zero value

@@ -26,8 +26,9 @@ const (
 // number, which they call its id. How queues, ids and hash tags map to partitions is part of the stored format.
 type partition struct {
 	*engine
-	index int
-	root  string // the prefix of its Redis keys
+	index  int
+	root   string // the prefix of its Redis keys
+	packed string // its index and the number of partitions, from which a script works out a job's id
 
 	memory memoryState
 }
@@ -46,7 +47,9 @@ func (e *engine) openPartitions(ctx context.Context) error {
 	}
 	for i := range count {
 		root := e.namespace + ":{" + hashTagOf(i, count) + "}:"
-		e.partitions = append(e.partitions, &partition{engine: e, index: i, root: root})
+		numbers := appendPacked(nil, int64(i), partitionSize)
+		numbers = appendPacked(numbers, int64(count), partitionSize)
+		e.partitions = append(e.partitions, &partition{engine: e, index: i, root: root, packed: string(numbers)})
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func (p *partition) readRecord(name string, stored packed) store.Record {
 }
 
 // Records merges a page from each partition. The result ends where the first of those pages was cut short, because
-// that partition may have more records right after it.
+// that partition may have more records right after it. For a Prefix, it reads on there until the result is full.
 func (e *engine) Records(ctx context.Context, f store.RecordFilter) (store.RecordPage, error) {
 	pages, err := e.recordPages(ctx, f)
 	if err != nil {
@@ -43,7 +43,6 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (store.Recor
 	}
 	var all store.RecordPage
 	for _, page := range pages {
-		all.Records = append(all.Records, page.records...)
 		if page.now.After(all.Now) {
 			all.Now = page.now
 		}
@@ -52,21 +51,57 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (store.Recor
 		}
 	}
 
+	mustFill := f.Prefix != "" && f.Name == "" && !f.Due
+	for {
+		records, cutBy := mergeRecords(pages, f.Due)
+		if !mustFill || cutBy < 0 || len(records) >= f.Limit || sizeOfRecords(records) >= maxScriptBytes {
+			all.Records = records[:min(len(records), f.Limit)]
+			return all, nil
+		}
+		rest := store.RecordFilter{Prefix: f.Prefix, After: records[len(records)-1].Name, Limit: f.Limit - len(records)}
+		more, err := e.partitions[cutBy].recordPage(ctx, rest)
+		if err != nil {
+			return store.RecordPage{}, err
+		}
+		pages[cutBy].records = append(pages[cutBy].records, more.records...)
+		pages[cutBy].isCutShort = more.isCutShort
+	}
+}
+
+// mergeRecords returns the records of pages in order, as far as none can be missing. cutBy is the index of the page
+// whose end is that point, or -1 if no page was cut short.
+func mergeRecords(pages []recordPage, byDueTime bool) (records []store.Record, cutBy int) {
 	order := func(a, b store.Record) int {
-		if f.Due {
+		if byDueTime {
 			return a.Position().Compare(b.Position())
 		}
 		return cmp.Compare(a.Name, b.Name)
 	}
-	slices.SortStableFunc(all.Records, order)
-	for _, page := range pages {
-		if page.isCutShort && len(page.records) > 0 {
-			last := page.records[len(page.records)-1]
-			all.Records = slices.DeleteFunc(all.Records, func(r store.Record) bool { return order(r, last) > 0 })
+	cutBy = -1
+	var end store.Record
+	for i, page := range pages {
+		records = append(records, page.records...)
+		if !page.isCutShort || len(page.records) == 0 {
+			continue
+		}
+		last := page.records[len(page.records)-1]
+		if cutBy < 0 || order(last, end) < 0 {
+			cutBy = i
+			end = last
 		}
 	}
-	all.Records = all.Records[:min(len(all.Records), f.Limit)]
-	return all, nil
+	if cutBy >= 0 {
+		records = slices.DeleteFunc(records, func(r store.Record) bool { return order(r, end) > 0 })
+	}
+	slices.SortStableFunc(records, order)
+	return records, cutBy
+}
+
+func sizeOfRecords(records []store.Record) (size int) {
+	for i := range records {
+		size += len(records[i].Value)
+	}
+	return size
 }
 
 // recordPage is the reply of lua/records.lua.
@@ -78,24 +113,28 @@ type recordPage struct {
 
 // recordPages returns a page from each partition.
 func (e *engine) recordPages(ctx context.Context, f store.RecordFilter) ([]recordPage, error) {
-	limit := shareOf(f.Limit, len(e.partitions))
-	return inEach(e.partitions, func(p *partition) (recordPage, error) {
-		c := p.call("records", f.Due, f.After, microsOf(f.AfterAt), limit, maxScriptBytes)
-		for _, name := range f.Names() {
-			c.add(name)
-		}
-		r, err := p.run(ctx, c)
-		if err != nil {
-			return recordPage{}, err
-		}
-		page := recordPage{now: r.time(), nextAt: r.time(), isCutShort: r.bool()}
-		for found := r.list(); len(found) > 0; {
-			name := found.text()
-			page.records = append(page.records, p.readRecord(name, found.packed()))
-		}
-		return page, nil
-	})
+	f.Limit = shareOf(f.Limit, len(e.partitions))
+	return inEach(e.partitions, func(p *partition) (recordPage, error) { return p.recordPage(ctx, f) })
 }
+
+func (p *partition) recordPage(ctx context.Context, f store.RecordFilter) (recordPage, error) {
+	c := p.call("records", f.Due, f.After, microsOf(f.AfterAt), f.Prefix, f.Before(), f.Limit, maxScriptBytes)
+	for _, name := range f.Names() {
+		c.add(name)
+	}
+	r, err := p.run(ctx, c)
+	if err != nil {
+		return recordPage{}, err
+	}
+	page := recordPage{now: r.time(), nextAt: r.time(), isCutShort: r.bool()}
+	for found := r.list(); len(found) > 0; {
+		name := found.text()
+		page.records = append(page.records, p.readRecord(name, found.packed()))
+	}
+	return page, nil
+}
+
+func (*engine) CreateRecords(context.Context, store.Tx, []store.Record) error { return errNoTx }
 
 func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
 	defer e.versions.swaps.Add(1)
@@ -117,9 +156,6 @@ func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec
 
 // swap makes swaps that belong in p. It adds the jobs that belong in p too, and fills in their receipts.
 func (p *partition) swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec, receipts []store.Receipt) error {
-	if len(jobs) == 0 && !slices.ContainsFunc(swaps, createsSchedule) {
-		return p.swapEvenIfFull(ctx, swaps)
-	}
 	jobPositions := make([]int, len(jobs)+1)
 	position := 0
 	for i := range jobs {
@@ -128,7 +164,16 @@ func (p *partition) swap(ctx context.Context, swaps []store.Swap, jobs []store.S
 		}
 		jobPositions[i+1] = position
 	}
-	return p.runWithJobs(ctx, p.swapCall("swap", swaps, jobPositions), jobs, receipts)
+
+	hasJobs := position > 0
+	if !hasJobs && !slices.ContainsFunc(swaps, createsSchedule) {
+		return p.swapEvenIfFull(ctx, swaps)
+	}
+	script := "swap"
+	if slices.ContainsFunc(swaps, acknowledgesMessage) {
+		script = "acknowledge"
+	}
+	return p.runWithJobs(ctx, p.swapCall(script, swaps, jobPositions), jobs, receipts)
 }
 
 func createsSchedule(s store.Swap) bool {

@@ -27,11 +27,17 @@ func addArchivedJob(c *call, job *store.ArchivedJob) {
 	c.add(job.ID, body, string(job.State))
 	c.add(microsOf(job.RunAt), microsOf(job.UpdatedAt), microsOf(job.ExpiresAt))
 	c.add(microsOf(job.StartedAt), microsOf(job.FinishedAt))
-	c.add(job.Failures(), job.Stalls, job.Suspect, job.Fresh, job.Error, packOrdering(job.Urgent, job.Sequence))
+	c.add(job.Failures(), job.Stalls, job.Suspect, job.Fresh, job.Parked)
+	c.add(job.Error, packOrdering(job.Urgent, job.Sequence))
 	c.add(largeContent, job.Result, job.Progress, job.Checkpoint)
 	c.add(appendFingerprint(nil, 0, job.Key), appendFingerprint(nil, 0, job.Unique.Name))
 	c.add(job.Usual(), job.Named, len(job.History))
 	for _, event := range job.History {
 		c.add(packEvent(event))
+	}
+	successTags, otherTags := packTags(job.Tags)
+	c.add(successTags, otherTags, len(job.Attachments))
+	for _, attachment := range job.Attachments {
+		c.add(attachment.Name, attachment.Value, microsOf(attachment.At))
 	}
 }

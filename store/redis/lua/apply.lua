@@ -4,19 +4,23 @@
 --#include unique
 --#include change
 
-local action = text_arg() -- "cancel", "delete", "revive" or "urge"
+local action = text_arg() -- "cancel", "delete", "revive", "restart" or "urge"
 local accepted_states = text_arg() -- the names of the states, in one string
 -- The other arguments are ids.
 
 local function accepts(job)
   if not accepted_states:find(job.state, 1, true) then return false end
-  if action == 'revive' and job.unique_name then return Unique.may_retry(job) end
-  return true
+  if action ~= 'revive' and action ~= 'restart' then return true end
+  if Move.is_held(job) then return false end
+  return not job.unique_name or Unique.may_retry(job)
 end
 
 local function delete(job)
   local queue = Move.unindex(job)
   queue.notify_ended = true
+  if any_tags and not Move.is_finished(job) then
+    Tag.report(job, 'deleted')
+  end
   if job.sequence and not job.lease_id then -- A held job leaves when its claim ends.
     Sequence.leave(queue, job.id, job.id)
   end

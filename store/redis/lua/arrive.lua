@@ -1,5 +1,6 @@
 #!lua
--- A shortcut for adding one job that is ready, is not large, and has no unique name or ordering. It returns its id.
+-- A shortcut for adding one job that is ready, is not large, and has no unique name, ordering, tag or record that bars
+-- it. It returns its id.
 --
 -- It exists because it makes a single enqueue much faster. A script defines its functions anew each time it runs, and
 -- enqueue.lua spends far longer on that than on one job. So this script only stores the job's body. Such a job is an

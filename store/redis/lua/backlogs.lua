@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Counts the waiting jobs of some keys in a page of the queues. It returns the next cursor of the scan, and a list for
--- each queue that has waiting jobs: its name, and then the index from 0 and the count of each key that has any.
+-- Counts the waiting jobs of some keys in a page of the queues, except for parked jobs. It returns the next cursor of
+-- the scan, and a list for each queue that has waiting jobs: its name, and then the index from 0 and the count of each
+-- key that has any.
 
 --#include change
 
@@ -15,6 +16,11 @@ local function count_waiting(queue)
   if queue.scheduled > 0 then
     for i, stored in ipairs(call('HMGET', Queue.redis_key(queue, 'keys'), unpack(key_names))) do
       counts[i] = stored and Key.scheduled_of(stored)
+    end
+    for i, parked in ipairs(call('HMGET', Queue.redis_key(queue, 'parked'), unpack(key_names))) do
+      if parked then
+        counts[i] = counts[i] - parked
+      end
     end
   end
   for _, priority in ipairs(call('HKEYS', Queue.redis_key(queue, 'tiers'))) do

@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
 -- The one call that a worker makes. store.Request gives its contract.
 --
--- It returns nothing if the lease is lost. Otherwise it returns the time, the number of the lease's previous exchange,
--- the ids of the jobs that are to stop, an answer to each want, the version of a record, and the occupied queues if it
--- is asked for a survey.
+-- It returns nothing if the lease is lost. Otherwise it returns whether it has written messages, the time, the number
+-- of the lease's previous exchange, the ids of the jobs that are to stop, an answer to each want, the version of a
+-- record, and the occupied queues if it is asked for a survey.
 --
 -- If a request has too many updates for one script, some are sent first, in calls that do nothing else.
 
@@ -28,11 +28,14 @@ local queue_count = number_arg()
 local queue_names_at = args_read + 1
 args_read = args_read + queue_count
 
--- Reads what packUpdate in exchange.go has made, and the two arguments after it.
+-- Reads what packUpdate in exchange.go has made, and the two arguments after it. An update's extra is the packed
+-- attachments of a report or the packed post of a success, or false.
 local function read_update()
-  local verb, queue_name, token, first, last, took, delay = unpack_from('>ssI7I7I7I7I7', text_arg())
+  local packed = text_arg()
+  local verb, queue_name, token, first, last, took, delay, extra_at = unpack_from('>ssI7I7I7I7I7', packed)
   return {
     verb = verb, queue_name = queue_name, token = token, first = first, last = last, took = took, delay = delay,
+    extra = extra_at <= #packed and packed:sub(extra_at),
     data = text_arg(),
     checkpoint = text_arg(),
   }
@@ -107,7 +110,8 @@ for id in pairs(Held.stops(lease)) do
 end
 local record = record_name ~= '' and call('HGET', root .. 'schedules', record_name) -- see lib/record.lua
 local record_version = record and unpack_from('>I7', record) or 0
-local reply = finish(now, previous_number, stops, answers, record_version)
+local posted = #Outbox.messages > 0 and 1 or 0
+local reply = finish(posted, now, previous_number, stops, answers, record_version)
 if wants_survey then
   reply[#reply + 1] = Survey.occupied(served_queues)
 end

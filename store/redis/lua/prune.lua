@@ -18,21 +18,22 @@ local has_names = call('EXISTS', Queue.redis_key(queue, 'names')) == 1
 local job_cost = has_names and NAMED_JOB_COST or 1
 local pruned = 0
 
+-- Returns what Job.erase returns.
+local function erase(first, last, finished_at)
+  if not has_names then return Job.erase(first, last) end
+  if state == 'succeeded' then return Unique.erase(queue, first, last, finished_at) end
+  return Unique.erase(queue, first, last)
+end
+
 -- Deletes those jobs of a range that are still in the state, and finished at the given time.
 local function prune(finished_at, first, last)
   budget = budget - (last - first + 1) * job_cost
   Span.remove(Queue.redis_key(queue, state), pack('>I7', finished_at), first, last, function(from, to)
-    if not has_names then
-      Job.erase(from, to)
-    elseif state == 'succeeded' then
-      Unique.erase(queue, from, to, finished_at)
-    else
-      Unique.erase(queue, from, to)
-    end
+    local extra_cost = erase(from, to, finished_at)
     local count = to - from + 1
     queue[state] = queue[state] - count
     pruned = pruned + count
-    budget = budget - SPAN_COST
+    budget = budget - SPAN_COST - extra_cost
   end)
 end
 

@@ -9,6 +9,8 @@
 local only_due = flag_arg()
 local after_name = text_arg() -- the cursor is this name and, for due records, this time
 local after_time = number_arg()
+local prefix = text_arg()
+local before = text_arg() -- as in store.RecordFilter.Before
 local limit = number_arg()
 local bytes_left = number_arg()
 local only_names = {unpack(ARGV, args_read + 1)}
@@ -51,7 +53,9 @@ local function names_on_page()
     local due_count = call('ZCOUNT', ticks_key, 0, now)
     return call('ZRANGE', ticks_key, first_rank, math.min(first_rank + limit, due_count) - 1)
   end
-  return call('ZRANGEBYLEX', root .. 'schedule_names', '(' .. after_name, '+', 'LIMIT', 0, limit)
+  local low = comes_after(prefix, after_name) and '[' .. prefix or '(' .. after_name
+  local high = before == '' and '+' or '(' .. before
+  return call('ZRANGEBYLEX', root .. 'schedule_names', low, high, 'LIMIT', 0, limit)
 end
 
 local names = names_on_page()

@@ -34,6 +34,7 @@ local function read_job()
   job.stalls = number_arg()
   job.suspect = flag_arg()
   job.fresh = flag_arg()
+  job.parked = flag_arg()
   job.error = text_arg()
   if job.state == 'scheduled' then
     job.seq = 0
@@ -66,6 +67,18 @@ local function index_job(queue, job)
   end
 end
 
+local function store_tags_and_attachments(job)
+  local success_tags = text_arg()
+  local other_tags = text_arg()
+  Tag.add(job.queue_name, job.id, job.id, success_tags, other_tags, Move.is_waiting(job))
+  for _ = 1, number_arg() do
+    local name = text_arg()
+    local value = text_arg()
+    local at = number_arg()
+    Attachment.add(job.id, name, value, at)
+  end
+end
+
 local function restore_job()
   local job = read_job()
   store_bytes('large', job)
@@ -79,6 +92,7 @@ local function restore_job()
   for _ = 1, number_arg() do
     call('RPUSH', Job.events_key(job.id), text_arg())
   end
+  store_tags_and_attachments(job)
 
   local queue = Queue.open(job.queue_name)
   if holds_name then

@@ -4,7 +4,7 @@
 --#include unique
 
 local function is_retryable(job)
-  if job.state == 'ready' or job.state == 'running' then return false end
+  if job.state == 'ready' or job.state == 'running' or Move.is_held(job) then return false end
   return not job.unique_name or Unique.may_retry(job)
 end
 

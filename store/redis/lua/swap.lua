@@ -1,15 +1,4 @@
 #!lua
--- Changes records and adds jobs, or does neither. It takes the arguments of read_swaps and then those of add_jobs,
--- and returns what add_jobs returns.
+-- Changes records and adds jobs. A full Redis refuses this script before it begins.
 
---#include change
---#include record
---#include add
-
-local swaps = read_swaps()
-if not swaps then return redis.error_reply(CONFLICT) end
-local first_id, admissions = add_jobs()
-if first_id > 0 then
-  write_swaps(swaps, first_id, admissions)
-end
-return finish(first_id, admissions)
+--#include swap

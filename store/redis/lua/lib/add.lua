@@ -5,10 +5,21 @@
 --   a list of the jobs' bodies, without their times of creation
 --   a list of options, for only those jobs that need any: see read_options
 --   the fingerprints of the jobs' keys, and those of their unique names
+--   a list of runs of jobs that have the same tags: see store_tags
 
 --#include successor
 --#include unique
 --#include backlog
+
+local BARRED = 'WEIRBARRED a record bars one of the jobs'
+
+-- Reads a list of names from the arguments, after its length, and reports whether a record has any of them.
+local function is_barred()
+  for _ = 1, number_arg() do
+    if call('HEXISTS', root .. 'schedules', text_arg()) == 1 then return true end -- see record.lua
+  end
+  return false
+end
 
 -- Returns the options of a job that has none in the arguments. Unique.plan can change them, and can add these:
 --
@@ -41,6 +52,7 @@ local function read_options(first_id)
     options.expire_after = number_arg()
     options.on_duplicate = number_arg()
     options.max_wait = number_arg()
+    options.is_uncapped = flag_arg() or nil
     options.large_content = text_arg()
     local ordering = text_arg()
     if ordering ~= '' then
@@ -71,13 +83,13 @@ local function add_with_options(queue, id, lane_name, body, options)
   if job.run_at > now or job.predecessor > 0 then
     job.state = 'scheduled'
     job.seq = 0
-    job.fresh = true
+    job.fresh = job.run_at ~= Status.NEVER
   end
   if options.expire_after > 0 then
     job.expires_at = job.run_at + options.expire_after
   end
 
-  if job.fresh or job.urgent or options.expire_after > 0 then
+  if job.state == 'scheduled' or job.urgent or options.expire_after > 0 then
     Status.write(job)
   end
   if options.large_content ~= '' then
@@ -138,6 +150,29 @@ local function store_fingerprints(column, first, admissions, options_by_id)
   Fingerprint.write(column, first, Fingerprint.without(fingerprints, skipped))
 end
 
+-- Stores the tags in the arguments, without those of the jobs that have been skipped. A run of jobs comes as its queue,
+-- the indexes of its first and last job, and the two strings of tags that Tag.add takes.
+local function store_tags(first_id, any_may_be_skipped, options_by_id)
+  for _ = 1, number_arg() do
+    local queue_name = text_arg()
+    local first = first_id + number_arg()
+    local last = first_id + number_arg()
+    local success_tags = text_arg()
+    local other_tags = text_arg()
+    local from = first -- the first job that has yet to get the tags
+    if any_may_be_skipped then
+      for id = first, last do
+        local options = options_by_id[id]
+        if options and options.duplicate_of then
+          if from < id then Tag.add(queue_name, from, id - 1, success_tags, other_tags, true) end
+          from = id + 1
+        end
+      end
+    end
+    if from <= last then Tag.add(queue_name, from, last, success_tags, other_tags, true) end
+  end
+end
+
 -- Adds the jobs in the arguments, and returns the id of the first. It also returns a list for each job that was not
 -- simply added: its index from 0, its admission, and the id for its receipt.
 --
@@ -180,6 +215,7 @@ local function add_jobs()
   local admissions = store_jobs(first, last, arg_offset, options_by_id)
   store_fingerprints('key_fingerprints', first, admissions, options_by_id)
   store_fingerprints('name_fingerprints', first, admissions, options_by_id)
+  store_tags(first, any_named, options_by_id)
   end_step()
   return first, admissions
 end

@@ -9,12 +9,12 @@ local Backlog = {}
 --#on_demand Backlog
 
 -- Counts a range of new jobs by queue and key. It leaves out the jobs that are skipped or that replace a waiting job,
--- since they do not lengthen a backlog.
+-- since they do not lengthen a backlog, and the jobs that no cap refuses.
 local function count_new_jobs(first, last, body_of, options_by_id)
   local counts = {}
   for id = first, last do
     local options = options_by_id[id]
-    if not (options and options.admission) then
+    if not (options and (options.admission or options.is_uncapped)) then
       local queue_name, lane_name = Status.read_address(body_of(id), 1)
       local queue = Queue.open(queue_name)
       local key_name = lane_name:sub(3)
@@ -34,6 +34,9 @@ local function key_overflow(queue, key_name, adding)
   local waiting = key.scheduled
   for _, lane in ipairs(Lane.all_of_key(queue, key_name)) do
     waiting = waiting + lane.ready
+  end
+  if key.scheduled > 0 then
+    waiting = waiting - Key.parked(queue, key_name)
   end
   if waiting + adding <= cap then return nil end
   return {queue.name, cap, waiting, adding, key_name}
@@ -57,6 +60,9 @@ function Backlog.overflows(first, last, body_of, options_by_id)
 
     local cap = rules.queue_limits.backlog
     local waiting = queue.scheduled + queue.ready
+    if cap > 0 then
+      waiting = waiting - Key.parked(queue)
+    end
     if cap > 0 and waiting + total > cap then
       overflows[#overflows + 1] = {queue.name, cap, waiting, total}
     end

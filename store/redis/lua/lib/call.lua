@@ -22,7 +22,7 @@ local root = meta_key:sub(1, -#'meta' - 1) -- the prefix of the partition's Redi
 -- unpack takes no more than 8,000 values, so longer commands are split at about this many.
 local MAX_COMMAND_ARGS = 4000
 
--- Runs a command that takes a Redis key and then a list of pairs. An empty list runs none.
+-- Runs a command that takes a Redis key and then a list of values or of pairs. An empty list runs none.
 local function call_in_parts(verb, redis_key, args)
   for from = 1, #args, MAX_COMMAND_ARGS do
     call(verb, redis_key, unpack(args, from, math.min(#args, from + MAX_COMMAND_ARGS - 1)))
@@ -54,13 +54,15 @@ end
 local program_format = text_arg() -- the latest format that the caller knows
 local now = number_arg() -- only tests give a time
 local origin = text_arg() -- identifies the caller in the notices that it publishes
+local partition = text_arg() -- its index and the number of partitions, packed: see outbox.lua
 if not now then
   local time = call('TIME')
   now = time[1] * 1000000 + time[2]
 end
 
 local meta = call('HMGET', meta_key,
-  'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering', 'fingerprinted')
+  'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering', 'fingerprinted',
+  'any_tags', 'any_success_tags', 'any_attachments')
 local stored_format = meta[1]
 local stored_number = tonumber(meta[2]) or 0 -- the last value of the counter: see next_number
 local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: see lease.lua
@@ -70,6 +72,10 @@ local last_arrival_address = meta[5]
 local any_queue_capped = meta[6] == '1'
 local any_ordering = meta[7] == '1' -- whether any job has ever been urgent or in a sequence: see ordering.lua
 local fingerprinted_number = tonumber(meta[8]) or 0 -- see fingerprint.lua
+-- tag.lua explains the first two of these, and attachment.lua the third.
+local any_tags = meta[9] == '1'
+local any_success_tags = meta[10] == '1'
+local any_attachments = meta[11] == '1'
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.
 local oldest_format = stored_format or program_format

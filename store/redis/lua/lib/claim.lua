@@ -244,7 +244,8 @@ local function read_claimed(first, last, jobs, runs_alone)
   end
 
   for block, from, to in Column.blocks(first, last) do
-    local all_usual = call('EXISTS', Column.redis_key('status', block), Column.redis_key('large', block)) == 0
+    local all_usual = call('EXISTS',
+      Column.redis_key('status', block), Column.redis_key('large', block), Column.redis_key('attachments', block)) == 0
     for i, body in ipairs(call('HMGET', Column.redis_key('job', block), unpack(Column.fields(from, to)))) do
       n = n + 1
       jobs[n] = body
@@ -259,7 +260,7 @@ local function read_claimed(first, last, jobs, runs_alone)
         if job.stalls > 0 and job.stalls >= job.max_stalls then
           runs_alone[job.id] = true
         end
-        if job.has_status or job.is_large then
+        if job.has_status or job.is_large or Job.is_attached(job) then
           jobs[n] = Job.export(job, true)
         end
       end

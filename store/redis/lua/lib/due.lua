@@ -11,9 +11,21 @@ local function due_by(queue, index, time, limit)
   return call('ZRANGEBYSCORE', Queue.redis_key(queue, index), '-inf', time, 'WITHSCORES', 'LIMIT', 0, limit)
 end
 
+-- Returns when the first scheduled job counts as due, or 0 if there is none.
+local function next_due_at(queue, ahead)
+  local fresh_at = tonumber(call('ZRANGE', Queue.redis_key(queue, 'fresh'), '0', '0', 'WITHSCORES')[2])
+  local again_at = tonumber(call('ZRANGE', Queue.redis_key(queue, 'again'), '0', '0', 'WITHSCORES')[2])
+  local due_at = math.min((fresh_at or math.huge) - ahead, again_at or math.huge)
+  if due_at == math.huge then return 0 end
+  return math.max(1, due_at)
+end
+
 -- Moves at most limit due jobs into their lanes, earliest first and lowest id among equals. Fresh jobs count as due
 -- `ahead` sooner. It returns when the next job will count as due, or 0 if no job is scheduled, and how many it moved.
 function Due.promote(queue, limit, ahead)
+  local first_due_at = next_due_at(queue, ahead)
+  if first_due_at == 0 or first_due_at > now then return first_due_at, 0 end
+
   local fresh = due_by(queue, 'fresh', now + ahead, limit)
   local again = due_by(queue, 'again', now, limit)
   local fresh_at = 1
@@ -35,11 +47,7 @@ function Due.promote(queue, limit, ahead)
       again_at = again_at + 2
     end
   end
-
-  local next_fresh = tonumber(due_by(queue, 'fresh', '+inf', 1)[2])
-  local next_again = tonumber(due_by(queue, 'again', '+inf', 1)[2])
-  if not next_fresh then return next_again or 0, count end
-  return math.min(math.max(1, next_fresh - ahead), next_again or math.huge), count
+  return next_due_at(queue, ahead), count
 end
 
 -- Returns the first lanes that are blocked until a time no later than up_to: each name, followed by its time.

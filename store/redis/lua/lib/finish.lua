@@ -1,6 +1,7 @@
 -- A script that changes queues begins with absorb_arrivals, usually through change.lua, and ends with finish.
 
 --#include status
+--#include outbox
 
 local arrived_bodies = {} -- by id
 
@@ -39,8 +40,8 @@ local function save_queues()
   call_in_parts('HSET', queues_key, changed)
 end
 
--- Writes the open queues and publishes their notices. It returns the script's reply: the notices, each as
--- "TOPIC QUEUE", followed by the arguments.
+-- Writes the open queues and the messages, and publishes the queues' notices. It returns the script's reply: the
+-- notices, each as "TOPIC QUEUE", followed by the arguments.
 local function finish(...)
   local notices = {}
   Key.recompute()
@@ -54,6 +55,9 @@ local function finish(...)
       publish('ended', name)
       notices[#notices + 1] = 'ended ' .. name
     end
+  end
+  if #Outbox.messages > 0 then
+    Outbox.write()
   end
   if last_number > stored_number then
     save_number()

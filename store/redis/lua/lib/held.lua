@@ -70,7 +70,7 @@ local function end_claims(lease, claims, on_ended)
   end)
 end
 
--- Records the success of a range of jobs. An update that has a result is about a single job.
+-- Records the success of a range of jobs. An update that has a result or a post is about a single job.
 function Held.succeed(lease, update)
   local record = Job.success_record(now - update.took, now)
   end_claims(lease, update, function(first, last)
@@ -86,6 +86,12 @@ function Held.succeed(lease, update)
     end
     if update.data ~= '' then
       Column.put('result', first, update.data)
+    end
+    if update.extra then
+      Outbox.post(queue.name, first, update.extra)
+    end
+    if any_success_tags then
+      Tag.report_successes(queue.name, first, last, update.data)
     end
   end)
 end
@@ -170,9 +176,32 @@ function Held.start(lease, update)
   end
 end
 
+-- Adds those attachments that the job does not have yet, from what appendAttachments in attachment.go has made.
+local function add_attachments(job, packed)
+  local at = 1
+  while at <= #packed do
+    local name, value, post
+    name, value, post, at = unpack_from('>sI4c0I4c0', packed, at)
+    if not Attachment.get(job.id, name) then
+      Attachment.add(job.id, name, value, now)
+      if post ~= '' then
+        Outbox.post(job.queue_name, job.id, post)
+      end
+    end
+  end
+end
+
 function Held.report(lease, update)
   local job = load_if_held(lease, update)
   if not job then return end
+  if update.extra then
+    add_attachments(job, update.extra)
+  end
+  if update.data == '' and update.checkpoint == '' then
+    -- The job needs no status, because the time of its claim counts as that of its last update.
+    return Job.set_attempt(job.id, job.id, Job.claim_record(lease.id, update.token, now, job.started_at))
+  end
+
   if update.data ~= '' then
     Column.put('progress', job.id, update.data)
   end

@@ -8,6 +8,8 @@
 
 --#include status
 --#include fingerprint
+--#include tag
+--#include attachment
 
 local Job = {}
 local CLAIM_LAYOUT = '>c1I7I7I7I7' -- begins with 'h', for held
@@ -42,7 +44,7 @@ end
 --#on_demand Job
 
 local DEFAULT_MAX_STALLS = 3 -- as in store.DefaultPolicy
-local EXPORT_LAYOUT = '>I7I7I7I7I7I7I4I4BBBI7'
+local EXPORT_LAYOUT = '>I7I7I7I7I7I7I4I4BBBBBI7'
 
 function Job.events_key(id)
   return root .. 'events:' .. digits(id)
@@ -110,16 +112,25 @@ function Job.is_cancelling(job)
   return job.lease_id ~= nil and call('HEXISTS', Job.stops_key(job.lease_id), job.id) == 1
 end
 
+function Job.is_attached(job)
+  if job.is_attached == nil then
+    job.is_attached = any_attachments and Attachment.count(job.id) > 0
+  end
+  return job.is_attached
+end
+
 -- Returns a job in the form that job.go reads. Without with_bytes, it leaves out a large payload, the result, the
--- progress and the checkpoint.
+-- progress, the checkpoint, and whether the job has attachments.
 function Job.export(job, with_bytes, worker, is_cancelling)
   local function bytes(column, may_exist)
     if not (with_bytes and may_exist) then return '' end
     return Column.get(column, job.id) or ''
   end
+  local is_attached = with_bytes and Job.is_attached(job)
   local numbers = pack(EXPORT_LAYOUT,
     job.id, job.run_at, job.updated_at, job.expires_at, job.started_at, job.finished_at, job.spent, job.stalls,
-    job.suspect and 1 or 0, is_cancelling and 1 or 0, job.fresh and 1 or 0, job.predecessor)
+    job.suspect and 1 or 0, is_cancelling and 1 or 0, job.fresh and 1 or 0, job.parked and 1 or 0,
+    is_attached and 1 or 0, job.predecessor)
   return {
     numbers, job.state, job.error, worker or '', job.body,
     bytes('large', job.is_large),
@@ -140,7 +151,9 @@ local function delete_fields(column, block, fields)
 end
 
 -- Deletes what is stored of a range of jobs. The caller must have removed them from all counts and indexes.
+-- It returns how many runs of tags and attachments it has deleted, which takes time too.
 function Job.erase(first, last)
+  local deleted = any_tags and Tag.erase(first, last) or 0
   for block, from, to in Column.blocks(first, last) do
     local fields = Column.fields(from, to)
 
@@ -163,6 +176,9 @@ function Job.erase(first, last)
     for _, column in ipairs({'job', 'large', 'place', 'result'}) do
       delete_fields(column, block, fields)
     end
+    if any_attachments then
+      deleted = deleted + Attachment.erase(from, to)
+    end
 
     if call('EXISTS', Column.redis_key('job', block)) == 0 then
       call('DEL', Column.redis_key('place', block)) -- it may still have the field "*"
@@ -170,4 +186,5 @@ function Job.erase(first, last)
       Fingerprint.trim(block)
     end
   end
+  return deleted
 end

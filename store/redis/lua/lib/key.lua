@@ -3,8 +3,9 @@
 -- Whatever may change a key's capacity marks the key dirty. Recomputing a dirty key works out until when it is
 -- blocked, and copies that to its lanes.
 --
---   keys:QUEUE    hash: key -> its state, followed by its own limits if it has any. A blank key is not stored
---   reviews       queue, NUL and key, scored by when a sweep is to recompute the key
+--   keys:QUEUE      hash: key -> its state, followed by its own limits if it has any. A blank key is not stored
+--   parked:QUEUE    hash: key -> how many of its jobs are parked, if any are. The field NUL has their sum
+--   reviews         queue, NUL and key, scored by when a sweep is to recompute the key
 
 --#include lane
 
@@ -77,10 +78,29 @@ function Key.mark_dirty(key)
   end
 end
 
+local ALL_KEYS = '\0' -- no key has this name
+
+local function count_parked(queue, field, sign)
+  local parked_key = Queue.redis_key(queue, 'parked')
+  if call('HINCRBY', parked_key, field, sign) == 0 then
+    call('HDEL', parked_key, field)
+  end
+end
+
+-- Returns how many parked jobs a key has or, if key_name is nil, how many the queue has.
+function Key.parked(queue, key_name)
+  if queue.scheduled == 0 then return 0 end
+  return tonumber(call('HGET', Queue.redis_key(queue, 'parked'), key_name or ALL_KEYS)) or 0
+end
+
 -- Counts a job that becomes scheduled or, with a sign of -1, ceases to be scheduled.
 function Key.count_scheduled(queue, job, sign)
   local key = Key.open(queue, job.lane_name:sub(3))
   key.scheduled = key.scheduled + sign
+  if job.parked then
+    count_parked(queue, key.name, sign)
+    count_parked(queue, ALL_KEYS, sign)
+  end
   if job.seq == 0 then return end
 
   -- The job keeps its position in the lane while it waits to retry.

@@ -18,6 +18,15 @@ function Move.is_waiting(job)
   return job.state == 'scheduled' or job.state == 'ready'
 end
 
+function Move.is_finished(job)
+  return not Move.is_waiting(job) and job.state ~= 'running'
+end
+
+-- Reports whether a job waits to be let go, as store.Job.IsHeld does. That has nothing to do with a lease.
+function Move.is_held(job)
+  return job.state == 'scheduled' and job.run_at == Status.NEVER
+end
+
 -- Removes a job from the count and the indexes of its state, and returns its queue. If the job is running, the
 -- caller must end its claim.
 function Move.unindex(job)
@@ -46,12 +55,25 @@ function Move.unindex(job)
   return queue
 end
 
+-- Tells a job's tags if it has ended, or has been retried after it had ended.
+local function report_move(job, old_state, was_finished)
+  local is_finished = Move.is_finished(job)
+  if is_finished and not was_finished then
+    Tag.report(job, job.state, job.error)
+  elseif was_finished and not is_finished then
+    Tag.report(job, 'retried', '', old_state)
+  end
+end
+
 -- Calls transition(job, ...), and stores the job under the state that results.
 function Move.run(job, transition, ...)
+  local old_state = job.state
+  local was_finished = Move.is_finished(job)
   local queue = Move.unindex(job)
   job.updated_at = now
   job.lease_id = nil
   transition(job, ...)
+  job.woken = nil
 
   queue[job.state] = queue[job.state] + 1
   if Move.is_waiting(job) then
@@ -64,6 +86,9 @@ function Move.run(job, transition, ...)
     end
   end
   Status.write(job)
+  if any_tags then
+    report_move(job, old_state, was_finished)
+  end
 end
 
 -- Lets the first jobs of the changed sequences go.
@@ -92,6 +117,7 @@ local function set_final(job, state)
   job.state = state
   job.finished_at = now
   job.fresh = false
+  job.parked = nil
   job.predecessor = 0
 end
 
@@ -105,6 +131,7 @@ local function reschedule(job, delay, keeps_position)
   job.started_at = 0
   job.run_at = now + math.max(0, delay)
   job.fresh = false
+  job.parked = nil
   if not keeps_position then
     job.seq = 0
   end
@@ -127,6 +154,7 @@ end
 function Move.promote(job)
   job.state = 'ready'
   job.fresh = false
+  job.parked = nil
 end
 
 -- Gives a successor another predecessor, or none if that is 0.
@@ -163,6 +191,24 @@ function Move.cancel(job)
   add_event(job, 'cancelled')
 end
 
+function Move.wake(job)
+  reschedule(job, 0, true)
+end
+
+-- Makes a held job due at a time, or now if that is later. Its expiry moves along.
+function Move.unhold(job, at)
+  reschedule(job, at - now, false)
+  if job.expires_at > 0 then
+    job.expires_at = job.run_at + (job.expires_at - Status.NEVER)
+  end
+end
+
+function Move.reject(job, reason)
+  set_final(job, 'cancelled')
+  job.error = reason
+  add_event(job, 'cancelled', 0, '', reason)
+end
+
 -- Gives a job the state that an outcome calls for. It returns the type of the event to record, or nil for none.
 local function apply_verb(job, outcome, is_ordered)
   local verb = outcome.verb
@@ -180,6 +226,11 @@ local function apply_verb(job, outcome, is_ordered)
   elseif verb == 'snooze' or verb == 'step aside' then
     reschedule(job, math.max(outcome.delay, time_until_due(job)), is_ordered and verb == 'snooze')
     return 'snoozed'
+  elseif verb == 'park' then
+    local delay = job.woken and 0 or outcome.delay
+    reschedule(job, math.max(delay, time_until_due(job)), is_ordered)
+    job.parked = job.state == 'scheduled'
+    return 'parked'
   elseif verb == 'snooze key' then
     put_back(job)
     return 'snoozed'
@@ -247,15 +298,23 @@ function Move.abandon(job, worker, is_cancelled)
   end
 end
 
--- Makes a finished or scheduled job due now, as an operator's retry does.
+-- Deletes a job's result, progress and checkpoint, and its attachments that do not last.
+local function start_afresh(job)
+  for _, column in ipairs({'result', 'progress', 'checkpoint'}) do
+    Column.delete(column, job.id)
+  end
+  job.checkpoint_size = 0
+  if any_attachments then
+    Attachment.start_afresh(job.id)
+  end
+end
+
+-- Makes a finished or scheduled job due now, as an operator's retry does. A tag can make a finished job held instead.
 function Move.revive(job)
   if job.state == 'succeeded' then
     -- A success has no event until now, because its attempt record tells of it.
     add_event(job, 'succeeded', job.spent, '', '', job.finished_at)
-    for _, column in ipairs({'result', 'progress', 'checkpoint'}) do
-      Column.delete(column, job.id)
-    end
-    job.checkpoint_size = 0
+    start_afresh(job)
   end
 
   local is_scheduled = job.state == 'scheduled'
@@ -272,5 +331,14 @@ function Move.revive(job)
     Sequence.leave(queue, job.id, job.id) -- It is still a member if a program of format 1 has ended it.
     Sequence.join(queue, job)
   end
+  if not is_scheduled and any_tags and Tag.holds_on_retry(job.id) then
+    job.state = 'scheduled'
+    job.run_at = Status.NEVER
+  end
   add_event(job, 'retried')
+end
+
+function Move.restart(job)
+  start_afresh(job)
+  Move.revive(job)
 end

@@ -44,6 +44,13 @@ end
 
 local STATUS_LAYOUT = '>BI7I7I7I7I7I7I4I4BI4BI7' -- followed by the job's error
 local POLICY_SIZE = 24
+-- One byte of a status says whether the job is fresh, is parked, or has been woken while it runs. It is never two.
+local FRESH = 1
+local PARKED = 2
+local WOKEN = 3
+
+Status.NEVER = 5648745600000000 -- store.Never
+
 local STATE_OF_CODE = {'scheduled', 'ready', 'running', 'succeeded', 'failed', 'cancelled', 'expired'}
 -- A job that is running or has succeeded keeps the status of the ready job that it was. Its attempt record says more.
 local CODE_OF_STATE = {scheduled = 1, ready = 2, running = 2, succeeded = 2, failed = 5, cancelled = 6, expired = 7}
@@ -61,21 +68,30 @@ function Status.read_unique_name(body, kind_at)
 end
 
 function Status.read(job, stored)
-  local code, suspect, fresh, error_at
+  local code, suspect, wait, error_at
   code, job.seq, job.run_at, job.updated_at, job.expires_at, job.started_at, job.finished_at,
-    job.spent, job.stalls, suspect, job.checkpoint_size, fresh, job.predecessor,
+    job.spent, job.stalls, suspect, job.checkpoint_size, wait, job.predecessor,
     error_at = unpack_from(STATUS_LAYOUT, stored)
   job.state = STATE_OF_CODE[code]
   job.suspect = suspect == 1
-  job.fresh = fresh == 1
+  job.fresh = wait == FRESH
+  job.parked = wait == PARKED or nil
+  job.woken = wait == WOKEN or nil
   job.error = stored:sub(error_at)
   job.has_status = true
+end
+
+local function wait_code(job)
+  if job.fresh then return FRESH end
+  if job.parked then return PARKED end
+  if job.woken then return WOKEN end
+  return 0
 end
 
 function Status.write(job)
   local packed = pack(STATUS_LAYOUT,
     CODE_OF_STATE[job.state], job.seq, job.run_at, job.updated_at, job.expires_at, job.started_at, job.finished_at,
-    job.spent, job.stalls, job.suspect and 1 or 0, job.checkpoint_size, job.fresh and 1 or 0, job.predecessor)
+    job.spent, job.stalls, job.suspect and 1 or 0, job.checkpoint_size, wait_code(job), job.predecessor)
   Column.put('status', job.id, packed .. job.error)
 end
 

@@ -395,10 +395,11 @@ function Unique.erase(queue, first, last, succeeded_at)
     end
   end
 
-  Job.erase(first, last)
+  local deleted = Job.erase(first, last)
   for _, field in ipairs(unused_fields) do
     Unique.forget(queue, field)
   end
+  return deleted
 end
 
 -- Erases a named job that an operator has deleted. If it is held, later jobs with its name still wait for it to stop.
