@@ -34,6 +34,7 @@ local function read_job()
   job.stalls = number_arg()
   job.suspect = flag_arg()
   job.fresh = flag_arg()
+  job.parked = flag_arg()
   job.error = text_arg()
   if job.state == 'scheduled' then
     job.seq = 0
@@ -66,19 +67,32 @@ local function index_job(queue, job)
   end
 end
 
+local function store_tags_and_attachments(job)
+  local success_tags = text_arg()
+  local other_tags = text_arg()
+  Tag.add(job.queue_name, job.id, job.id, success_tags, other_tags, Move.is_waiting(job))
+  for _ = 1, number_arg() do
+    local name = text_arg()
+    local value = text_arg()
+    local at = number_arg()
+    Attachment.add(job.id, name, value, at)
+  end
+end
+
 local function restore_job()
   local job = read_job()
   store_bytes('large', job)
   store_bytes('result', job)
   store_bytes('progress', job)
   job.checkpoint_size = store_bytes('checkpoint', job)
-  Tag.write('key_tags', job.id, text_arg())
-  Tag.write('name_tags', job.id, text_arg())
+  Fingerprint.write('key_fingerprints', job.id, text_arg())
+  Fingerprint.write('name_fingerprints', job.id, text_arg())
   local is_usual = flag_arg()
   local holds_name = flag_arg()
   for _ = 1, number_arg() do
     call('RPUSH', Job.events_key(job.id), text_arg())
   end
+  store_tags_and_attachments(job)
 
   local queue = Queue.open(job.queue_name)
   if holds_name then
