@@ -27,6 +27,7 @@ linters:
               desc: the store's contract depends on nothing above it
         core:
           files:
+            - "**/internal/audit/**"
             - "**/internal/bulk/**"
             - "**/internal/enqueue/**"
             - "**/internal/erase/**"
@@ -37,6 +38,7 @@ linters:
             - "!$test"
           list-mode: lax
           allow:
+            - github.com/weir/weir/internal/audit
             - github.com/weir/weir/internal/enqueue
             - github.com/weir/weir/internal/event
             - github.com/weir/weir/internal/exactjson

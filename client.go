@@ -86,7 +86,7 @@ func New(s Store, config *Config) *Client {
 	quotas := quota.NewCache(backend)
 	return &Client{
 		store:      backend,
-		middleware: slices.Clone(config.Middleware),
+		middleware: slices.Concat(tenantMiddleware(backend), config.Middleware),
 		maxPayload: cmp.Or(max(0, config.MaxPayload), DefaultMaxPayload),
 		events:     events,
 		enqueuer:   enqueue.New(backend, quotas),

@@ -75,9 +75,12 @@ func (c *Client) Explain(ctx context.Context, id int64) (*JobInfo, error) {
 	if err != nil || job.State.Final() {
 		return job, err
 	}
-	if job.State == Running {
+	switch {
+	case store.TenantKeyOf(c.store) != "":
+		job.Waiting, err = c.reasonsWithinTenant(ctx, job)
+	case job.State == Running:
 		job.Waiting, err = c.runningReasons(ctx, job)
-	} else {
+	default:
 		job.Waiting, err = c.waitingReasons(ctx, job)
 	}
 	if err != nil {

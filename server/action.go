@@ -91,6 +91,7 @@ func actionRoutes() []route {
 // singleAction completes a route that acts on the job whose id is in the path.
 func singleAction(r route, act func(*weir.Client, context.Context, int64) error) route {
 	r.role = Admin
+	r.tenants = ownJobs
 	r.status = http.StatusNoContent
 	return handle(r, func(c *call, _ *none) (none, error) {
 		id, err := parseID("id", c.r.PathValue("id"))
@@ -105,6 +106,7 @@ func bulkAction(action weir.Action, summary string) route {
 	return handle(route{
 		pattern: "POST /v1/jobs/" + string(action),
 		id:      string(action) + "Jobs",
+		tenants: ownJobs,
 		summary: summary,
 		query: []parameter{
 			param[bool]("progress", "Answer with server-sent events: progress, and then done or problem."),

@@ -42,6 +42,7 @@ func (s *Server) adminRoutes() []route {
 	)
 	get := route{
 		public:     true, // The handler checks the token itself, so that it can refuse one as Dgraph does.
+		tenants:    ownJobs,
 		noDeadline: true,
 		reads:      readsPage,
 		serve:      func(c *call) error { return c.graphQL(schema) },
@@ -55,14 +56,12 @@ func (s *Server) adminRoutes() []route {
 
 // graphQL identifies the caller, and only then reads the body and executes its operation.
 func (c *call) graphQL(schema *graphql.Schema) error {
-	caller, err := c.server.identify(c.r)
-	if err != nil {
-		if c.r.Header.Get(dgraphToken) != "" && c.server.hasTokens() {
+	if err := c.admitCaller(); err != nil {
+		if c.caller == nil && c.r.Header.Get(dgraphToken) != "" && c.server.hasTokens() {
 			return c.json(json.RawMessage(invalidDgraphToken))
 		}
 		return err
 	}
-	c.caller = caller
 	if err := c.prepare(); err != nil {
 		return err
 	}

@@ -28,6 +28,7 @@ func TestEveryRoute(t *testing.T) {
 		"limits":    limits,
 		"schedules": schedules,
 		"workers":   workers,
+		"audit":     auditLog,
 	}
 	for name, walk := range walks {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/api/budget"
 	"github.com/weir/weir/internal/api/problem"
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -55,6 +57,10 @@ func (s *Server) serveRoute(route *route, w http.ResponseWriter, r *http.Request
 		bodyUnread: r.ContentLength != 0,
 	}
 	defer c.account.Close()
+	if s.config.AccessLog != nil {
+		end := c.beginAccessRecord()
+		defer end()
+	}
 	if err := c.serve(); err != nil && !c.answered {
 		c.refuse(err)
 	}
@@ -70,7 +76,7 @@ func (c *call) serve() error {
 		}
 	}
 
-	c.ctx = c.r.Context()
+	c.ctx = audit.WithAddress(c.r.Context(), addressOf(c.r))
 	if !c.route.noDeadline {
 		timeForBody := time.Duration(len(c.body)) * timePerByte
 		ctx, cancel := context.WithTimeout(c.ctx, callDeadline+c.wait+timeForBody)
@@ -106,18 +112,33 @@ func (c *call) admit() error {
 		return err
 	}
 	if !c.route.public {
-		caller, err := c.server.identify(c.r)
-		if err != nil {
-			return err
-		}
-		c.caller = caller
-	}
-	if c.route.role != "" {
-		if err := c.token.may(c.route.role); err != nil {
+		if err := c.admitCaller(); err != nil {
 			return err
 		}
 	}
-	return c.readQuery()
+	if err := c.readQuery(); err != nil {
+		return err
+	}
+	if c.route.tenants == ownKeyInPath && c.token.isTenant() {
+		return c.admitToOwnKey()
+	}
+	return nil
+}
+
+// admitCaller finds out who makes the call, and checks that the route is for such a token.
+func (c *call) admitCaller() (err error) {
+	c.caller, err = c.server.identify(c.r)
+	switch {
+	case err != nil:
+		return err
+	case c.token.onlyReadsMetrics() && c.route.pattern != metricsPattern:
+		return fmt.Errorf("%w: the token is only for /metrics", store.ErrDenied)
+	case c.token.isTenant() && c.route.tenants == noTenants:
+		return errTenantToken
+	case c.route.role == "":
+		return nil
+	}
+	return c.token.mayForOwn(c.route.role)
 }
 
 // prepare reads the body, if the route takes one, and reserves the memory for the call's work.

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 
@@ -23,6 +22,8 @@ type caller struct {
 	store  store.Store
 	client *weir.Client
 
+	unguarded store.Store // what its guard wraps
+
 	authorized context.Context // ends when the token is revoked or changed
 	revoke     context.CancelFunc
 }
@@ -31,11 +32,7 @@ func (c *caller) isRevoked() bool { return c.authorized.Err() != nil }
 
 func (s *Server) newCaller(t Token, unguarded store.Store) *caller {
 	g := &guard{inner: unguarded, token: t, ticketKey: &s.ticketKey, order: s.order, quotas: s.quotas}
-	config := s.config.Client
-	if !t.isOwner() {
-		config.Middleware = append(slices.Clip(config.Middleware), weir.Middleware{Enqueue: g.checkEnqueue})
-	}
-	c := &caller{token: t, store: g, client: weir.New(store.NewHandle(g), &config)}
+	c := &caller{token: t, store: g, client: weir.New(store.NewHandle(g), &s.config.Client), unguarded: unguarded}
 	c.authorized, c.revoke = context.WithCancel(context.Background())
 	return c
 }
@@ -52,7 +49,7 @@ type callerCache struct {
 
 // signIn returns the caller for a token's rights. When the cache is full, it starts again empty.
 func (s *Server) signIn(t Token) *caller {
-	rights := fmt.Sprintf("%q %q", t.Roles, t.Queues)
+	rights := t.identity()
 	s.signedIn.mu.Lock()
 	defer s.signedIn.mu.Unlock()
 	c := s.signedIn.callers[rights]
@@ -60,7 +57,7 @@ func (s *Server) signIn(t Token) *caller {
 		if s.signedIn.callers == nil || len(s.signedIn.callers) == maxSignedIn {
 			s.signedIn.callers = map[string]*caller{}
 		}
-		c = s.newCaller(t.rights(), s.store)
+		c = s.newAuditedCaller(t)
 		s.signedIn.callers[rights] = c
 	}
 	return c
@@ -82,8 +79,7 @@ func (s *Server) explainRevocation(r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return problem.New(http.StatusServiceUnavailable, "unavailable",
-		"the token's roles or queues have changed; try again")
+	return problem.New(http.StatusServiceUnavailable, "unavailable", "the token has changed; try again")
 }
 
 // identify returns the request's caller, or why the request is not let in.
@@ -106,7 +102,7 @@ func (s *Server) identify(r *http.Request) (*caller, error) {
 	case !isLocal(r):
 		return nil, fmt.Errorf("%w: a server with no tokens answers only this machine, as localhost", store.ErrDenied)
 	}
-	return s.owner, nil
+	return s.local, nil
 }
 
 func secretOf(r *http.Request) string {
@@ -125,6 +121,8 @@ func (s *Server) authenticate(r *http.Request) (*caller, error) {
 		return nil, fmt.Errorf("%w: you are not signed in", store.ErrDenied)
 	case store.IsEmpty(t.Queues):
 		return nil, fmt.Errorf("%w: you have access to no queue", store.ErrDenied)
+	case t.isTenant() && valid.Name("key", *t.Key) != nil:
+		return nil, fmt.Errorf("%w: you have access to no tenant", store.ErrDenied)
 	}
 	return s.signIn(t), nil
 }

@@ -29,6 +29,7 @@ func (s *Server) eventRoutes() []route {
 	return []route{{
 		pattern: "GET /v1/events",
 		id:      "streamChanges",
+		tenants: ownJobs,
 		summary: "Stream changes as server-sent events: stats, job, gone for a job that has been deleted, " +
 			"and problem while the store is away",
 		query:      []parameter{param[[]string]("job", "Follow these jobs too, up to 20.")},
@@ -47,6 +48,9 @@ func (s *Server) streamChanges(c *call) error {
 	}
 	if len(ids) > maxFollowed {
 		return valid.Errorf("job", "there are %d, and the limit is %d", len(ids), maxFollowed)
+	}
+	if len(ids) == 0 && c.token.isTenant() {
+		return fmt.Errorf("%w; it can follow its own jobs, with ?job=ID", errTenantToken)
 	}
 	done, err := c.beginWait(0)
 	if err != nil {
@@ -91,6 +95,9 @@ func (f *feed) keepAlive() error {
 		return nil
 	}
 	f.sentAt = time.Now()
+	if !f.answered {
+		f.beginStream("text/event-stream")
+	}
 	return f.flush([]byte(":\n\n"))
 }
 
@@ -98,6 +105,9 @@ func (f *feed) keepAlive() error {
 func (f *feed) poll(ids []int64) error {
 	storeFailed := false
 	err := f.sendIfChanged(statsSubject, func(ctx context.Context) (string, any) {
+		if f.token.isTenant() { // The stats count the jobs of all tenants.
+			return "", nil
+		}
 		queues, err := f.reader.Stats(ctx)
 		if err != nil {
 			storeFailed = true

@@ -8,7 +8,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir"
+	"github.com/weir/weir/internal/audit"
+	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
@@ -31,25 +32,20 @@ type guard struct {
 	quotas    *quota.Cache // the server's
 }
 
-var _ store.Partitioned = (*guard)(nil)
+var (
+	_ store.Partitioned = (*guard)(nil)
+	_ enqueue.Guarded   = (*guard)(nil)
+)
 
-func (g *guard) mayAdd(jobs []store.Spec) error {
-	return valid.Each(jobs, func(job *store.Spec) error { return g.token.may(Enqueue, job.Queue) })
-}
-
-// checkEnqueue is the last middleware of a token's client. The client merges the jobs of concurrent requests into
-// one call of Enqueue, where a forbidden job would fail them all. So each request is checked before it is merged.
-func (g *guard) checkEnqueue(ctx context.Context, specs []weir.Spec, next weir.EnqueueFunc) ([]weir.Receipt, error) {
-	for i := range specs {
-		if err := g.token.may(Enqueue, specs[i].Queue()); err != nil {
-			return nil, err
-		}
-	}
-	return next(ctx, specs)
+// MayAdd implements [enqueue.Guarded].
+func (g *guard) MayAdd(jobs []store.Spec) error {
+	return valid.Each(jobs, func(job *store.Spec) error {
+		return cmp.Or(g.token.mayForOwn(Enqueue, job.Queue), g.token.mayAddAsTenant(job))
+	})
 }
 
 func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
-	if err := g.mayAdd(jobs); err != nil {
+	if err := g.MayAdd(jobs); err != nil {
 		return nil, err
 	}
 	if upgrade.HasOrder(jobs) {
@@ -156,9 +152,16 @@ func (g *guard) Prune(ctx context.Context, set store.FinishedSet, ranges []store
 // SetPin implements [store.Pinner]. A token that may read or add a job may also wait for it,
 // and so pin it. A pin with no ids removes the earlier pin.
 func (g *guard) SetPin(ctx context.Context, pin store.Pin) error {
-	mayEnqueue := g.token.may(Enqueue, pin.Queue) == nil
-	if err := g.token.may(Read, pin.Queue); err != nil && !mayEnqueue {
+	mayEnqueue := g.token.mayForOwn(Enqueue, pin.Queue) == nil
+	err := g.token.mayForOwn(Read, pin.Queue)
+	if err != nil && !mayEnqueue {
 		return err
+	}
+	if g.token.isTenant() {
+		pin.IDs, err = g.reachableIDs(ctx, pin.IDs)
+		if err != nil {
+			return err
+		}
 	}
 	removing := len(pin.IDs) == 0
 	if !removing && !g.token.isOwner() {
@@ -176,6 +179,9 @@ func (g *guard) SetPin(ctx context.Context, pin store.Pin) error {
 }
 
 func (g *guard) Watch(topic store.Topic, queues []string, notify func(queue string)) (stop func()) {
+	if g.token.isTenant() {
+		return notifyRegularly(g.reachableQueues(queues), notify)
+	}
 	return g.inner.Watch(topic, g.reachableQueues(queues), notify)
 }
 
@@ -184,34 +190,52 @@ func (g *guard) reachableQueues(queues []string) []string {
 }
 
 func (g *guard) Get(ctx context.Context, id int64) (store.Job, []store.Event, error) {
-	if err := g.token.may(Read); err != nil {
+	if err := g.token.mayForOwn(Read); err != nil {
 		return store.Job{}, nil, err
 	}
 	return g.getIfReachable(ctx, id)
 }
 
-// getIfReachable treats a job that is outside the token's queues as if it did not exist.
+// getIfReachable treats a job that is outside the token's queues or tenant as if it did not exist.
 func (g *guard) getIfReachable(ctx context.Context, id int64) (store.Job, []store.Event, error) {
 	job, events, err := g.inner.Get(ctx, id)
-	if err == nil && !g.token.reaches(job.Queue) {
+	isHidden := err == nil && !(g.token.reaches(job.Queue) && g.token.reachesKey(job.Key))
+	if isHidden || errors.Is(err, store.ErrNotFound) { // A store's own wording would tell the two apart.
 		return store.Job{}, nil, store.ErrNotFound
 	}
 	return job, events, err
 }
 
 func (g *guard) List(ctx context.Context, f store.Filter) (store.Page, error) {
-	if err := g.token.may(Read, f.Queues...); err != nil {
+	err := cmp.Or(
+		g.token.mayForOwn(Read, f.Queues...),
+		valid.Each(f.Keys, func(key *string) error { return g.token.mayNameKey(*key) }),
+	)
+	if err != nil {
 		return store.Page{}, err
 	}
+	return g.inner.List(ctx, g.narrow(f))
+}
+
+// narrow keeps a filter, which must name nothing that the token does not reach, to what it does.
+func (g *guard) narrow(f store.Filter) store.Filter {
 	if len(f.Queues) == 0 {
 		f.Queues = g.token.Queues
 	}
-	return g.inner.List(ctx, f)
+	if g.token.isTenant() {
+		f.Keys = []string{*g.token.Key}
+	}
+	return f
 }
 
 func (g *guard) Apply(ctx context.Context, action store.Action, ids []int64, states []store.State) ([]int64, error) {
-	if err := g.token.may(Admin); err != nil {
+	if err := g.token.mayForOwn(Admin); err != nil {
 		return nil, err
+	}
+	if action == store.UrgeJob && g.token.isTenant() { // Its client may not list the workers to check them.
+		if err := g.RequireOrder(ctx); err != nil {
+			return nil, err
+		}
 	}
 	ids, err := g.reachableIDs(ctx, ids)
 	if err != nil {
@@ -221,7 +245,7 @@ func (g *guard) Apply(ctx context.Context, action store.Action, ids []int64, sta
 }
 
 func (g *guard) Retryable(ctx context.Context, ids []int64) ([]int64, error) {
-	if err := g.token.may(Read); err != nil {
+	if err := g.token.mayForOwn(Read); err != nil {
 		return nil, err
 	}
 	ids, err := g.reachableIDs(ctx, ids)
@@ -237,7 +261,7 @@ func (g *guard) reachableIDs(ctx context.Context, ids []int64) ([]int64, error) 
 		return ids, nil
 	}
 	var reached []int64
-	for jobs, err := range store.Pages(ctx, g, store.Filter{IDs: ids, Brief: true}) {
+	for jobs, err := range store.Pages(ctx, g.inner, g.narrow(store.Filter{IDs: ids, Brief: true})) {
 		if err != nil {
 			return nil, err
 		}
@@ -249,9 +273,10 @@ func (g *guard) reachableIDs(ctx context.Context, ids []int64) ([]int64, error) 
 }
 
 func (g *guard) Holders(ctx context.Context, name store.Path) ([]int64, error) {
-	if err := g.token.may(Read, name.Queue); err != nil {
+	if err := cmp.Or(g.token.mayForOwn(Read, name.Queue), g.token.mayNameKey(name.Key)); err != nil {
 		return nil, err
 	}
+	name.Key = cmp.Or(name.Key, g.TenantKey())
 	return g.inner.Holders(ctx, name)
 }
 
@@ -264,6 +289,10 @@ func (g *guard) Records(ctx context.Context, f store.RecordFilter) (store.Record
 	switch {
 	case g.token.isOwner():
 		return g.inner.Records(ctx, f)
+	case g.token.isTenant():
+		return store.RecordPage{}, errTenantToken
+	case audit.IsRecord(f.Name):
+		return store.RecordPage{}, g.token.mayEverywhere(Admin)
 	case f.Due:
 		return store.RecordPage{}, nil
 	case onlyHistories && (g.token.has(Work) || g.token.has(Read)):
@@ -310,6 +339,9 @@ func (g *guard) reachableSchedules(ctx context.Context, f store.RecordFilter) (s
 // Swap checks only the new records. Replacing a record takes its version, which only a token
 // that can read the record knows.
 func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
+	if err := g.protectAudit(ctx, swaps...); err != nil {
+		return nil, err
+	}
 	swap := func() ([]store.Receipt, error) {
 		if slices.ContainsFunc(swaps, isOfQuota) {
 			defer g.quotas.Expire()
@@ -319,7 +351,7 @@ func (g *guard) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec)
 	if g.token.isOwner() {
 		return g.quotas.Add(ctx, store.Tx{}, jobs, swap)
 	}
-	if err := g.mayAdd(jobs); err != nil {
+	if err := g.MayAdd(jobs); err != nil {
 		return nil, err
 	}
 	for i := range swaps {
@@ -377,6 +409,9 @@ func (g *guard) Restore(ctx context.Context, swap store.Swap, jobs []store.Archi
 	if err := g.token.mayEverywhere(Admin); err != nil {
 		return false, err
 	}
+	if err := g.protectAudit(ctx, swap); err != nil {
+		return false, err
+	}
 	return g.inner.Restore(ctx, swap, jobs)
 }
 
@@ -403,13 +438,16 @@ func (g *guard) Stats(ctx context.Context) ([]store.QueueStats, error) {
 }
 
 func (g *guard) Keys(ctx context.Context, queue string, only *string) (store.Keys, error) {
-	if err := g.token.may(Read, queue); err != nil {
+	if err := cmp.Or(g.token.mayForOwn(Read, queue), g.token.mayReadKeys(only)); err != nil {
 		return store.Keys{}, err
 	}
 	return g.inner.Keys(ctx, queue, only)
 }
 
 func (g *guard) Place(ctx context.Context, id int64) (store.Place, error) {
+	if err := g.token.may(Read); err != nil {
+		return store.Place{}, err
+	}
 	if !g.token.isOwner() {
 		if _, _, err := g.Get(ctx, id); err != nil {
 			return store.Place{}, err
@@ -434,7 +472,5 @@ func (g *guard) Workers(ctx context.Context) ([]store.WorkerStats, error) {
 	return slices.DeleteFunc(all, func(w store.WorkerStats) bool { return len(w.Queues) == 0 }), err
 }
 
-func (g *guard) LastIDs(ctx context.Context) ([]int64, error) { return store.LastIDs(ctx, g.inner) }
-func (g *guard) PartitionOf(queue string) int                 { return store.PartitionOf(g.inner, queue) }
-func (g *guard) Warnings() []string                           { return g.inner.Warnings() }
-func (*guard) Close() error                                   { return nil }
+func (g *guard) PartitionOf(queue string) int { return store.PartitionOf(g.inner, queue) }
+func (*guard) Close() error                   { return nil }

@@ -12,6 +12,8 @@ import (
 // readyDeadline is how long the store may take to answer before it counts as unreachable.
 const readyDeadline = 2 * time.Second
 
+const metricsPattern = "GET /metrics"
+
 type health struct {
 	Status string `json:"status"`
 }
@@ -32,13 +34,13 @@ func (s *Server) healthRoutes() []route {
 		}, s.checkReadiness),
 	}
 	if s.config.Metrics != nil {
-		routes = append(routes, route{pattern: "GET /metrics", serve: s.serveMetrics})
+		routes = append(routes, route{pattern: metricsPattern, serve: s.serveMetrics})
 	}
 	return routes
 }
 
 func (s *Server) serveMetrics(c *call) error {
-	if err := c.token.mayEverywhere(Read); err != nil {
+	if err := c.token.mayEverywhere(Metrics); err != nil && c.token.mayEverywhere(Read) != nil {
 		return err
 	}
 	s.config.Metrics.ServeHTTP(c.pacedWriter(), c.r)

@@ -31,8 +31,12 @@ func (c *call) clientForEnqueue(specs []weir.Spec) (*weir.Client, error) {
 	if err := valid.Name(idempotencyHeader, keys[0]); err != nil {
 		return nil, err
 	}
-	// A key is scoped by the token's queues and not by its secret, so it survives a change of the secret.
-	name := sha256.Sum256(fmt.Appendf(nil, "%q %q", c.token.Queues, keys[0]))
+	// A key is scoped by what the token reaches and not by its secret, so it survives a change of the secret.
+	scoped := fmt.Appendf(nil, "%q %q", c.token.Queues, keys[0])
+	if c.token.isTenant() {
+		scoped = fmt.Appendf(scoped, " %q", *c.token.Key)
+	}
+	name := sha256.Sum256(scoped)
 	once := &idempotentStore{
 		Store:       c.server.store,
 		quotas:      c.server.quotas,

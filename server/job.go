@@ -28,6 +28,7 @@ func jobRoutes() []route {
 		handle(route{
 			pattern: "GET /v1/jobs",
 			id:      "listJobs",
+			tenants: ownJobs,
 			summary: "List the jobs that match every filter",
 			role:    Read,
 			reads:   readsPage,
@@ -49,6 +50,7 @@ func jobRoutes() []route {
 		handle(route{
 			pattern: "GET /v1/jobs/{id}",
 			id:      "getJob",
+			tenants: ownJobs,
 			summary: "Get a job with its history. With wait, once it has ended or the time is up",
 			role:    Read,
 			reads:   readsNothing, // The handler reserves its memory after the wait.
@@ -245,6 +247,7 @@ func bytesRoute(fieldName string, field func(*weir.JobInfo) []byte) route {
 	return handle(route{
 		pattern: "GET /v1/jobs/{id}/" + lower,
 		id:      "get" + fieldName,
+		tenants: ownJobs,
 		summary: "Get a job's " + lower + " byte for byte, or 204 if it has none",
 		role:    Read,
 	}, func(c *call, _ *none) (json.RawMessage, error) {

@@ -23,6 +23,7 @@ func keyRoutes() []route {
 		handle(route{
 			pattern: "GET /v1/queues/{queue}/keys/{key}",
 			id:      "getKey",
+			tenants: ownKeyInPath,
 			summary: "Get a key's counts and settings",
 			role:    Read,
 		}, getKey),

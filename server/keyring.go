@@ -3,7 +3,6 @@ package server
 import (
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/store/valid"
@@ -27,7 +26,7 @@ func (k *keyring) find(secret string) *caller {
 func (s *Server) hasTokens() bool { return len(s.config.Tokens) > 0 }
 
 // SetTokens replaces the tokens of a server that was made with some. After an error, the old tokens
-// stay in force. If a token is removed, or its roles or queues change, its waits and streams end.
+// stay in force. If a token is removed or changed, its waits and streams end.
 func (s *Server) SetTokens(tokens []Token) error {
 	switch {
 	case !s.hasTokens():
@@ -50,8 +49,8 @@ func (s *Server) SetTokens(tokens []Token) error {
 			return fmt.Errorf("token %d: %w", i+1, err)
 		}
 		c := old[hash]
-		if c == nil || !slices.Equal(c.token.Roles, t.Roles) || !slices.Equal(c.token.Queues, t.Queues) {
-			c = s.newCaller(t.rights(), s.store)
+		if c == nil || c.token.identity() != t.identity() {
+			c = s.newAuditedCaller(t)
 		}
 		callers[hash] = c
 	}

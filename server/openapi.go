@@ -78,6 +78,9 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 	if r.role != "" {
 		op.Description = "It takes the role " + string(r.role) + "."
 	}
+	if !r.public {
+		op.Description = strings.TrimSpace(op.Description + " " + r.tenants.describe())
+	}
 
 	switch {
 	case r.out == nil:

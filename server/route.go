@@ -27,6 +27,8 @@ type route struct {
 	query   []parameter
 	status  int // the status of a success; the default is 200
 
+	tenants tenantAccess // what a token that is confined to a tenant may do here; by default nothing
+
 	role       Role // checked early, before the body is read; the guard still checks every call to the store
 	public     bool // the route needs no token
 	maxBody    int  // if it is set, the body is read before the route is served

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/api/relay"
+	"github.com/weir/weir/internal/audit"
 )
 
 // Some types write their own JSON, which reflection cannot see. These shapes describe them in
@@ -95,6 +96,7 @@ type (
 // schemaNames has the schemas whose published names differ from those of their types. Generated
 // clients depend on these names.
 var schemaNames = map[reflect.Type]string{
+	reflect.TypeFor[audit.Entry]():     "AuditEntry",
 	reflect.TypeFor[exchangeRequest](): "News",
 	reflect.TypeFor[relay.JobUpdate](): "JobNews",
 	reflect.TypeFor[relay.Reply]():     "Orders",

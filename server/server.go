@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/api/budget"
 	"github.com/weir/weir/internal/api/relay"
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/event/hook"
 	"github.com/weir/weir/internal/quota"
@@ -44,6 +45,9 @@ type Config struct {
 	ExportDir string
 	// Metrics, if it is set, answers /metrics.
 	Metrics http.Handler
+	// AccessLog, if it is set, gets a record of each request, at the level Info. Its handler is called
+	// before the request ends, so it must not block.
+	AccessLog *slog.Logger
 	// MaxWaiting is how many requests may wait or stream at once. The default is 10,000.
 	MaxWaiting int
 	// MaxMemory is the budget, in bytes, for all bodies, answers, waits and streams together. With
@@ -83,7 +87,9 @@ type Server struct {
 	mux    *http.ServeMux
 	log    hook.Log
 
-	owner     *caller // may do anything
+	owner     *caller // does the server's own work, which is not audited
+	local     *caller // is anyone on this machine, if there are no tokens
+	audit     *audit.Log
 	keyring   keyring
 	signedIn  callerCache
 	ticketKey ticketKey
@@ -122,10 +128,12 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.ticketKey.store = srv.store
 	srv.quotas = quota.NewCache(srv.store)
 	srv.order = upgrade.NewOrderCheck(srv.store)
+	srv.audit = audit.NewLog(srv.store, srv.log.Logger)
 	if err := srv.loadTokens(); err != nil {
 		return nil, fmt.Errorf("start a server: %w", err)
 	}
 	srv.owner = srv.newCaller(Token{Roles: []Role{Admin}}, srv.store)
+	srv.local = srv.newAuditedCaller(Token{Roles: []Role{Admin}, Name: "local"})
 
 	srv.stopping, srv.stop = context.WithCancel(context.Background())
 	srv.relay = relay.New(srv.stopping, srv.store, srv.quotas, srv.observe)
@@ -195,6 +203,7 @@ func (s *Server) routes() []route {
 		planRoutes(),
 		limitRoutes(),
 		scheduleRoutes(),
+		auditRoutes(),
 		s.eventRoutes(),
 		workerRoutes(),
 		s.healthRoutes(),

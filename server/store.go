@@ -12,7 +12,13 @@ import (
 
 // storeRoutes returns the routes that package remote calls.
 func (s *Server) storeRoutes() []route {
-	routes := []route{{pattern: "GET " + wire.Path + wire.Watch, noDeadline: true, reads: readsNothing, serve: s.watch}}
+	routes := []route{{
+		pattern:    "GET " + wire.Path + wire.Watch,
+		tenants:    ownJobs,
+		noDeadline: true,
+		reads:      readsNothing,
+		serve:      s.watch,
+	}}
 	for _, answerer := range wire.Calls {
 		routes = append(routes, storeCallRoute(answerer))
 	}
@@ -34,6 +40,9 @@ func storeCallRoute(answerer wire.Answerer) route {
 		r.role = role
 		r.maxBody = valid.MaxBatchBytes + 2*largeBody // The memory budget is often the lower limit.
 		r.reads = readsNothing
+	}
+	if slices.Contains(tenantCalls, answerer) {
+		r.tenants = ownJobs
 	}
 	if answerer == wire.Exchange {
 		r.reads = readsClaims
@@ -77,6 +86,14 @@ var uploadCalls = map[wire.Answerer]Role{
 	wire.EnqueueOrderedWithTickets: Enqueue,
 	wire.SwapOrdered:               Work,
 	wire.RestoreOrdered:            Admin,
+}
+
+// tenantCalls are the calls that a tenant's token may make. The guard keeps each to the tenant's jobs.
+var tenantCalls = []wire.Answerer{
+	wire.Hello, wire.Format, wire.LastIDs,
+	wire.Enqueue, wire.EnqueueWithTickets, wire.EnqueueOrdered, wire.EnqueueOrderedWithTickets,
+	wire.Get, wire.GetWithTicket, wire.List, wire.Holders, wire.Keys, wire.SetPin,
+	wire.Apply, wire.Retryable,
 }
 
 // watch streams a topic's notices, as [wire.Watch] describes.

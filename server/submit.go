@@ -183,6 +183,7 @@ func (s *Server) submitRoutes() []route {
 		handle(route{
 			pattern:    "POST /v1/jobs",
 			id:         "submitJob",
+			tenants:    ownJobs,
 			summary:    "Add a job. With wait, the answer also has the job, once that has ended or the time is up",
 			role:       Enqueue,
 			status:     http.StatusCreated,
@@ -194,6 +195,7 @@ func (s *Server) submitRoutes() []route {
 		handle(route{
 			pattern:    "POST /v1/jobs/batch",
 			id:         "submitJobs",
+			tenants:    ownJobs,
 			summary:    "Add up to 10,000 jobs, all or none",
 			role:       Enqueue,
 			status:     http.StatusCreated,
@@ -227,7 +229,7 @@ func submitJob(c *call, in *newJob) (out submitted, err error) {
 	}
 	c.w.Header().Set("Location", "jobs/"+strconv.FormatInt(out.ID, 10))
 	// A token that cannot read may still wait for a job that it has added.
-	if c.wait > 0 && (out.Outcome != weir.Skipped || c.token.has(Read)) {
+	if c.wait > 0 && (out.Outcome != weir.Skipped || c.token.hasForOwn(Read)) {
 		out.job = c.awaitSubmitted(queue, out.ID)
 	}
 	return out, nil

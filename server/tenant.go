@@ -24,6 +24,7 @@ func tenantRoutes() []route {
 		handle(route{
 			pattern: "GET /v1/tenants/{key}",
 			id:      "getTenant",
+			tenants: ownKeyInPath,
 			summary: "Get a tenant's counts and settings, over all queues",
 			role:    Read,
 		}, getTenant),

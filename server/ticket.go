@@ -60,7 +60,7 @@ func ticketFor(key []byte, id int64) []byte {
 var _ wire.Ticketer = (*guard)(nil)
 
 // NeedsTickets implements [wire.Ticketer].
-func (g *guard) NeedsTickets() bool { return g.token.has(Enqueue) && !g.token.has(Read) }
+func (g *guard) NeedsTickets() bool { return g.token.hasForOwn(Enqueue) && !g.token.hasForOwn(Read) }
 
 // EnqueueWithTickets implements [wire.Ticketer]. A job that is skipped gets none, as its id is another job's.
 func (g *guard) EnqueueWithTickets(ctx context.Context, jobs []store.Spec) (wire.TicketedReceipts, error) {
@@ -88,7 +88,7 @@ func (g *guard) GetWithTicket(ctx context.Context, id int64, ticket []byte) (sto
 		return store.Job{}, nil, err
 	}
 	if !hmac.Equal(ticket, ticketFor(key, id)) {
-		return store.Job{}, nil, g.token.may(Read)
+		return store.Job{}, nil, g.token.mayForOwn(Read)
 	}
 	return g.getIfReachable(ctx, id)
 }

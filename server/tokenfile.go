@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,18 +11,21 @@ import (
 	"github.com/weir/weir/internal/store/valid"
 )
 
-const tokenForm = "SECRET ROLE[,ROLE...] [QUEUE...] [# COMMENT]"
+const tokenForm = "SECRET ROLE[,ROLE...] [QUEUE...] [name=NAME] [key=KEY] [# COMMENT]"
 
 var (
 	lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
 	// A queue can have any name. But a word with other punctuation is more likely meant as an
 	// option, a pattern, a list or a comment, and a token must not grant what was not meant.
 	plainQueue = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.:/@+-]*$`)
+	plainValue = regexp.MustCompile(`^[\pL\pM\pN_.:/@+%-]+$`)
 )
 
 // ParseTokens reads tokens, one to a line:
 //
-//	SECRET ROLE[,ROLE...] [QUEUE...] [# COMMENT]
+//	SECRET ROLE[,ROLE...] [QUEUE...] [name=NAME] [key=KEY] [# COMMENT]
+//
+// In a name or a key, %XX stands for a byte, as in a URL.
 //
 // It refuses text that has no token, or has anything that it does not understand. An error
 // gives the line and the word by their numbers, since any word could be a secret.
@@ -70,13 +74,44 @@ func parseToken(words []string) (Token, error) {
 		return t, fmt.Errorf("%w; the form is %s", err, tokenForm)
 	}
 
-	for i, queue := range words[2:] {
-		if !plainQueue.MatchString(queue) || len(queue) > valid.MaxName {
-			return t, fmt.Errorf("word %d is not a queue's name: %s", i+3, explainWord(queue))
+	for i, word := range words[2:] {
+		if err := t.addWord(word); err != nil {
+			return t, fmt.Errorf("word %d %w", i+3, err)
 		}
-		t.Queues = append(t.Queues, queue)
 	}
-	return t, nil
+	return t, t.checkConfinement()
+}
+
+// addWord gives the token the queue or the option that a word names. Its error completes "word N".
+func (t *Token) addWord(word string) error {
+	option, text, hasValue := strings.Cut(word, "=")
+	isOption := hasValue && (option == "name" || option == "key")
+	if isOption {
+		return t.setOption(option, text)
+	}
+	if !plainQueue.MatchString(word) || len(word) > valid.MaxName {
+		return fmt.Errorf("is not a queue's name: %s", explainWord(word))
+	}
+	t.Queues = append(t.Queues, word)
+	return nil
+}
+
+func (t *Token) setOption(option, text string) error {
+	value, err := url.PathUnescape(text)
+	switch {
+	case text == "":
+		return fmt.Errorf("has no %s after its =", option)
+	case err != nil || !plainValue.MatchString(text) || valid.Name(option, value) != nil:
+		return fmt.Errorf("is not a %s: it must be up to 255 bytes of letters, digits and _ . : / @ + -, "+
+			"with no quotes; write any other character as in a URL, such as %%20 for a space", option)
+	case option == "name" && t.Name == "":
+		t.Name = value
+	case option == "key" && t.Key == nil:
+		t.Key = &value
+	default:
+		return fmt.Errorf("is a second %s, and a token can have only one", option)
+	}
+	return nil
 }
 
 // explainWord says what is wrong with a word that is not a plain name. It does not quote the
@@ -84,7 +119,7 @@ func parseToken(words []string) (Token, error) {
 func explainWord(word string) string {
 	switch {
 	case strings.Contains(word, "="):
-		return "a token has no options, and can be confined only to queues"
+		return "the only options are name=NAME and key=KEY, in lower case and with no space around the ="
 	case strings.ContainsAny(word, "*?["):
 		return "there are no patterns; name each queue, or none for all of them"
 	case strings.Contains(word, ","):

@@ -25,10 +25,32 @@ func TestATokenLineEndsAtItsComment(t *testing.T) {
 	}
 }
 
+func TestATokenLineCanHaveANameAndAKey(t *testing.T) {
+	got := must(server.ParseTokens(lineSecret + " admin mail key=auth0%7Cbüro%201 name=ann@example.com sms # key=other"))
+	live.Equal(t, "the tokens", got, []server.Token{{
+		Secret: lineSecret,
+		Roles:  []server.Role{server.Admin},
+		Queues: []string{"mail", "sms"},
+		Key:    new("auth0|büro 1"),
+		Name:   "ann@example.com",
+	}})
+}
+
 func TestWhatATokenLineCannotMeanIsRefused(t *testing.T) {
 	for line, want := range map[string]string{
-		"S enqueue mail key=acme":    "word 4 is not a queue's name: a token has no options",
-		"S enqueue name=shop":        "word 3 is not a queue's name: a token has no options",
+		"S enqueue mail Key=acme":    "word 4 is not a queue's name: the only options are",
+		"S enqueue key = acme":       "word 4 is not a queue's name: the only options are",
+		"S enqueue key= acme":        "word 3 has no key",
+		"S enqueue key=a key=b":      "word 4 is a second key",
+		"S enqueue name=a name=a":    "word 4 is a second name",
+		"S enqueue key=a,b":          "word 3 is not a key",
+		"S enqueue key=acme*":        "word 3 is not a key",
+		`S enqueue key="acme"`:       "word 3 is not a key",
+		"S enqueue key=100%":         "word 3 is not a key",
+		"S enqueue name=a%0Ab":       "word 3 is not a name",
+		"S read,work key=acme":       "work cannot be confined",
+		"S metrics key=acme":         "cannot be confined",
+		"S metrics mail":             "cannot be confined",
 		"S enqueue acme.*":           "no patterns",
 		"S enqueue *":                "no patterns",
 		"S enqueue mail,sms":         "spaces between queues",
@@ -60,6 +82,7 @@ func FuzzParseTokens(f *testing.F) {
 	f.Add("another-0123456789 read,work a b\r\n", " enqueue mail # billing")
 	f.Add("another-0123456789 read ", "=")
 	f.Add("admin ", "")
+	f.Add("", " read key=a%20b mail name=shop")
 	comments := regexp.MustCompile(`(^|[\s\v\x{85}\p{Z}])#[^\r\n]*`)
 	f.Fuzz(func(t *testing.T, before, after string) {
 		text := before + lineSecret + after
@@ -72,13 +95,29 @@ func FuzzParseTokens(f *testing.F) {
 		}
 		must(server.New(memory.New(), &server.Config{Tokens: tokens}))
 		var words []string
+		keys := 0
 		for _, token := range tokens {
 			var roles []string
 			for _, role := range token.Roles {
 				roles = append(roles, string(role))
 			}
 			words = slices.Concat(words, []string{token.Secret, strings.Join(roles, ",")}, token.Queues)
+			if token.Key != nil {
+				keys++
+			}
 		}
-		live.Equal(t, "the words", words, strings.Fields(comments.ReplaceAllString(text, "")))
+		var written []string
+		for line := range strings.FieldsFuncSeq(comments.ReplaceAllString(text, ""), func(r rune) bool { return r == '\r' || r == '\n' }) {
+			for i, word := range strings.Fields(line) {
+				switch {
+				case i > 1 && strings.HasPrefix(word, "key="):
+					keys--
+				case i < 2 || !strings.HasPrefix(word, "name="):
+					written = append(written, word)
+				}
+			}
+		}
+		live.Equal(t, "the words", words, written)
+		live.Equal(t, "keys that were not written, or were not taken", keys, 0)
 	})
 }

@@ -17,6 +17,7 @@ func versionRoutes() []route {
 		handle(route{
 			pattern: "GET /v1/version",
 			id:      "getVersion",
+			tenants: ownJobs,
 			summary: "Show the server's version, and the formats of its store",
 		}, getVersion),
 	}

@@ -61,6 +61,7 @@ func (a *app) subcommands() []*cobra.Command {
 		a.planCommand(),
 		a.limitCommand(),
 		a.cronCommand(),
+		a.auditCommand(),
 		a.serveCommand(),
 		a.exportCommand(),
 		a.importCommand(),

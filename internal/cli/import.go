@@ -97,7 +97,7 @@ func (a *app) previewImport(ctx context.Context, file *os.File, queues []string)
 }
 
 func (a *app) importFile(ctx context.Context, file *os.File, queues []string) error {
-	restore := func(s weir.Store) error { return a.importInto(ctx, s, file, queues) }
+	restore := func(s weir.Store) error { return a.importInto(ctx, a.audited(s), file, queues) }
 	existing, err := openExisting(ctx, a.location())
 	if err != nil {
 		return err

@@ -40,6 +40,7 @@ type reloader struct {
 	hangups     <-chan os.Signal
 	tokenFile   string
 	certificate *certificate // or nil
+	accessLog   *accessLog   // or nil
 }
 
 func (r reloader) run(ctx context.Context, s *server.Server, log *slog.Logger) {
@@ -55,7 +56,10 @@ func (r reloader) run(ctx context.Context, s *server.Server, log *slog.Logger) {
 		if r.certificate != nil {
 			r.reloadCertificate(log)
 		}
-		if r.tokenFile == "" && r.certificate == nil {
+		if r.accessLog != nil {
+			r.reopenAccessLog(log)
+		}
+		if r.tokenFile == "" && r.certificate == nil && r.accessLog == nil {
 			log.Info("there is nothing to reload, as the server has no file of tokens and no certificate")
 		}
 	}
@@ -71,6 +75,15 @@ func (r reloader) reloadTokens(s *server.Server, log *slog.Logger) {
 		return
 	}
 	log.Info("reloaded the tokens", "tokens", len(tokens))
+}
+
+func (r reloader) reopenAccessLog(log *slog.Logger) {
+	err := r.accessLog.reopen()
+	if err != nil {
+		log.Error("cannot reopen the access log; keeping the old file", "error", err)
+		return
+	}
+	log.Info("reopened the access log")
 }
 
 func (r reloader) reloadCertificate(log *slog.Logger) {

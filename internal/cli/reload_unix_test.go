@@ -53,7 +53,7 @@ func TestSIGHUPReloadsTokensAndTheCertificate(t *testing.T) {
 	}
 	want(oldClient, first, http.StatusOK)
 
-	s.write("tokens", second+" read key=acme\n")
+	s.write("tokens", second+" read keys=acme\n")
 	s.write("key.pem", "half written")
 	server.signal(syscall.SIGHUP)
 	server.says("cannot reload the certificate")

@@ -32,7 +32,7 @@ const (
 
 type serveFlags struct {
 	server.Config
-	listen, tokens, cert, key string
+	listen, tokens, cert, key, accessLog string
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -46,12 +46,15 @@ also fires schedules and takes back the jobs of dead workers. Any number can
 share a store.
 
 With no tokens it answers only this machine. Each line of --tokens, or of
-$WEIR_TOKENS, is a secret, its roles, and any queues that it is confined to:
+$WEIR_TOKENS, is a secret, its roles, any queues that it is confined to, a name
+for the logs, and the key of any tenant that it is confined to:
 
-  5f1c0d9e7ab24c6e8d3f admin
+  5f1c0d9e7ab24c6e8d3f admin name=ann
   91be6a07c3d84f52a1e0 enqueue,read mail sms   # the shop
+  c47d02b9e6a15f38d7c1 admin reports name=acme-api key=acme
+  3e8a5b1f90c7d2e64ab8 metrics
 
-SIGHUP reloads the tokens and the certificate from their files.`,
+SIGHUP reloads the tokens and the certificate, and reopens the access log.`,
 		Example: `  weir serve
   curl localhost:7420/v1/jobs -d '{"kind":"mail","payload":{"to":"ann"}}'
   weir serve --listen :443 --tokens tokens.txt --tls-cert cert.pem --tls-key key.pem`,
@@ -66,11 +69,13 @@ SIGHUP reloads the tokens and the certificate from their files.`,
 	flags.Var(into(&f.key, parseNonEmpty), "tls-key", "with --tls-cert, use the private key in `FILE`")
 	flags.Var(into(&f.ExportDir, parseNonEmpty), "export-dir",
 		"write the exports and backups of /admin under `DIR` (default weir-exports)")
+	flags.Var(into(&f.accessLog, parseNonEmpty), "access-log",
+		"append a line of JSON for each request to `FILE`, or - for standard output")
 	flags.Var(into(&f.MaxWaiting, positive(parseCount)), "max-waiting",
 		"let `N` requests wait or stream at once (default 10000)")
 	flags.Var(into(&f.MaxMemory, positive(parseSize)), "max-memory",
 		"refuse what needs more than `SIZE` for all connections and requests (default 512MiB)")
-	for _, name := range []string{"tokens", "tls-cert", "tls-key", "export-dir"} {
+	for _, name := range []string{"tokens", "tls-cert", "tls-key", "export-dir", "access-log"} {
 		completeFlag(cmd, name, completeFile)
 	}
 	return cmd
@@ -100,6 +105,14 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	files := reloader{hangups: hangups, tokenFile: f.tokens, certificate: cert}
+	if f.accessLog != "" {
+		files.accessLog, err = a.openAccessLog(f.accessLog)
+		if err != nil {
+			return usagef("cannot use --access-log: %w", err)
+		}
+		defer files.accessLog.close(ctx)
+		f.AccessLog = files.accessLog.Logger
+	}
 	return a.withStore(ctx, func(s weir.Store) error {
 		return a.serveStore(stop, halt, s, f.Config, listener, files)
 	})

@@ -34,6 +34,12 @@ func (s cappedStore) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec
 	return s.quotas.Add(ctx, tx, jobs, func() ([]store.Receipt, error) { return s.store.Enqueue(ctx, tx, jobs) })
 }
 
+// Guarded is a store that forbids its user some jobs. One such job would fail all that were merged
+// with it, so each enqueue is checked by itself first.
+type Guarded interface {
+	MayAdd(jobs []store.Spec) error
+}
+
 // New returns an Enqueuer for s, which has the settings in quotas.
 func New(s store.Store, quotas *quota.Cache) *Enqueuer {
 	return &Enqueuer{store: s, capped: cappedStore{store: s, quotas: quotas}}
@@ -41,6 +47,11 @@ func New(s store.Store, quotas *quota.Cache) *Enqueuer {
 
 // Enqueue is [store.Store.Enqueue], except that jobs may repeat a unique name. It may change jobs.
 func (e *Enqueuer) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
+	if guarded, ok := e.store.(Guarded); ok {
+		if err := guarded.MayAdd(jobs); err != nil {
+			return nil, err
+		}
+	}
 	// A job with a unique name may have to wait for a transaction that has
 	// used the name. It is not merged, so that it holds up no other job.
 	canMerge := len(jobs) == 1 && tx == (store.Tx{}) && jobs[0].Unique.Name == ""

@@ -1,7 +1,7 @@
 // Package erase removes all that a store holds of one tenant. A feature that stores anything under a
 // tenant's key must add a step here.
 //
-// Every step is safe to repeat, and the tenant stays paused until the last. So an erasure that has been
+// Every step is safe to repeat, and the tenant stays paused until its data is gone. So an erasure that has been
 // cut off starts no more of the tenant's jobs, and can be run again.
 package erase
 
@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
@@ -55,6 +56,7 @@ func (e *Erasure) Run(ctx context.Context) error {
 		e.deleteJobs, // A handler may have added more as it stopped.
 		e.deleteActivity,
 		e.deleteSettings,
+		e.rewriteAudit, // The steps before it have added entries with the key.
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -76,6 +78,10 @@ func (e *Erasure) deleteSettings(ctx context.Context) error {
 		*d.Tenants[e.Key] = quota.Tenant{}
 		return nil
 	})
+}
+
+func (e *Erasure) rewriteAudit(ctx context.Context) error {
+	return audit.Erase(ctx, e.Store, audit.Erasure{Key: e.Key, Jobs: e.DeletedJobs})
 }
 
 func (e *Erasure) deleteActivity(ctx context.Context) error {

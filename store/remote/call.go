@@ -156,6 +156,9 @@ func (e *engine) Workers(ctx context.Context) ([]store.WorkerStats, error) {
 
 func (e *engine) Warnings() []string { return e.facts.Warnings }
 
+// TenantKey implements [store.Confined].
+func (e *engine) TenantKey() string { return e.facts.TenantKey }
+
 func (e *engine) LastIDs(ctx context.Context) ([]int64, error) {
 	return wire.LastIDs.Make(ctx, e.post, wire.None{})
 }

@@ -16,6 +16,8 @@ type (
 		Partitioned bool
 		// NeedsTickets says that the client can read only the jobs that it adds: see [Ticketer].
 		NeedsTickets bool
+		// TenantKey is the key that the client is confined to, if any: see [store.Confined].
+		TenantKey string `cbor:",omitempty"`
 	}
 	// History is a job with its events.
 	History struct {
@@ -66,7 +68,7 @@ type (
 var Calls = []Answerer{
 	Hello, LastIDs, Enqueue, Exchange, Sweep, Get, List, Apply, Retryable, Holders, Holder, Records, Swap, Restore,
 	ConfigureQueue, ConfigureKey, Stats, Keys, Place, Workers, Finished, Prune, SetPin, Format,
-	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey,
+	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey, EraseFromAudit,
 	EnqueueOrdered, EnqueueOrderedWithTickets, SwapOrdered, RestoreOrdered,
 }
 
@@ -80,7 +82,13 @@ var (
 		name: "hello",
 		do: func(ctx context.Context, s store.Store, _ *None) (Facts, error) {
 			last, err := store.LastIDs(ctx, s)
-			return Facts{Warnings: s.Warnings(), Partitioned: len(last) > 1, NeedsTickets: needsTickets(s)}, err
+			facts := Facts{
+				Warnings:     s.Warnings(),
+				Partitioned:  len(last) > 1,
+				NeedsTickets: needsTickets(s),
+				TenantKey:    store.TenantKeyOf(s),
+			}
+			return facts, err
 		},
 	}
 	LastIDs = &Call[None, []int64]{

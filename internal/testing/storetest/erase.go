@@ -3,9 +3,11 @@ package storetest
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/erase"
 	"github.com/weir/weir/internal/store"
 )
@@ -55,6 +57,8 @@ func erasureLeavesNothing(h *harness) {
 	h.add("secret of no worker", key, weir.Queue("unserved"))
 	kept := h.add("kept", weir.Key("kept"))
 	sleep(time.Second)
+	operator := audit.NewLog(h.direct, slog.Default()).Watch(audit.Actor{By: "ann"})
+	h.ok(operator.ConfigureKey(h.ctx, "unserved", erasedKey, store.KeyChange{Paused: new(true)}))
 
 	erased, err := h.client.EraseTenant(h.ctx, erasedKey)
 	h.ok(err)
@@ -62,6 +66,9 @@ func erasureLeavesNothing(h *harness) {
 	h.equal("how the handler was stopped", stopped.String(), weir.ErrCancelled.Error())
 	h.ok(w.stop()) // It writes the activity that it still had.
 	h.expectNoTrace()
+	entries, err := audit.Read(h.ctx, h.direct, audit.Filter{Newest: true, Limit: 1})
+	h.ok(err)
+	h.equal("the last entry of the audit log", []any{entries[0].Action, entries[0].Count}, []any{"erase", 6})
 	h.equal("jobs", h.list(weir.Filter{}), []int64{kept})
 	h.equal("the other schedule", h.scheduleInfo("kept").Name, "kept")
 
