@@ -11,10 +11,13 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/audit"
+	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/api"
 	"github.com/weir/weir/internal/testing/storetest/live"
 	"github.com/weir/weir/server"
+	"github.com/weir/weir/store/memory"
 )
 
 func auditLog(c api.Client) {
@@ -113,7 +116,8 @@ func TestNoTokenChangesTheAuditLog(t *testing.T) {
 		ctx := t.Context()
 		before := auditLines(t, w.db, 0)
 		s := store.Of(w.open("admin"))
-		job, events, _ := s.Get(ctx, 1)
+		job, events, _ := s.Get(ctx, 5)
+		job.Seq = 0 // An archived job has no place in a lane.
 		for record := range store.RecordsWithPrefix(ctx, s, store.InternalPrefix+"audit:") {
 			deletion := store.Record{Name: record.Name, Version: record.Version}
 			for _, swap := range []store.Swap{record.Next(), deletion.Next()} {
@@ -154,5 +158,18 @@ func TestTheAccessLogHasNoSecretAndNoQuery(t *testing.T) {
 			"method=GET path=/v1/jobs status=200 bytes=12 seconds=0 from=127.0.0.1 by=acme-api key=acme",
 			`method=DELETE path="/v1/jobs/1\n" status=401 bytes=147 seconds=0 from=127.0.0.1`,
 		})
+	})
+}
+
+func TestAnAdminsWorkerDeletesTheEntriesThatHaveExpired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := memory.New()
+		w := world{Client: api.Client{T: t, Handler: must(server.New(db, &server.Config{Tokens: must(server.ParseTokens(worldTokens))}))}}
+		w.as("admin").Do(`PATCH /v1/queues/old {"paused":true}`).Is(200)
+		time.Sleep(audit.KeepFor - time.Hour)
+		w.as("admin").Do(`PATCH /v1/queues/new {"paused":true}`).Is(200)
+		time.Sleep(2 * time.Hour)
+		must(schedule.NewTicker(store.Of(w.open("admin")), event.NewReporter(slog.Default(), nil)).Tick(t.Context()))
+		live.Equal(t, "the log", auditLines(t, db, 0), []string{`ann: set queue "new" paused=true`})
 	})
 }

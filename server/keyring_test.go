@@ -43,7 +43,7 @@ func TestARevokedTokensWaitsAndStreamsEnd(t *testing.T) {
 		(<-submit).Is(201, `{"id":"1","outcome":"added"}`)
 		(<-wait).Is(401)
 		(<-worker).Is(401)
-		(<-changed).Is(503, "have changed")
+		(<-changed).Is(503, "has changed")
 		as("revoked").Do("GET /v1/stats").Is(401)
 		as("changed").Do("GET /v1/jobs/1?wait=1s").Is(404)
 		as("new").Do("POST /v1/jobs/1/cancel").Is(204)

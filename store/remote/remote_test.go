@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest"
 	"github.com/weir/weir/internal/testing/storetest/api"
@@ -42,6 +44,21 @@ func (s withClock) SetClock(now func() time.Time) {
 	s.behind.(interface{ SetClock(func() time.Time) }).SetClock(now)
 }
 
+func (s withClock) EraseFromAudit(ctx context.Context, erasure audit.Erasure) error {
+	return audit.Erase(ctx, s.Store, erasure)
+}
+
+// countAudit returns how much the audit log adds to a memory store's count. A record that expires counts twice.
+func countAudit(s weir.Store) (count int) {
+	for record := range store.RecordsWithPrefix(context.Background(), store.Of(s), store.InternalPrefix+"audit:") {
+		count++
+		if !record.NextAt.IsZero() {
+			count++
+		}
+	}
+	return count
+}
+
 func (s withClock) Close() error {
 	defer s.close()
 	return s.Store.Close()
@@ -56,7 +73,10 @@ func fixture(t *testing.T) storetest.Fixture {
 		s := must(remote.Open(t.Context(), "http://:"+secret+"@weir", remote.HTTPClient(&http.Client{Transport: transport})))
 		return store.NewHandle(&withClock{store.Of(s), store.Of(behind), func() { _ = srv.Close() }})
 	}
-	return storetest.Fixture{Store: connect(), Connect: connect, Distrustful: true}.CountedBy(behind)
+	f := storetest.Fixture{Store: connect(), Connect: connect, Distrustful: true}.CountedBy(behind)
+	countAll := f.CountStored
+	f.CountStored = func() int { return countAll() - countAudit(behind) } // The log is meant to stay behind.
+	return f
 }
 
 func TestConformance(t *testing.T) { storetest.Run(t, fixture) }

@@ -57,7 +57,10 @@ func erasureLeavesNothing(h *harness) {
 	h.add("secret of no worker", key, weir.Queue("unserved"))
 	kept := h.add("kept", weir.Key("kept"))
 	sleep(time.Second)
-	operator := audit.NewLog(h.direct, slog.Default()).Watch(audit.Actor{By: "ann"})
+	operator := h.direct
+	if _, isAudited := operator.(audit.Eraser); !isAudited {
+		operator = audit.NewLog(h.direct, slog.Default()).Watch(audit.Actor{By: "ann"})
+	}
 	h.ok(operator.ConfigureKey(h.ctx, "unserved", erasedKey, store.KeyChange{Paused: new(true)}))
 
 	erased, err := h.client.EraseTenant(h.ctx, erasedKey)
