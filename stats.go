@@ -96,7 +96,7 @@ func (c *Client) Stats(ctx context.Context) ([]QueueStats, error) {
 			return cmp.Compare(q.Name, name)
 		})
 		if !isKnown {
-			defaults := store.QueueSettings{Retention: store.DefaultRetention}
+			defaults := store.QueueSettings{Retention: store.DefaultRetentionOf(c.store)}
 			queues = slices.Insert(queues, at, store.QueueStats{Name: name, QueueSettings: defaults})
 		}
 	}

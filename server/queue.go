@@ -42,6 +42,9 @@ func getStats(c *call, _ *none) (stats, error) {
 	return stats{queues}, err
 }
 
+// DefaultRetention implements [store.OwnRetention].
+func (g *guard) DefaultRetention() store.Retention { return store.DefaultRetentionOf(g.inner) }
+
 // getQueue answers with the default settings for a queue that the store does not know yet.
 func getQueue(c *call, _ *none) (weir.QueueStats, error) {
 	name := c.r.PathValue("queue")
@@ -58,12 +61,13 @@ func getQueue(c *call, _ *none) (weir.QueueStats, error) {
 	if c.mayBeMistyped(name) {
 		return weir.QueueStats{}, noRoute(c.r)
 	}
+	retention := store.DefaultRetentionOf(c.store)
 	defaults := weir.QueueSettings{
 		Share:      weir.ShareTime,
 		Ordered:    new(false),
-		Keep:       store.DefaultRetention.Keep,
-		KeepFailed: store.DefaultRetention.KeepFailed,
-		KeepCount:  store.DefaultRetention.KeepCount,
+		Keep:       retention.Keep,
+		KeepFailed: retention.KeepFailed,
+		KeepCount:  retention.KeepCount,
 	}
 	return weir.QueueStats{Name: name, Settings: defaults}, nil
 }

@@ -129,6 +129,8 @@ func (e *engine) Complete(context.Context, store.Tx, int64, *store.Outcome) erro
 
 func (e *engine) Warnings() []string { return e.warnings }
 
+func (*engine) DefaultRetention() store.Retention { return defaultRetention }
+
 func (e *engine) Close() error {
 	if e.closed.Swap(true) {
 		return nil

@@ -156,6 +156,8 @@ func (e *engine) Workers(ctx context.Context) ([]store.WorkerStats, error) {
 
 func (e *engine) Warnings() []string { return e.facts.Warnings }
 
+func (e *engine) DefaultRetention() store.Retention { return e.facts.DefaultRetention }
+
 func (e *engine) LastIDs(ctx context.Context) ([]int64, error) {
 	return wire.LastIDs.Make(ctx, e.post, wire.None{})
 }

@@ -16,6 +16,8 @@ type (
 		Partitioned bool
 		// NeedsTickets says that the client can read only the jobs that it adds: see [Ticketer].
 		NeedsTickets bool
+		// DefaultRetention is zero from a server of the first release.
+		DefaultRetention store.Retention
 	}
 	// History is a job with its events.
 	History struct {
@@ -80,7 +82,12 @@ var (
 		name: "hello",
 		do: func(ctx context.Context, s store.Store, _ *None) (Facts, error) {
 			last, err := store.LastIDs(ctx, s)
-			return Facts{Warnings: s.Warnings(), Partitioned: len(last) > 1, NeedsTickets: needsTickets(s)}, err
+			return Facts{
+				Warnings:         s.Warnings(),
+				Partitioned:      len(last) > 1,
+				NeedsTickets:     needsTickets(s),
+				DefaultRetention: store.DefaultRetentionOf(s),
+			}, err
 		},
 	}
 	LastIDs = &Call[None, []int64]{
