@@ -61,6 +61,8 @@ func (a *app) subcommands() []*cobra.Command {
 		a.planCommand(),
 		a.limitCommand(),
 		a.cronCommand(),
+		a.applyCommand(),
+		a.configCommand(),
 		a.serveCommand(),
 		a.exportCommand(),
 		a.importCommand(),

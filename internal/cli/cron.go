@@ -70,6 +70,11 @@ is ambiguous.`,
 			return a.setSchedule(cmd.Context(), s)
 		},
 	}
+	defineScheduleFlags(cmd, &s, &job)
+	return cmd
+}
+
+func defineScheduleFlags(cmd *cobra.Command, s *weir.Schedule, job *jobFlags) {
 	flags := cmd.Flags()
 	flags.Var(into(&s.Zone, parseNonEmpty), "tz", "read SPEC in time `ZONE`, such as America/New_York (default UTC)")
 	flags.Var(into(&s.Jitter, parseDuration), "jitter", "delay each job by a random time below `DUR`")
@@ -82,7 +87,6 @@ is ambiguous.`,
 	job.define(cmd)
 	completeFlag(cmd, "missed", oneOf(weir.MissedLatest, weir.MissedAll, weir.MissedNone))
 	completeFlag(cmd, "overlap", oneOf(weir.OverlapAllow, weir.OverlapSkip, weir.OverlapWait))
-	return cmd
 }
 
 // cronExpression translates what only the command line accepts: an interval without "@every", or in days.

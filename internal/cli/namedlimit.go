@@ -26,8 +26,22 @@ and for each key. When it is scarce, keys share it by weight.`,
 	return withSubcommands(cmd, a.limitSetCommand(), a.limitLsCommand(), a.limitSnoozeCommand(), a.limitRmCommand())
 }
 
+// namedLimitFlags are the flags for the settings of a named limit.
+type namedLimitFlags struct{ total, perKey limitFlags }
+
+func (f *namedLimitFlags) define(cmd *cobra.Command) {
+	f.total.defineForStarts(cmd, "", "")
+	f.perKey.defineForStarts(cmd, "key-", "for each key, ")
+}
+
+func (f *namedLimitFlags) values() (s weir.LimitSettings, err error) {
+	s.Concurrency, s.Rate, _ = f.total.values(weir.NoLimit)
+	s.KeyConcurrency, s.KeyRate, _ = f.perKey.values(weir.NoLimit)
+	return s, cmp.Or(f.total.check(), f.perKey.check())
+}
+
 func (a *app) limitSetCommand() *cobra.Command {
-	var total, perKey limitFlags
+	var flags namedLimitFlags
 	cmd := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Create or change a named limit",
@@ -43,12 +57,10 @@ the limit has no rate, against its concurrency.`,
 			if uses, _ := parseUses(args[0]); args[0] != "" && !slices.Equal(uses, args) {
 				return usagef("choose another name: --uses would not take %.40q for one limit", args[0])
 			}
-			if err := cmp.Or(total.check(), perKey.check()); err != nil {
+			s, err := flags.values()
+			if err != nil {
 				return err
 			}
-			var s weir.LimitSettings
-			s.Concurrency, s.Rate, _ = total.values(weir.NoLimit)
-			s.KeyConcurrency, s.KeyRate, _ = perKey.values(weir.NoLimit)
 			set := func(c *weir.Client) error { return c.SetLimit(cmd.Context(), args[0], s) }
 			if err := tryOnScratchStore(set); err != nil {
 				return err
@@ -56,8 +68,7 @@ the limit has no rate, against its concurrency.`,
 			return a.change(cmd.Context(), set, "set limit %q", args[0])
 		},
 	}
-	total.defineForStarts(cmd, "", "")
-	perKey.defineForStarts(cmd, "key-", "for each key, ")
+	flags.define(cmd)
 	return cmd
 }
 

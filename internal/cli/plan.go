@@ -51,6 +51,17 @@ func (f *termsFlags) values(cleared int) (weir.PlanSettings, error) {
 	return s, f.limits.check()
 }
 
+// tenantValues returns the settings as a tenant's own, with no plan.
+func (f *termsFlags) tenantValues() (weir.TenantSettings, error) {
+	own, err := f.values(weir.Inherit)
+	return weir.TenantSettings{
+		Weight:      own.Weight,
+		Concurrency: own.Concurrency,
+		Rate:        own.Rate,
+		MaxBacklog:  own.MaxBacklog,
+	}, err
+}
+
 func (a *app) planSetCommand() *cobra.Command {
 	var terms termsFlags
 	cmd := &cobra.Command{

@@ -37,7 +37,6 @@ overrides the queue's --key-... default. Set it to unlimited to exempt the key.`
   weir set reports --share jobs
   weir set ledger --ordered
   weir set mail --keep 7d --keep-failed none`,
-		SuggestFor:        []string{"config"},
 		Args:              argCount(1, 1),
 		ValidArgsFunction: a.completeOneQueue,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.set(cmd, args[0], &f) },
@@ -47,11 +46,19 @@ overrides the queue's --key-... default. Set it to unlimited to exempt the key.`
 }
 
 func (f *setFlags) define(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.key, "key", "", "change the settings of key `K`; \"\" is the default key")
+	f.defineWeight(cmd)
+	f.defineForQueue(cmd)
+}
+
+func (f *setFlags) defineWeight(cmd *cobra.Command) {
+	cmd.Flags().Var(into(&f.keySettings.Weight, parseWeight), "weight",
+		"the key's share `W` of the queue, from 0.001 to 1000 (initially 1)")
+}
+
+func (f *setFlags) defineForQueue(cmd *cobra.Command) {
 	queue := &f.queueSettings
 	flags := cmd.Flags()
-	flags.StringVar(&f.key, "key", "", "change the settings of key `K`; \"\" is the default key")
-	flags.Var(into(&f.keySettings.Weight, parseWeight), "weight",
-		"the key's share `W` of the queue, from 0.001 to 1000 (initially 1)")
 	f.limits.define(cmd, "", "")
 	f.keyDefaults.define(cmd, "key-", "for each key, ")
 	flags.Var(into(&queue.Uses, parseUses), "uses",
@@ -69,6 +76,19 @@ func (f *setFlags) define(cmd *cobra.Command) {
 	completeFlag(cmd, "share", oneOf(weir.ShareTime, weir.ShareJobs))
 }
 
+func (f *setFlags) keyValues() weir.KeySettings {
+	s := f.keySettings
+	s.Concurrency, s.Rate, s.MaxBacklog = f.limits.values(weir.Inherit)
+	return s
+}
+
+func (f *setFlags) queueValues() weir.QueueSettings {
+	s := f.queueSettings
+	s.Concurrency, s.Rate, s.MaxBacklog = f.limits.values(weir.NoLimit)
+	s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog = f.keyDefaults.values(weir.NoLimit)
+	return s
+}
+
 func (a *app) set(cmd *cobra.Command, queue string, f *setFlags) error {
 	if err := checkSettings(cmd); err != nil {
 		return err
@@ -81,14 +101,9 @@ func (a *app) set(cmd *cobra.Command, queue string, f *setFlags) error {
 	}
 	change := func(ctx context.Context, c *weir.Client) error {
 		if cmd.Flags().Changed("key") {
-			s := f.keySettings
-			s.Concurrency, s.Rate, s.MaxBacklog = f.limits.values(weir.Inherit)
-			return c.SetKey(ctx, queue, f.key, s)
+			return c.SetKey(ctx, queue, f.key, f.keyValues())
 		}
-		s := f.queueSettings
-		s.Concurrency, s.Rate, s.MaxBacklog = f.limits.values(weir.NoLimit)
-		s.KeyConcurrency, s.KeyRate, s.KeyMaxBacklog = f.keyDefaults.values(weir.NoLimit)
-		return c.SetQueue(ctx, queue, s)
+		return c.SetQueue(ctx, queue, f.queueValues())
 	}
 	// A scratch store lacks the named limits.
 	check := func(ctx context.Context, c *weir.Client) error {

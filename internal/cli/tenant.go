@@ -67,15 +67,9 @@ and unlimited exempts the tenant from the plan's limit.`,
 			if anyGiven(cmd, "plan", "weight", "concurrency", "rate", "burst", "max-backlog") == "" {
 				return usagef("nothing to set; 'weir tenant set --help' lists the settings")
 			}
-			own, err := terms.values(weir.Inherit)
+			s, err := terms.tenantValues()
 			if err != nil {
 				return err
-			}
-			s := weir.TenantSettings{
-				Weight:      own.Weight,
-				Concurrency: own.Concurrency,
-				Rate:        own.Rate,
-				MaxBacklog:  own.MaxBacklog,
 			}
 			set := func(c *weir.Client) error { return c.SetTenant(cmd.Context(), args[0], s) }
 			if err := tryOnScratchStore(set); err != nil {
