@@ -4,6 +4,7 @@ package weirprom
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +25,10 @@ type Config struct {
 	// KeysOf names the queues for whose 100 busiest keys the unfinished jobs are counted too.
 	// Unless it is empty, no series names a key of any other queue.
 	KeysOf []string
+
+	// Queues names the queues whose jobs this process runs. Their counters and histograms are there from the
+	// first scrape, at zero, so that Prometheus sees their first increase. The default is all the store's queues.
+	Queues []string
 }
 
 const (
@@ -41,11 +46,12 @@ type Collector struct {
 	config Config
 
 	up, jobs, blocked, paused, oldest, workers, keyJobs *prometheus.Desc
-	stuck, stuckFor, keySlots                           *prometheus.Desc
+	stuck, stuckFor, keySlots, oldestUnpaused, wanted   *prometheus.Desc
 
 	events    *prometheus.CounterVec
 	wait, run *prometheus.HistogramVec
 	keys      *keyCounters
+	demands   demandCache
 }
 
 // New returns a collector for s. A nil config means the defaults.
@@ -74,6 +80,9 @@ func New(s weir.Store, config *Config) *Collector {
 		stuck:   desc("weir_jobs_stuck", "Running jobs whose handlers have not returned after their timeouts.", "queue"),
 		stuckFor: desc("weir_job_stuck_seconds", "How long a stuck job has run past its timeout.",
 			"queue", "kind", "id", "worker"),
+		oldestUnpaused: desc("weir_oldest_unpaused_seconds",
+			"How long the longest-waiting ready job has been due, of those that no pause holds.", "queue"),
+		wanted:   desc("weir_slots_wanted", "Slots that the running and due jobs could use within their limits.", "queue"),
 		keySlots: desc("weir_key_slots", "Workers' slots that a key's jobs hold now.", keyLabels...),
 		keys:     newKeyCounters(settings.MaxKeys),
 		events: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -129,6 +138,7 @@ func endsARun(e weir.Event) bool {
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	gauges := []*prometheus.Desc{
 		c.up, c.jobs, c.blocked, c.paused, c.oldest, c.workers, c.keyJobs, c.keySlots, c.stuck, c.stuckFor,
+		c.oldestUnpaused, c.wanted,
 	}
 	for _, d := range gauges {
 		descs <- d
@@ -144,41 +154,81 @@ func (c *Collector) vectors() []prometheus.Collector {
 
 // Collect implements [prometheus.Collector].
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
-	for _, vec := range c.vectors() {
-		vec.Collect(metrics)
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
 	}
-	queuesErr := c.collectQueues(ctx, gauge)
+	queues, queuesErr := c.collectQueues(ctx, gauge)
 	keysErr := c.collectKeys(ctx, gauge)
 	slotsErr := c.collectSlots(ctx, gauge)
 	gauge(c.up, number(queuesErr == nil && keysErr == nil && slotsErr == nil))
+
+	c.createCounters(queues)
+	for _, vec := range c.vectors() {
+		vec.Collect(metrics)
+	}
+}
+
+// countedEvents are the types of event that a process reports.
+var countedEvents = []weir.EventType{
+	weir.EventEnqueued, weir.EventStarted, weir.EventSucceeded, weir.EventRetrying, weir.EventSnoozed,
+	weir.EventInterrupted, weir.EventStalled, weir.EventLost, weir.EventFailed, weir.EventCancelled, weir.EventExpired,
+}
+
+// createCounters creates the series that are still missing, at zero. Any process
+// can find that a job of any queue has stalled or expired, so all queues get counters of events.
+func (c *Collector) createCounters(storedQueues []string) {
+	for _, queue := range slices.Concat(storedQueues, c.config.Queues) {
+		for _, event := range countedEvents {
+			c.events.WithLabelValues(queue, string(event))
+		}
+	}
+	served := c.config.Queues
+	if len(served) == 0 {
+		served = storedQueues
+	}
+	for _, queue := range served {
+		c.wait.WithLabelValues(queue)
+		c.run.WithLabelValues(queue)
+		c.keys.addToOthers(queue, usage{})
+	}
 }
 
 // gaugeFunc adds one sample to a scrape.
 type gaugeFunc func(d *prometheus.Desc, value float64, labels ...string)
 
-func (c *Collector) collectQueues(ctx context.Context, gauge gaugeFunc) error {
+// collectQueues adds the gauges of each queue that has jobs, settings or workers, and returns the queues' names.
+func (c *Collector) collectQueues(ctx context.Context, gauge gaugeFunc) (names []string, err error) {
 	queues, err := c.client.Stats(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	workers, err := c.client.Workers(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	stuck, err := c.collectStuck(ctx, gauge)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	serving := map[string]float64{}
 	for _, w := range workers {
 		for _, queue := range w.Queues {
 			serving[queue] += number(!w.Overdue)
 		}
+	}
+	demands, err := c.demands.get(ctx, c.store, func(queue string) bool { return serving[queue] > 0 })
+	if err != nil {
+		return nil, err
+	}
+
+	unlisted := maps.Clone(serving)
+	for _, q := range queues {
+		delete(unlisted, q.Name)
+	}
+	for name := range unlisted {
+		queues = append(queues, weir.QueueStats{Name: name})
 	}
 	for _, q := range queues {
 		gauge(c.jobs, float64(q.Scheduled), q.Name, string(weir.Scheduled))
@@ -193,8 +243,11 @@ func (c *Collector) collectQueues(ctx context.Context, gauge gaugeFunc) error {
 		gauge(c.oldest, q.OldestReady.Seconds(), q.Name)
 		gauge(c.workers, serving[q.Name], q.Name)
 		gauge(c.stuck, stuck[q.Name], q.Name)
+		gauge(c.oldestUnpaused, demands[q.Name].oldestUnpaused.Seconds(), q.Name)
+		gauge(c.wanted, demands[q.Name].slots, q.Name)
+		names = append(names, q.Name)
 	}
-	return nil
+	return names, nil
 }
 
 // collectStuck adds a series for each of the first stuck jobs, and returns how many each queue has.

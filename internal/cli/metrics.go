@@ -15,10 +15,10 @@ import (
 )
 
 // newMetrics returns a function that counts this process's events, and a handler that serves those counts to
-// Prometheus together with the state of the store.
-func newMetrics(s weir.Store, more ...prometheus.Collector) (func(weir.Event), http.Handler) {
+// Prometheus together with the state of the store. queues are those that the process serves, or nil for all.
+func newMetrics(s weir.Store, queues []string, more ...prometheus.Collector) (func(weir.Event), http.Handler) {
 	registry := prometheus.NewRegistry()
-	collector := weirprom.New(s, nil)
+	collector := weirprom.New(s, &weirprom.Config{Queues: queues})
 	registry.MustRegister(
 		collector,
 		collectors.NewGoCollector(),
@@ -37,15 +37,25 @@ func newMemoryGauge(bytesUsed func() int) prometheus.Collector {
 	return prometheus.NewGaugeFunc(options, func() float64 { return float64(bytesUsed()) })
 }
 
-// serveMetrics serves a worker's metrics until stop is called. The worker must pass its events to observe.
-func (a *app) serveMetrics(s weir.Store, address string) (observe func(weir.Event), stop func(), err error) {
+// serveHealth answers as a server's /healthz does. It does not ask the store, because a
+// worker outlasts an outage of that, and restarting it would only lose its running jobs.
+func serveHealth(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintln(w, `{"status":"ok"}`)
+}
+
+// serveMetrics serves a worker's metrics and health until stop is called. The worker must pass its events to observe.
+func (a *app) serveMetrics(
+	s weir.Store, queues []string, address string,
+) (observe func(weir.Event), stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--metrics: %w", err)
 	}
-	observe, metrics := newMetrics(s)
+	observe, metrics := newMetrics(s, queues)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", metrics)
+	mux.HandleFunc("GET /healthz", serveHealth)
 	srv := &http.Server{
 		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,

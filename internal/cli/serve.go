@@ -154,7 +154,7 @@ func (a *app) serveStore(
 	config.Client.Logger = a.console.logger()
 	var handler *server.Server
 	memory := newMemoryGauge(func() int { return handler.MemoryUsed() })
-	config.Client.OnEvent, config.Metrics = newMetrics(s, memory)
+	config.Client.OnEvent, config.Metrics = newMetrics(s, nil, memory)
 	handler, err := server.New(s, &config)
 	if err != nil {
 		return err

@@ -207,6 +207,9 @@ func TestAStoppingServerAnswersItsWaits(t *testing.T) {
 	s.until("a worker has counted it", func() bool {
 		return strings.Contains(s.call(worker.address()+"/metrics", ""), `weir_job_events_total{event="succeeded",queue="mail"} 1`)
 	})
+	if got := s.call(worker.address()+"/healthz", ""); !strings.Contains(got, `{"status":"ok"}`) {
+		t.Errorf("a worker's /healthz answers %q", got)
+	}
 }
 
 func TestServingHTTPS(t *testing.T) {

@@ -87,7 +87,7 @@ func (f *workFlags) define(cmd *cobra.Command) {
 	completeFlag(cmd, "pass-env", oneOf(secretVariables...))
 	flags.Var(into(&f.url, parseNonEmpty), "url", "POST each job to `URL`, in place of a command")
 	flags.Var(into(&f.metrics, parseNonEmpty), "metrics",
-		"serve /metrics for Prometheus on `ADDR`, to anyone who can reach it")
+		"serve /metrics and /healthz on `ADDR`, to anyone who can reach it")
 }
 
 func checkWorkArgs(cmd *cobra.Command, args []string) error {
@@ -208,7 +208,7 @@ func (a *app) withWorker(ctx context.Context, f *workFlags, descriptorsPerJob in
 		r := &workerRun{console: a.console, store: store, worker: w, tally: newTally(w.Queues, f.drain), drain: f.drain}
 		onEvent := r.tally.record
 		if f.metrics != "" {
-			observe, stopServing, err := a.serveMetrics(store, f.metrics)
+			observe, stopServing, err := a.serveMetrics(store, w.Queues, f.metrics)
 			if err != nil {
 				return err
 			}
