@@ -184,7 +184,9 @@ func prepareScratch(ctx context.Context, c *weir.Client, e *manifest.Entry, rete
 }
 
 // makeChanges makes the changes in order, and prints each when it is made.
-func (a *app) makeChanges(ctx context.Context, changes []manifest.Change, retention store.Retention, asJSON bool) error {
+func (a *app) makeChanges(
+	ctx context.Context, changes []manifest.Change, retention store.Retention, asJSON bool,
+) error {
 	return a.withClient(ctx, func(c *weir.Client) error {
 		for i, change := range changes {
 			var err error

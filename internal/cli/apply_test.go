@@ -148,9 +148,9 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		t.Errorf("got %s, %v", got, err)
 	}
 
-	bomb := "x-0: &a0 [x]\n"
+	bomb := []byte("x-0: &a0 [x]\n")
 	for i := range 40 {
-		bomb += fmt.Sprintf("x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		bomb = fmt.Appendf(bomb, "x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for text, want := range map[string]string{
 		"plans:\n\ta: {}":                         "f:2: it is indented with a tab",
@@ -167,7 +167,7 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"schedules:\n  a:\n    urgent: yes":       `f:3: schedule "a": invalid urgent: "yes": write true or false`,
 		"queues:\n  weir.tasks: {concurrency: 9}": "are weir's own",
 		"plans: &a {<<: *a}":                      "too large or too deeply nested",
-		bomb:                                      "too large or too deeply nested",
+		string(bomb):                              "too large or too deeply nested",
 	} {
 		if _, err := configAfter(t.Context(), text, store.DefaultRetention); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60q: got %v, want %s", text, err, want)

@@ -59,7 +59,7 @@ func (e *Entry) References() (ids []ID, line int) {
 func (f *File) CheckReferences(kept Entries) {
 	all := maps.Clone(kept)
 	maps.Copy(all, f.Entries)
-	names := map[Kind][]string{Plan: append(all.namesOf(Plan), weir.DefaultPlan), Limit: all.namesOf(Limit)}
+	names := map[Kind][]string{Plan: all.namesOf(Plan), Limit: all.namesOf(Limit)}
 	for _, e := range all.Sorted() {
 		ids, line := e.References()
 		for _, id := range ids {
@@ -68,7 +68,7 @@ func (f *File) CheckReferences(kept Entries) {
 			case f.Entries[e.ID] == nil:
 				f.Refuse(0, "%v would be pruned, but %v has it; add it to the file", id, e)
 			default:
-				f.Refuse(line, "%v: there is no %v%s", e, id, f.suggest(id.Name, slices.Compact(names[id.Kind])))
+				f.refuseWord(line, fmt.Sprintf("%v: there is no %v", e, id), id.Name, names[id.Kind])
 			}
 		}
 	}

@@ -10,20 +10,25 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-const (
-	maxMistakesShown = 50
-	// Looking for the nearest spelling is slow, so it stops once a file has this many mistakes.
-	maxSuggestions = 200
-)
+const maxMistakesShown = 50
 
 type mistake struct {
 	line int // 0 if it is the file's as a whole
 	text string
+
+	// These are set for an unknown word. The search for the nearest is slow, so it waits until the mistake is shown.
+	word  string
+	known []string
 }
 
 // Refuse records a mistake in a line of the file.
 func (f *File) Refuse(line int, format string, args ...any) {
 	f.mistakes = append(f.mistakes, mistake{line: line, text: fmt.Sprintf(format, args...)})
+}
+
+// refuseWord records that a word is none of the known ones.
+func (f *File) refuseWord(line int, text, word string, known []string) {
+	f.mistakes = append(f.mistakes, mistake{line: line, text: text, word: word, known: known})
 }
 
 // Err returns an error that lists the file's mistakes in order, or nil if it has none.
@@ -38,7 +43,7 @@ func (f *File) Err() error {
 		if m.line > 0 {
 			place = fmt.Sprintf("%s:%d", f.name, m.line)
 		}
-		lines = append(lines, place+": "+m.text)
+		lines = append(lines, place+": "+m.text+suggest(m.word, m.known))
 	}
 	if rest := len(f.mistakes) - maxMistakesShown; rest > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", rest))
@@ -61,12 +66,12 @@ var synonyms = map[string]string{
 }
 
 // suggest returns the end of a message about an unknown word: the nearest known word, or else the first few.
-func (f *File) suggest(word string, known []string) string {
+func suggest(word string, known []string) string {
 	const (
 		maxWordLength = 300
 		maxListed     = 30
 	)
-	if len(known) == 0 || len(word) > maxWordLength || len(f.mistakes) >= maxSuggestions {
+	if len(known) == 0 || len(word) > maxWordLength {
 		return ""
 	}
 	word = strings.ReplaceAll(strings.ToLower(word), "_", "-")
@@ -78,5 +83,5 @@ func (f *File) suggest(word string, known []string) string {
 	if distance(nearest) <= max(2, len(word)/3) {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
-	return "; there is " + strings.Join(known[:min(len(known), maxListed)], ", ")
+	return fmt.Sprintf("; there is %.300q", known[:min(len(known), maxListed)])
 }

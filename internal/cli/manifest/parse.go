@@ -44,7 +44,7 @@ func Parse(name, text string, fieldNames map[Kind][]string) (f *File, isYAML boo
 		case i >= 0:
 			f.parseSection(ID{Kind: sections[i]}, p.value)
 		case !strings.HasPrefix(p.name, "x-"): // As in a Compose file, such a section only holds anchors.
-			f.Refuse(p.line, "there is no section %.40q%s", p.name, f.suggest(p.name, headings))
+			f.refuseWord(p.line, fmt.Sprintf("there is no section %.40q", p.name), p.name, headings)
 		}
 	}
 	return f, true
@@ -73,7 +73,7 @@ func (f *File) parseEntry(e *Entry, node *yaml.Node) {
 		case p.name == "paused":
 			f.Refuse(p.line, "%v: a file neither pauses nor resumes; use the commands pause and resume", e)
 		case !slices.Contains(known, p.name):
-			f.Refuse(p.line, "%v: there is no setting %.40q%s", e, p.name, f.suggest(p.name, known))
+			f.refuseWord(p.line, fmt.Sprintf("%v: there is no setting %.40q", e, p.name), p.name, known)
 		case p.name == Key.plural():
 			f.parseSection(ID{Kind: Key, Queue: e.Name}, p.value)
 		default:
