@@ -62,6 +62,8 @@ func (a *app) subcommands() []*cobra.Command {
 		a.limitCommand(),
 		a.cronCommand(),
 		a.auditCommand(),
+		a.applyCommand(),
+		a.configCommand(),
 		a.serveCommand(),
 		a.exportCommand(),
 		a.importCommand(),

@@ -159,6 +159,8 @@ func (e *engine) Warnings() []string { return e.facts.Warnings }
 // TenantKey implements [store.Confined].
 func (e *engine) TenantKey() string { return e.facts.TenantKey }
 
+func (e *engine) DefaultRetention() store.Retention { return e.facts.DefaultRetention }
+
 func (e *engine) LastIDs(ctx context.Context) ([]int64, error) {
 	return wire.LastIDs.Make(ctx, e.post, wire.None{})
 }

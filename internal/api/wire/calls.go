@@ -18,6 +18,8 @@ type (
 		NeedsTickets bool
 		// TenantKey is the key that the client is confined to, if any: see [store.Confined].
 		TenantKey string `cbor:",omitempty"`
+		// DefaultRetention is zero from a server of the first release.
+		DefaultRetention store.Retention
 	}
 	// History is a job with its events.
 	History struct {
@@ -82,13 +84,13 @@ var (
 		name: "hello",
 		do: func(ctx context.Context, s store.Store, _ *None) (Facts, error) {
 			last, err := store.LastIDs(ctx, s)
-			facts := Facts{
-				Warnings:     s.Warnings(),
-				Partitioned:  len(last) > 1,
-				NeedsTickets: needsTickets(s),
-				TenantKey:    store.TenantKeyOf(s),
-			}
-			return facts, err
+			return Facts{
+				Warnings:         s.Warnings(),
+				Partitioned:      len(last) > 1,
+				NeedsTickets:     needsTickets(s),
+				TenantKey:        store.TenantKeyOf(s),
+				DefaultRetention: store.DefaultRetentionOf(s),
+			}, err
 		},
 	}
 	LastIDs = &Call[None, []int64]{
