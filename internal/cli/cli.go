@@ -46,6 +46,7 @@ func (a *app) subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.addCommand(),
 		a.workCommand(),
+		a.runCommand(),
 		a.lsCommand(),
 		a.showCommand(),
 		a.statsCommand(),

@@ -26,6 +26,8 @@ type console struct {
 
 	mu     sync.Mutex
 	status string
+	// isMidLine says that a command's output has left a line unfinished, which a status line would erase.
+	isMidLine bool
 }
 
 // newConsole returns a console that redacts any password found in args or in the variables that name servers.
@@ -92,6 +94,10 @@ func (c *console) Write(lines []byte) (int, error) {
 func (c *console) writeLines(lines string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.isMidLine {
+		lines = "\n" + lines
+		c.isMidLine = false
+	}
 	fmt.Fprint(c.file, c.eraser(), lines, c.status)
 }
 
@@ -100,6 +106,9 @@ func (c *console) setStatus(status string) {
 	c.submit(len(status), func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		if c.isMidLine {
+			return
+		}
 		fmt.Fprint(c.file, c.eraser(), status)
 		c.status = status
 	})

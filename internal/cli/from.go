@@ -29,6 +29,15 @@ var fileFlagNames = []string{
 }
 
 func (f *fileFlags) define(cmd *cobra.Command) {
+	f.defineReading(cmd)
+	flags := cmd.Flags()
+	flags.Var(into(&f.UniqueField, parseNonEmpty), "unique-field", "take each job's unique name from its field `F`")
+	flags.Var(into(&f.SequenceField, parseNonEmpty), "sequence-field", "take each job's sequence from its field `F`")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "show the file's first jobs and the counts, and add nothing")
+}
+
+// defineReading defines the flags that "add" shares with "run".
+func (f *fileFlags) defineReading(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(into(&f.path, parseNonEmpty), "from", "add a job for each record of `FILE`, or - for standard input")
 	flags.StringVar((*string)(&f.Format), "format", "",
@@ -44,9 +53,6 @@ func (f *fileFlags) define(cmd *cobra.Command) {
 		"name the columns of a CSV file that has no header, as `A,B,C`")
 	flags.Var(into(&f.SkipFooter, parseOptionalCount), "skip-footer", "pass over the last `N` rows of a CSV file")
 	flags.Var(into(&f.KeyField, parseNonEmpty), "key-field", "take each job's key from its field `F`")
-	flags.Var(into(&f.UniqueField, parseNonEmpty), "unique-field", "take each job's unique name from its field `F`")
-	flags.Var(into(&f.SequenceField, parseNonEmpty), "sequence-field", "take each job's sequence from its field `F`")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "show the file's first jobs and the counts, and add nothing")
 
 	completeFlag(cmd, "from", completeFile)
 	completeFlag(cmd, "format", oneOf(input.JSONL, input.JSON, input.CSV, input.Lines))

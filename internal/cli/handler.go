@@ -28,21 +28,29 @@ func (h *commandHandler) handle(ctx context.Context, run *weir.Run) error {
 	}
 	return h.guard.attempt(ctx, run, func() (failureCause, error) {
 		out, err := h.runner.Run(ctx, command.Input{Payload: run.Payload, Env: jobEnvironment(run)})
-		start, notStarted := errors.AsType[*command.StartError](err)
-		switch {
-		case err == nil:
+		if err == nil {
 			return causeJob, h.setResult(run, out)
-		case command.IsPermanent(err):
-			return causeJob, weir.Permanent(err)
-		case notStarted && start.Temporary():
-			return causeOverload, err
-		case notStarted:
-			return causeSetup, err
-		case command.WasStopped(err):
-			return causeLikelyShutdown, err
 		}
-		return causePossibleShutdown, err
+		return judgeCommand(err)
 	})
+}
+
+// judgeCommand returns what a command's error is to be attributed to, and the error for its job.
+func judgeCommand(err error) (failureCause, error) {
+	start, notStarted := errors.AsType[*command.StartError](err)
+	switch {
+	case err == nil:
+		return causeJob, nil
+	case command.IsPermanent(err):
+		return causeJob, weir.Permanent(err)
+	case notStarted && start.Temporary():
+		return causeOverload, err
+	case notStarted:
+		return causeSetup, err
+	case command.WasStopped(err):
+		return causeLikelyShutdown, err
+	}
+	return causePossibleShutdown, err
 }
 
 func (h *commandHandler) setResult(run *weir.Run, out command.Output) error {

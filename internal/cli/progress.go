@@ -24,11 +24,14 @@ type progress struct {
 
 // showProgress keeps what measure returns on the status line until stop is
 // called. It does nothing unless the console is a terminal.
-func (c *console) showProgress(measure func() progress) (stop func()) {
+func (c *console) showProgress(measure func() progress, options ...progressbar.Option) (stop func()) {
 	if !isTerminal(c.file) {
 		return func() {}
 	}
 	bar := newBar(measure().total)
+	for _, apply := range options {
+		apply(bar)
+	}
 	stopDrawing := repeat(context.Background(), redrawInterval, func(context.Context) {
 		line := render(bar, measure())
 		if width := terminalWidth(c.file); width > 0 {

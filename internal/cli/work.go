@@ -58,7 +58,6 @@ has failed or is paused, if a queue does not exist, or after Ctrl-C.`,
   weir work mail sms -- ./send.py
   weir work zip --drain -- sh -c 'gzip < "$1" > "$1.gz"' sh '{{file}}'
   weir work mail -c 50 --url https://app.example.com/jobs`,
-		SuggestFor:        []string{"run"},
 		Args:              checkWorkArgs,
 		ValidArgsFunction: a.completeWork,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.work(cmd, args, &f) },

@@ -11,14 +11,15 @@ import (
 type argument struct {
 	source string // as it was given
 	texts  []string
-	fields []string
+	fields []string // the name of a field, or a short placeholder with its braces
+	syntax *regexp.Regexp
 }
 
 func (a argument) hasPlaceholder() bool { return len(a.fields) > 0 }
 
 // withoutPlaceholders returns the argument with an underscore for each placeholder and each escape.
 func (a argument) withoutPlaceholders() string {
-	return braces.ReplaceAllStringFunc(a.source, func(match string) string {
+	return a.syntax.ReplaceAllStringFunc(a.source, func(match string) string {
 		if dotted.MatchString(match) {
 			return match
 		}
@@ -30,16 +31,30 @@ func (a argument) withoutPlaceholders() string {
 // a brace of plain text before it, and an opening that nothing closes.
 var braces = regexp.MustCompile(`\{\{\{\{|(\{?)\{\{([^{}]*)\}\}|\{\{`)
 
-func parseArgument(source string) (argument, error) {
-	arg := argument{source: source}
+// bracesAndShort also matches the short placeholders: see short.go.
+var bracesAndShort = regexp.MustCompile(braces.String() + `|\{(?:\.|/|//|/\.)?\}`)
+
+// spell returns the placeholder for an element of [argument.fields], as users write it.
+func spell(field string) string {
+	if isShort(field) {
+		return field
+	}
+	return "{{" + field + "}}"
+}
+
+func parseArgument(source string, syntax *regexp.Regexp) (argument, error) {
+	arg := argument{source: source, syntax: syntax}
 	text := "" // since the last placeholder
 	end := 0   // of the last match
-	for _, indexes := range braces.FindAllStringSubmatchIndex(source, -1) {
+	for _, indexes := range syntax.FindAllStringSubmatchIndex(source, -1) {
 		text += source[end:indexes[0]]
 		end = indexes[1]
 		match := submatch(source, indexes, 0)
 		leadingBrace := submatch(source, indexes, 1)
 		name := strings.TrimSpace(submatch(source, indexes, 2))
+		if isShort(match) {
+			name = match
+		}
 		switch {
 		case match == "{{{{":
 			text += "{{"

@@ -97,7 +97,11 @@ func (f fields) text(name string) (string, error) {
 	if slices.ContainsFunc(values, func(other json.RawMessage) bool { return !bytes.Equal(other, value) }) {
 		return "", errors.New("the payload has that field more than once, with different values")
 	}
+	return argumentText(value)
+}
 
+// argumentText returns a JSON value as it goes into an argument.
+func argumentText(value json.RawMessage) (string, error) {
 	text, isText := exactjson.ParseText(value)
 	switch {
 	case isText && hasNUL(text):

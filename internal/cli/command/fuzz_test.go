@@ -13,7 +13,7 @@ import (
 func parseWords(words []string) (*Template, error) {
 	template := &Template{}
 	for _, word := range words {
-		arg, err := parseArgument(word)
+		arg, err := parseArgument(word, braces)
 		if err != nil {
 			return nil, err
 		}

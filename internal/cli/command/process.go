@@ -24,20 +24,25 @@ type process struct {
 	stdout     head
 	stderr     tail
 	stdoutRead chan struct{} // closed when stdout has all that it will get
+	stderrRead chan struct{} // likewise
 	drained    chan struct{} // closed when all pipes are done with
 }
 
 // start starts cmd. Unless it fails, the caller must call wait.
-func (r *Runner) start(cmd *exec.Cmd, payload []byte) (*process, error) {
+func (r *Runner) start(cmd *exec.Cmd, in Input) (*process, error) {
 	p := &process{
 		stdout:     head{limit: r.options.MaxStdout},
 		stdoutRead: make(chan struct{}),
+		stderrRead: make(chan struct{}),
 		drained:    make(chan struct{}),
 	}
+	withStdin := r.options.Stdin || r.template.wantsStdin(in.Payload)
+	withStdout := r.options.MaxStdout > 0 || in.Stdout != nil
+
 	r.starting.Lock()
 	defer r.starting.Unlock()
 
-	theirs, err := p.openPipes(cmd, r.options)
+	theirs, err := p.openPipes(cmd, withStdin, withStdout)
 	defer closeAll(theirs...)
 	if err != nil {
 		p.closePipes()
@@ -48,14 +53,14 @@ func (r *Runner) start(cmd *exec.Cmd, payload []byte) (*process, error) {
 		p.closePipes()
 		return nil, err
 	}
-	go p.transfer(payload)
+	go p.transfer(in)
 	return p, nil
 }
 
 // openPipes creates the pipes, and returns the command's ends for the caller to close, even with an error.
 // It does not let [exec.Cmd] create them, since Cmd waits for as long as any process holds its pipes.
-func (p *process) openPipes(cmd *exec.Cmd, options Options) (theirs []*os.File, _ error) {
-	if options.Stdin {
+func (p *process) openPipes(cmd *exec.Cmd, withStdin, withStdout bool) (theirs []*os.File, _ error) {
+	if withStdin {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return theirs, err
@@ -64,7 +69,7 @@ func (p *process) openPipes(cmd *exec.Cmd, options Options) (theirs []*os.File, 
 		p.stdinPipe = w
 		theirs = append(theirs, r)
 	}
-	if options.MaxStdout > 0 {
+	if withStdout {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return theirs, err
@@ -84,21 +89,37 @@ func (p *process) openPipes(cmd *exec.Cmd, options Options) (theirs []*os.File, 
 
 // transfer writes the payload and reads the output until either side closes the pipes. It ignores errors, which can
 // only mean that a pipe was closed: a command need not read its input.
-func (p *process) transfer(payload []byte) {
+func (p *process) transfer(in Input) {
 	defer close(p.drained)
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		defer close(p.stdoutRead)
-		if p.stdoutPipe != nil {
-			_, _ = io.Copy(&p.stdout, p.stdoutPipe)
-		}
-	})
-	wg.Go(func() { _, _ = io.Copy(&p.stderr, p.stderrPipe) })
+	stdout, stderr := io.Writer(&p.stdout), io.Writer(&p.stderr)
+	if in.Stdout != nil {
+		stdout = in.Stdout
+	}
+	if in.Stderr != nil {
+		stderr = io.MultiWriter(stderr, in.Stderr)
+	}
+	go readPipe(p.stdoutPipe, stdout, p.stdoutRead)
+	go readPipe(p.stderrPipe, stderr, p.stderrRead)
 	if p.stdinPipe != nil {
-		_, _ = p.stdinPipe.Write(payload)
+		_, _ = p.stdinPipe.Write(in.Payload)
 		closeAll(p.stdinPipe)
 	}
-	wg.Wait()
+	<-p.stdoutRead
+	<-p.stderrRead
+}
+
+// pipeBuffers saves a short command the cost of two new buffers.
+var pipeBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// readPipe copies a pipe, which may be nil, to its end. Then it closes done.
+func readPipe(pipe *os.File, to io.Writer, done chan<- struct{}) {
+	defer close(done)
+	if pipe == nil {
+		return
+	}
+	buffer := pipeBuffers.Get().(*[32 << 10]byte)
+	defer pipeBuffers.Put(buffer)
+	_, _ = io.CopyBuffer(to, struct{ io.Reader }{pipe}, buffer[:]) // A file's own WriteTo would ignore the buffer.
 }
 
 // wait returns the command's output and how it ended, once its group is gone.
@@ -107,7 +128,8 @@ func (p *process) wait(ctx context.Context) (out Output, err error) {
 	case <-p.group.exited:
 		err = statusError(p.group.status)
 		p.awaitPipes()
-		out.Unfinished = !p.finishStdout()
+		out.Unfinished = !finishReading(p.stdoutPipe, p.stdoutRead)
+		finishReading(p.stderrPipe, p.stderrRead)
 		p.group.end()
 	case <-ctx.Done():
 		err = fmt.Errorf("stopped: %w", context.Cause(ctx))
@@ -130,19 +152,19 @@ func (p *process) awaitPipes() {
 	}
 }
 
-// finishStdout waits until standard output has been read to its end.
+// finishReading waits until a pipe has been read to its end, which closes read.
 // It returns false at once if some process could still write to it.
-func (p *process) finishStdout() bool {
+func finishReading(pipe *os.File, read <-chan struct{}) bool {
 	select {
-	case <-p.stdoutRead:
+	case <-read:
 		return true
 	default:
 	}
 	// The pipe may have no writer left: on a busy machine, the goroutine that reads it may just be late.
-	if p.stdoutPipe != nil && hasWriter(p.stdoutPipe) {
+	if pipe != nil && hasWriter(pipe) {
 		return false
 	}
-	<-p.stdoutRead
+	<-read
 	return true
 }
 

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -39,6 +40,9 @@ type Input struct {
 	Payload []byte
 	// Env holds NAME=value pairs that add to or override those of the [Options].
 	Env []string
+	// Stdout and Stderr, if they are not nil, are given all that the command writes there. [Output] then has
+	// none of it. They must not fail, and are not written to once the run has returned.
+	Stdout, Stderr io.Writer
 }
 
 // Output is what a command wrote to its standard output.
@@ -93,7 +97,7 @@ func (r *Runner) Run(ctx context.Context, in Input) (Output, error) {
 	if err != nil {
 		return Output{}, r.startError(err)
 	}
-	p, err := r.start(cmd, in.Payload)
+	p, err := r.start(cmd, in)
 	if err != nil {
 		return Output{}, r.startError(err)
 	}

@@ -149,7 +149,7 @@ func abbreviates(arg argument, parameter string) bool {
 }
 
 func posixExample(field string) string {
-	return fmt.Sprintf(`sh -c 'echo "$1"' sh '{{%s}}'`, field)
+	return fmt.Sprintf(`sh -c 'echo "$1"' sh '%s'`, spell(field))
 }
 
 func posixAdvice(field string) string {
@@ -158,14 +158,14 @@ func posixAdvice(field string) string {
 
 func fishAdvice(field string) string {
 	return fmt.Sprintf(`pass it after the script and use it as $argv[1], fish's "$1": `+
-		`fish -c 'echo $argv[1]' -- '{{%s}}'`, field)
+		`fish -c 'echo $argv[1]' -- '%s'`, spell(field))
 }
 
 func cmdAdvice(field string) string {
-	return fmt.Sprintf(`cmd has no safe "$1", so run the program itself: program.exe "{{%s}}"`, field)
+	return fmt.Sprintf(`cmd has no safe "$1", so run the program itself: program.exe "%s"`, spell(field))
 }
 
 func powerShellAdvice(field string) string {
 	return fmt.Sprintf(`pass it to a script file and use it as $args[0], PowerShell's "$1": `+
-		`powershell -File script.ps1 "{{%s}}"`, field)
+		`powershell -File script.ps1 "%s"`, spell(field))
 }

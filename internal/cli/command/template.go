@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -21,20 +22,25 @@ type Template struct {
 	path       string
 	args       []argument // from the command's name on
 	lookalikes []lookalike
+	// implicit says that the command line was given with no placeholder, and that its last argument is a {} which
+	// only plain records fill. See [ParseShort].
+	implicit bool
 }
 
 // Parse checks a command line and finds its program. It refuses a placeholder
 // that would let a payload choose what is run: one in the command's name or in
 // the script of a shell, also behind wrappers such as env and sudo.
 // Unless literal is set, it also refuses the placeholders of other tools, such as {}.
-func Parse(argv []string, literal bool) (*Template, error) {
+func Parse(argv []string, literal bool) (*Template, error) { return parse(argv, braces, literal) }
+
+func parse(argv []string, syntax *regexp.Regexp, literal bool) (*Template, error) {
 	if len(argv) == 0 || argv[0] == "" {
 		return nil, errors.New("no command to run; give one after --")
 	}
 	args := make([]argument, len(argv))
 	for i, source := range argv {
 		var err error
-		args[i], err = parseArgument(source)
+		args[i], err = parseArgument(source, syntax)
 		if err != nil {
 			return nil, err
 		}
@@ -104,6 +110,9 @@ func (t *Template) match(payload []byte) (fields, error) {
 	}
 	for _, arg := range t.args {
 		for _, name := range arg.fields {
+			if isShort(name) {
+				continue // Every payload fills it.
+			}
 			if values == nil {
 				return nil, mismatchf("cannot fill {{%s}}: the payload %#.40q is not a JSON object", name, payload)
 			}
@@ -121,16 +130,30 @@ func (t *Template) expand(payload []byte) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	argv := make([]string, len(t.args))
-	for i, arg := range t.args {
+	args := t.args
+	if t.wantsStdin(payload) {
+		args = args[:len(args)-1]
+	}
+	argv := make([]string, len(args))
+	for i, arg := range args {
 		argv[i] = arg.texts[0]
 		for j, name := range arg.fields {
-			value, err := values.text(name)
+			value, err := fill(name, values, payload)
 			if err != nil {
-				return nil, fmt.Errorf("cannot fill {{%s}}: %w", name, err)
+				return nil, fmt.Errorf("cannot fill %s: %w", spell(name), err)
 			}
 			argv[i] += value + arg.texts[j+1]
 		}
 	}
 	return argv, nil
+}
+
+// fill returns the text for one placeholder, given a payload and its fields.
+func fill(name string, values fields, payload []byte) (string, error) {
+	if !isShort(name) {
+		return values.text(name)
+	}
+	record, _ := recordOf(values, payload)
+	text, err := argumentText(record)
+	return shortPlaceholders[name](text), err
 }

@@ -141,7 +141,7 @@ func TestParseAllowsPlaceholdersInData(t *testing.T) {
 }
 
 func TestBatchFileTakesNoPlaceholders(t *testing.T) {
-	arg, err := parseArgument("{{x}}")
+	arg, err := parseArgument("{{x}}", braces)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -78,7 +78,7 @@ func newDecoder(r io.Reader, opts Options) (decoder, error) {
 		return nil, err
 	}
 	if format == "" {
-		format, err = sniff(lines)
+		format, err = sniff(lines, opts.OrLines)
 		if err != nil {
 			return nil, err
 		}
@@ -99,9 +99,12 @@ func newDecoder(r io.Reader, opts Options) (decoder, error) {
 
 // sniff recognizes JSON objects, alone or in an array. Nothing else is evident:
 // any table is also lines of text, and [1,2] is either two records or one.
-func sniff(lines *lineReader) (Format, error) {
+func sniff(lines *lineReader, orLines bool) (Format, error) {
 	head, err := lines.peekUntil(func(head []byte) bool {
 		head = bytes.TrimLeft(head, jsonSpace)
+		if orLines && len(head) > 0 && head[0] != '{' && head[0] != '[' {
+			return true // A first line of one character must not wait for the second.
+		}
 		return len(firstTwo(head)) == 2 && (head[0] != '{' || bytes.ContainsRune(head, '\n'))
 	})
 	head = bytes.TrimLeft(head, jsonSpace)
@@ -123,6 +126,9 @@ func sniff(lines *lineReader) (Format, error) {
 	}
 	if err != nil && !errors.Is(err, io.EOF) && len(firstTwo(head)) < 2 {
 		return "", explainRead(lines.count+1, err)
+	}
+	if orLines {
+		return Lines, nil
 	}
 	return "", fmt.Errorf("cannot tell the format of the input; %w", ErrFormat)
 }

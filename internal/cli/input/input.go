@@ -22,6 +22,8 @@ type Options struct {
 	// Format is how the input is laid out. If it is empty, the other options or the
 	// extension of Name decide. Failing that the first bytes do, which can only prove JSON.
 	Format Format
+	// OrLines reads the [Lines] format from input whose format would otherwise be unknown.
+	OrLines bool
 	// Name is the name of the file, if the input has one.
 	Name string
 	// Encoding is that of text without a byte-order mark. Nil is UTF-8.

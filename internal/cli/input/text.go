@@ -32,7 +32,24 @@ func Text(r io.Reader, from encoding.Encoding) io.Reader {
 	if from == nil {
 		from = encoding.Nop
 	}
-	return transform.NewReader(r, transform.Chain(unicode.BOMOverride(from.NewDecoder()), encoding.UTF8Validator))
+	return transform.NewReader(r, transform.Chain(&bomDecoder{Transformer: from.NewDecoder()}, encoding.UTF8Validator))
+}
+
+// A bomDecoder applies [unicode.BOMOverride] only to text whose first byte could begin a byte-order mark.
+// That function waits for three bytes, and so would hold back a short first line of a slow pipe.
+type bomDecoder struct {
+	transform.Transformer
+	hasBegun bool
+}
+
+func (d *bomDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	if !d.hasBegun && len(src) > 0 {
+		d.hasBegun = true
+		if src[0] >= 0xEF {
+			d.Transformer = unicode.BOMOverride(d.Transformer)
+		}
+	}
+	return d.Transformer.Transform(dst, src, atEOF)
 }
 
 // decompress returns the decompressed content of r if r is a gzip stream, and otherwise r's content unchanged.
