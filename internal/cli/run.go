@@ -123,7 +123,7 @@ func (a *app) run(ctx context.Context, args []string, f *runFlags) error {
 	defer release()
 	w := &runWorker{app: a, flags: f, template: template, kind: runs.Kind(args), stops: stops}
 	if f.join != "" {
-		return w.withStore(ctx, func(s weir.Store) error { return w.join(ctx, s) })
+		return w.withStore(ctx, func() error { return w.join(ctx) })
 	}
 
 	file, err := a.openInput(cmp.Or(f.file.path, "-"))
@@ -144,9 +144,9 @@ func (a *app) run(ctx context.Context, args []string, f *runFlags) error {
 		return fmt.Errorf("%w\nno command was run", err)
 	}
 
-	return w.withStore(ctx, func(s weir.Store) error {
+	return w.withStore(ctx, func() error {
 		o := &runOwner{runWorker: w, isPiped: !in.isRegular, rejects: rejects{console: a.console}}
-		if err := o.begin(s, args); err != nil {
+		if err := o.begin(args); err != nil {
 			return err
 		}
 		kind := weir.Define[json.RawMessage](w.kind, append(f.options, weir.Queue(o.run.Name))...)
@@ -167,7 +167,7 @@ func (f *runFlags) check(ctx context.Context) error {
 }
 
 // begin creates or resumes the run, and says which.
-func (o *runOwner) begin(s weir.Store, args []string) error {
+func (o *runOwner) begin(args []string) error {
 	f := o.flags
 	// Relative paths mean other files in another directory, and any path may on another machine.
 	host, _ := os.Hostname()
@@ -177,9 +177,8 @@ func (o *runOwner) begin(s weir.Store, args []string) error {
 	}
 	name := cmp.Or(f.name, runs.DefaultName(slices.Concat([]string{host, dir, f.file.Name}, args)...))
 
-	o.client = o.newClient(s, o.hint)
 	o.run, err = runs.Begin(o.stops.signalled, runs.Config{
-		Store:  store.Of(s),
+		Store:  store.Of(o.opened),
 		Client: o.client,
 		Name:   name,
 		OrNext: f.name == "",

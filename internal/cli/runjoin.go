@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/cli/runs"
 	"github.com/weir/weir/internal/store"
 )
@@ -19,9 +18,9 @@ const (
 )
 
 // join works on another process's run, until that run has finished or been stopped.
-func (w *runWorker) join(ctx context.Context, s weir.Store) error {
+func (w *runWorker) join(ctx context.Context) error {
 	name := w.flags.join
-	isOpen := func(ctx context.Context) (bool, error) { return runs.IsOpen(ctx, store.Of(s), name, w.kind) }
+	isOpen := func(ctx context.Context) (bool, error) { return runs.IsOpen(ctx, store.Of(w.opened), name, w.kind) }
 	err := w.awaitRun(isOpen)
 	switch {
 	case errors.Is(err, runs.ErrOtherCommand):
@@ -33,7 +32,6 @@ func (w *runWorker) join(ctx context.Context, s weir.Store) error {
 	w.console.makeNonBlocking()
 	w.console.say("joined run %s", name)
 	tally := newTally([]string{name}, false)
-	w.client = w.newClient(s, tally.record)
 	stopWatching := repeat(ctx, joinPollInterval, func(ctx context.Context) {
 		open, err := isOpen(ctx)
 		if !open && (err == nil || errors.Is(err, runs.ErrOtherCommand)) { // The worker reports any outage.
@@ -43,7 +41,7 @@ func (w *runWorker) join(ctx context.Context, s weir.Store) error {
 	stopProgress := w.console.showProgress(func() progress {
 		return progress{note: cmp.Or(tally.String(), "no jobs finished yet")}
 	})
-	err = w.work(w.stops.signalled, name)
+	err = w.work(w.stops.signalled, name, tally.record)
 	stopProgress()
 	stopWatching()
 

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/cli/command"
 	"github.com/weir/weir/internal/cli/input"
 	"github.com/weir/weir/internal/cli/runs"
@@ -38,13 +37,6 @@ type runOwner struct {
 	progress     atomic.Pointer[runProgress]
 }
 
-// hint passes on the ends of this process's own jobs, which saves searching the store for them.
-func (o *runOwner) hint(e weir.Event) {
-	if e.Type == weir.EventSucceeded || e.Type == weir.EventFailed {
-		o.tracker.Hint(e.ID)
-	}
-}
-
 // complete takes the run as far as it can go, and reports how it has ended.
 func (o *runOwner) complete(ctx context.Context, src *source) error {
 	o.tracker = runs.NewTracker(o.run, runs.Output{
@@ -53,6 +45,7 @@ func (o *runOwner) complete(ctx context.Context, src *source) error {
 		InOrder:    o.flags.inOrder,
 		SkipReused: !o.flags.inOrder && isTerminal(o.stdout.file),
 	})
+	o.hints = &o.tracker.Hints
 	stopOwning := o.run.KeepOwning(ctx, o.stops.quit)
 	stopProgress := o.showProgress()
 
@@ -60,7 +53,7 @@ func (o *runOwner) complete(ctx context.Context, src *source) error {
 	defer beginGrace()
 	worked := make(chan error, 1)
 	go func() {
-		err := o.work(graceBegins, o.run.Name)
+		err := o.work(graceBegins, o.run.Name, o.hints.Observe)
 		o.stops.quit(cmp.Or(err, errors.New("the worker has stopped")))
 		worked <- err
 	}()

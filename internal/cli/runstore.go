@@ -11,11 +11,17 @@ import (
 	"github.com/weir/weir"
 )
 
-// withStore calls f with the store that the user has named, or else with a private one in the user's cache.
-// The usual default is in the working directory, where "find | weir run" would hand its files to the command.
-func (w *runWorker) withStore(ctx context.Context, f func(weir.Store) error) error {
+// withStore calls f once it has opened the store that the user has named, or else a private one in the
+// user's cache. The usual default is in the working directory, where "find | weir run" would hand its files
+// to the command.
+func (w *runWorker) withStore(ctx context.Context, f func() error) error {
+	use := func(s weir.Store) error {
+		w.opened = s
+		w.client = w.app.client(s, nil)
+		return f()
+	}
 	if _, isSet := os.LookupEnv("WEIR_STORE"); isSet || w.store != "" {
-		return w.app.withStore(ctx, f)
+		return w.app.withStore(ctx, use)
 	}
 	path, err := privateStorePath()
 	if err != nil {
@@ -24,7 +30,7 @@ func (w *runWorker) withStore(ctx context.Context, f func(weir.Store) error) err
 	w.store = path
 	w.isStorePrivate = true
 	defer shrinkIfUnused(ctx, path)
-	return w.app.withStore(ctx, f)
+	return w.app.withStore(ctx, use)
 }
 
 // privateStorePath returns a path with the machine's name in it, since machines that share a home directory

@@ -28,8 +28,10 @@ type runWorker struct {
 	kind     string
 	stops    *shutdown
 
+	opened         weir.Store
 	client         *weir.Client
 	isStorePrivate bool
+	hints          *runs.Hints // nil in a process that has joined
 }
 
 func runWorkerName() string {
@@ -37,13 +39,13 @@ func runWorkerName() string {
 	return fmt.Sprintf("%s:%d", host, os.Getpid())
 }
 
-// newClient returns a client that does not log the jobs which have failed for good, since a run lists those itself.
-func (w *runWorker) newClient(s weir.Store, onEvent func(weir.Event)) *weir.Client {
+// workerClient returns a client for the worker. An owner's does not log failed jobs, since it lists them at the end.
+func (w *runWorker) workerClient(onEvent func(weir.Event)) *weir.Client {
 	log := w.console.logger()
 	if w.flags.join == "" {
 		log = slog.New(withoutFailures{log.Handler()})
 	}
-	return weir.New(s, &weir.Config{Logger: log, OnEvent: onEvent})
+	return weir.New(runs.Paced(w.opened), &weir.Config{Logger: log, OnEvent: onEvent})
 }
 
 type withoutFailures struct{ slog.Handler }
@@ -57,7 +59,7 @@ func (h withoutFailures) Handle(ctx context.Context, r slog.Record) error {
 
 // work runs the jobs of a queue until stops.stopping ends. Running jobs may then go on for any time,
 // but for no more than their grace once graceBegins has ended.
-func (w *runWorker) work(graceBegins context.Context, queue string) error {
+func (w *runWorker) work(graceBegins context.Context, queue string, onEvent func(weir.Event)) error {
 	runner, err := command.NewRunner(w.template, command.Options{
 		Env:         w.environment(),
 		Stdin:       w.flags.stdin,
@@ -80,7 +82,7 @@ func (w *runWorker) work(graceBegins context.Context, queue string) error {
 		guard:     &attemptGuard{stops: w.stops, log: w.console.logger(), giveUpAfter: commandGiveUpAfter},
 	}
 	worker := weir.Worker{
-		Client:      w.client,
+		Client:      w.workerClient(onEvent),
 		Handlers:    []weir.Handler{weir.HandleAny(h.handle)},
 		Queues:      []string{queue},
 		Name:        runWorkerName(),
@@ -148,6 +150,9 @@ func (h *runHandler) execute(ctx context.Context, job *weir.Run) error {
 	})
 	output, err := capture.Finish(out.Unfinished)
 	if runErr == nil && err == nil {
+		if h.hints != nil {
+			h.hints.Expect(job.ID, output)
+		}
 		return job.SetResult(output)
 	}
 	abort(nil) // With an ended context, a checkpoint is stored along with the outcome and costs no wait.

@@ -21,9 +21,11 @@ func (t *Tracker) print(ctx context.Context) error {
 		if len(due) == 0 {
 			return nil
 		}
-		ids := make([]int64, len(due))
-		for i, e := range due {
-			ids[i] = e.id
+		ids := []int64{} // A nil list would select every job.
+		for _, e := range due {
+			if e.result == nil {
+				ids = append(ids, e.id)
+			}
 		}
 		jobs, err := t.read(ctx, store.Filter{IDs: ids})
 		if err != nil {
@@ -33,6 +35,7 @@ func (t *Tracker) print(ctx context.Context) error {
 			if err := t.printEntry(ctx, e, jobs[e.id]); err != nil {
 				return err
 			}
+			t.toPrint[0] = nil
 			t.toPrint = t.toPrint[1:]
 			t.outstanding--
 			t.outstandingBytes -= len(e.payload)
@@ -44,6 +47,8 @@ func (t *Tracker) print(ctx context.Context) error {
 func (t *Tracker) printEntry(ctx context.Context, e *entry, job *store.Job) error {
 	var err error
 	switch {
+	case e.result != nil:
+		err = t.printOutput(ctx, parseOutput(e.result))
 	case job == nil, job.State != e.state:
 		err = errOutputLost
 	case job.State == store.Failed:

@@ -6,10 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
@@ -55,6 +52,7 @@ type entry struct {
 	payload  []byte
 	isReused bool
 	state    store.State // empty until the job has ended
+	result   []byte      // nil if it is to be read from the store
 }
 
 // Output says where and how a [Tracker] prints.
@@ -67,14 +65,17 @@ type Output struct {
 }
 
 // A Tracker adds a run's jobs, finds out how they end, and prints their output.
-// Apart from [Tracker.Hint], its methods are for one goroutine.
+// Its methods are for one goroutine.
 type Tracker struct {
 	Counts
+	Hints Hints
+
 	run    *Run
 	output Output
 	stdout *bufio.Writer
 
 	unfinished map[int64]*entry
+	toCheck    []int64 // the jobs that have probably ended
 	// toPrint has the entries in the order in which they are to be printed. In the order of the input, they join it
 	// when they are added, and otherwise when they end.
 	toPrint          []*entry
@@ -83,9 +84,6 @@ type Tracker struct {
 	failures         []Failure
 	isStopping       bool
 	search           searchSchedule
-
-	mu    sync.Mutex
-	hints []int64
 }
 
 // NewTracker returns a tracker that has no records yet.
@@ -96,7 +94,7 @@ func NewTracker(r *Run, output Output) *Tracker {
 		output:     output,
 		stdout:     bufio.NewWriterSize(output.Stdout, bufferSize),
 		unfinished: map[int64]*entry{},
-		search:     searchSchedule{lookAt: time.Now().Add(minLookInterval)},
+		search:     newSearchSchedule(),
 	}
 }
 
@@ -129,7 +127,7 @@ func (t *Tracker) Add(ctx context.Context, records []Record) error {
 	for _, e := range entries {
 		if e.isReused {
 			t.Reused++
-			t.Hint(e.id)
+			t.toCheck = append(t.toCheck, e.id)
 		} else {
 			e.id, receipts = receipts[0].ID, receipts[1:]
 		}
@@ -159,24 +157,25 @@ func (t *Tracker) enqueue(ctx context.Context, specs []weir.Spec) ([]weir.Receip
 	return append(first, second...), err
 }
 
-// Hint says that a job has probably ended. It is safe for concurrent use, and does not block.
-func (t *Tracker) Hint(id int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.hints = append(t.hints, id)
-}
-
 // Stop says that the waiting jobs are being withdrawn. From now on, a job that is missing has not failed.
 func (t *Tracker) Stop() { t.isStopping = true }
 
 // Collect finds the jobs that have ended, and prints all the output whose turn has come.
 func (t *Tracker) Collect(ctx context.Context) error {
-	t.mu.Lock()
-	hints := t.hints
-	t.hints = nil
-	t.mu.Unlock()
-
-	if err := t.check(ctx, hints, 0); err != nil {
+	for _, h := range t.Hints.take() {
+		e := t.unfinished[h.id]
+		switch {
+		case e == nil:
+		case h.result != nil:
+			e.result = h.result
+			t.end(e, store.Succeeded, "")
+		default:
+			t.toCheck = append(t.toCheck, h.id)
+		}
+	}
+	toCheck := t.toCheck
+	t.toCheck = nil
+	if err := t.check(ctx, toCheck, 0); err != nil {
 		return err
 	}
 	if err := t.searchIfDue(ctx); err != nil {
@@ -250,59 +249,4 @@ func (t *Tracker) fail(e *entry, reason string) {
 func (t *Tracker) Failures() []Failure {
 	slices.SortFunc(t.failures, func(a, b Failure) int { return cmp.Compare(a.index, b.index) })
 	return t.failures
-}
-
-// minLookInterval is the least time between two counts of the store's unfinished jobs.
-const minLookInterval = 100 * time.Millisecond
-
-// A searchSchedule keeps a tracker's share of the store's time to a few percent.
-type searchSchedule struct {
-	lookAt time.Time // when to count the unfinished jobs
-	fullAt time.Time // when to read them all, whatever the count
-}
-
-// searchIfDue finds the ends of which there is no hint, such as those of other workers' jobs.
-// The store's count says how many there are, and they are mostly among the oldest jobs.
-func (t *Tracker) searchIfDue(ctx context.Context) error {
-	const (
-		restPerLook = 20
-		restPerFull = 100
-		minFullRest = 2 * time.Second
-	)
-	began := time.Now()
-	if len(t.unfinished) == 0 || began.Before(t.search.lookAt) {
-		return nil
-	}
-	// The count also has any job that is not this owner's, which would hide an end for good.
-	isFull := began.After(t.search.fullAt)
-	target := 0
-	if !isFull {
-		target = t.countUnfinished(ctx)
-	}
-	var err error
-	if target < len(t.unfinished) {
-		err = t.check(ctx, slices.Sorted(maps.Keys(t.unfinished)), target)
-	}
-
-	took := time.Since(began)
-	if isFull {
-		t.search.fullAt = time.Now().Add(max(minFullRest, min(restPerFull*took, time.Minute)))
-	} else {
-		t.search.lookAt = time.Now().Add(max(minLookInterval, min(restPerLook*took, minFullRest)))
-	}
-	return err
-}
-
-// countUnfinished returns the store's count for the queue. If there is none, it returns the tracker's.
-func (t *Tracker) countUnfinished(ctx context.Context) int {
-	queues, err := t.run.Store.Stats(ctx)
-	if err != nil {
-		return len(t.unfinished)
-	}
-	for _, q := range queues {
-		if q.Name == t.run.Name {
-			return q.Scheduled + q.Ready + q.Running
-		}
-	}
-	return 0
 }
