@@ -150,7 +150,7 @@ func TestPeersNamesOnlyWorkloads(t *testing.T) {
 
 func TestSelectWorkloads(t *testing.T) {
 	workloads := onSQLite.workloads
-	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 3, "drain,backlog": 2, "peers,idle": 12, "drain,drian": 0, "": 0} {
+	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 4, "drain,backlog": 2, "peers,idle": 12, "drain,drian": 0, "": 0} {
 		selected, err := selectLineups("sqlite", list)
 		var got []workload
 		if len(selected) > 0 {

@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 var onSQLite = lineup{
 	name:      "sqlite",
 	title:     "SQLite",
@@ -7,7 +9,7 @@ var onSQLite = lineup{
 	weir:      weirSQLite,
 	peers:     []*system{riverSQLite},
 	untuned:   untunedRiverSQLite,
-	workloads: commonWorkloads,
+	workloads: append(slices.Clip(commonWorkloads), shellWorkload),
 	prepare:   func(options) (string, error) { return "SQLite in WAL mode, with synchronous=FULL", nil },
 	targets: map[string]target{
 		"Drain, 1 key":                         timesAtLeast(50),

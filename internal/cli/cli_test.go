@@ -13,7 +13,7 @@ import (
 
 func TestCommandsAreDocumented(t *testing.T) {
 	var reference []byte
-	for _, page := range []string{"cli", "commands", "input", "server"} {
+	for _, page := range []string{"cli", "commands", "input", "run", "server"} {
 		text, err := os.ReadFile("../../docs/" + page + ".md")
 		if err != nil {
 			t.Fatal(err)
