@@ -55,6 +55,7 @@ object on standard input.
 If a run is stopped or killed, or some of its jobs fail, the same command line
 resumes it: jobs that have succeeded do not run again, and their output is
 printed again. A run in which every job has succeeded leaves nothing to resume.
+Without --store or WEIR_STORE, runs are kept in the user's cache directory.
 
 The exit status is 0 only if every job has succeeded.`,
 		Example: `  find . -name '*.wav' -print0 | weir run -0 -c 8 -k -- flac {} -o {.}.flac

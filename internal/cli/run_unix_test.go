@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -95,9 +96,13 @@ func TestRunDoesNotRunWhatHasLeftTheInput(t *testing.T) {
 	s := newSite(t)
 	p := s.startRun("out", gatedFrom3, "-c", "1").feed("3\n4\n5\n")
 	s.untilWords("ran", 1)
-	p.kill()
+	p.signal(syscall.SIGKILL) // and nothing reaps it
 	s.sh("touch open")
-	s.startRun("out", gatedFrom3).feed("6\n").exits(0)
+	p = s.startRun("out", gatedFrom3).feed("6\n")
+	p.exits(0)
+	if runtime.GOOS == "linux" && strings.Contains(p.String(), "waiting") {
+		t.Errorf("the run has waited for a dead process: %s", p)
+	}
 	s.wantWords("ran", "3 6")
 	s.wantWords("out", "6")
 }

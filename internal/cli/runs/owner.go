@@ -88,6 +88,11 @@ func (s snapshot) isOwnerGone() bool {
 }
 
 func isAlive(pid int) bool {
+	// A process that was killed along with its parent takes signals until it is reaped, which may be never.
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // Only Linux has it.
+	if strings.Contains(string(status), "\nState:\tZ") {
+		return false
+	}
 	process, err := os.FindProcess(pid)
 	if err != nil {
 		return false

@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// exchangeInterval is the least time between two exchanges, unless a slot is waiting for the second.
+// exchangeInterval is the least time between two exchanges of a worker that has jobs in hand.
 const exchangeInterval = 20 * time.Millisecond
 
 // Paced returns s for one worker that runs commands.
@@ -18,18 +18,30 @@ const exchangeInterval = 20 * time.Millisecond
 // two, which costs as much as starting them. Spacing the exchanges lets outcomes share a commit.
 func Paced(s weir.Store) weir.Store { return store.NewHandle(&pacedStore{Store: store.Of(s)}) }
 
+// A pacedStore needs no lock, since a worker makes one exchange at a time.
 type pacedStore struct {
 	store.Store
-	nextAt time.Time // A worker makes one exchange at a time.
+	nextAt time.Time
+	// isPrefetching says that the latest claim took jobs ahead of the free slots, so a wait keeps no job from starting.
+	isPrefetching bool
 }
 
 func (p *pacedStore) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
 	isSlotWaiting := slices.ContainsFunc(req.Wants, func(w store.Want) bool { return w.Slots > 0 })
-	if len(req.Outcomes) > 0 && len(req.Starts) == 0 && !isSlotWaiting && !req.Close {
+	if p.isPrefetching && len(req.Outcomes) > 0 && !isSlotWaiting && !req.Close {
 		sleep(ctx, time.Until(p.nextAt))
 	}
 	p.nextAt = time.Now().Add(exchangeInterval)
-	return p.Store.Exchange(ctx, req)
+	reply, err := p.Store.Exchange(ctx, req)
+	if err != nil {
+		return reply, err
+	}
+	for i := range reply.Queues {
+		if want := &req.Wants[i]; want.Count > 0 {
+			p.isPrefetching = len(reply.Queues[i].Claims) > want.Slots
+		}
+	}
+	return reply, nil
 }
 
 // PartitionOf implements [store.Partitioned], which a worker needs to fire schedules.
