@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 
 // TestScripts runs the transcripts in testdata, each on an empty store.
 func TestScripts(t *testing.T) {
-	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
+	runScripts(t, scriptsIn("testdata"), func(env *testscript.Env) error {
 		env.Setenv("WEIR_STORE", filepath.Join(env.WorkDir, "jobs.db"))
 		return nil
 	})
@@ -32,7 +32,7 @@ func TestScripts(t *testing.T) {
 
 // TestScriptsWithNoStoreNamed runs those that begin without WEIR_STORE.
 func TestScriptsWithNoStoreNamed(t *testing.T) {
-	runScripts(t, "testdata/nostore/*.txtar", func(*testscript.Env) error { return nil })
+	runScripts(t, scriptsIn("testdata/nostore"), func(*testscript.Env) error { return nil })
 }
 
 // TestScriptsOnPostgres runs them again, and those that are for PostgreSQL alone.
@@ -41,17 +41,15 @@ func TestScriptsOnPostgres(t *testing.T) {
 	server, err := testserver.StartPostgres("")
 	testserver.Require(t, err)
 	t.Cleanup(func() { _ = server.Close() })
-	for _, pattern := range []string{"testdata/*.txtar", "testdata/postgres/*.txtar"} {
-		runScripts(t, pattern, func(env *testscript.Env) error {
-			role, err := server.NewRole()
-			env.Setenv("DATABASE", server.URL(role))
-			env.Setenv("SCHEMA", role)
-			env.Setenv("WEIR_STORE", server.URL(role)+"&schema="+role)
-			env.Setenv("PSQL", filepath.Join(server.Bin, "psql"))
-			env.Setenv("LD_LIBRARY_PATH", os.Getenv("LD_LIBRARY_PATH"))
-			return err
-		})
-	}
+	runScripts(t, append(scriptsForEachStore(), scriptsIn("testdata/postgres")...), func(env *testscript.Env) error {
+		role, err := server.NewRole()
+		env.Setenv("DATABASE", server.URL(role))
+		env.Setenv("SCHEMA", role)
+		env.Setenv("WEIR_STORE", server.URL(role)+"&schema="+role)
+		env.Setenv("PSQL", filepath.Join(server.Bin, "psql"))
+		env.Setenv("LD_LIBRARY_PATH", os.Getenv("LD_LIBRARY_PATH"))
+		return err
+	})
 }
 
 // TestScriptsOnRedis runs them again, each in a namespace of its own, and those that are for
@@ -60,18 +58,16 @@ func TestScriptsOnRedis(t *testing.T) {
 	server, err := testserver.StartRedis("", "appendonly yes")
 	testserver.Require(t, err)
 	t.Cleanup(func() { _ = server.Close() })
-	for _, pattern := range []string{"testdata/*.txtar", "testdata/redis/*.txtar"} {
-		runScripts(t, pattern, func(env *testscript.Env) error {
-			env.Setenv("WEIR_STORE", server.URL()+"&namespace="+rand.Text())
-			env.Setenv("SERVER", server.URL())
-			return nil
-		})
-	}
+	runScripts(t, append(scriptsForEachStore(), scriptsIn("testdata/redis")...), func(env *testscript.Env) error {
+		env.Setenv("WEIR_STORE", server.URL()+"&namespace="+rand.Text())
+		env.Setenv("SERVER", server.URL())
+		return nil
+	})
 }
 
 // TestScriptsThroughAServer runs them again, each with a server of its own.
 func TestScriptsThroughAServer(t *testing.T) {
-	runScripts(t, "testdata/*.txtar", func(env *testscript.Env) error {
+	runScripts(t, scriptsIn("testdata"), func(env *testscript.Env) error {
 		token := server.Token{Secret: rand.Text(), Roles: []server.Role{server.Admin}}
 		handler, err := server.New(memory.New(), &server.Config{Tokens: []server.Token{token}})
 		srv := httptest.NewServer(handler)
@@ -82,11 +78,25 @@ func TestScriptsThroughAServer(t *testing.T) {
 	})
 }
 
-func runScripts(t *testing.T, pattern string, setStore func(*testscript.Env) error) {
-	files, err := filepath.Glob(pattern)
-	if err != nil {
-		t.Fatal(err)
+func scriptsIn(dir string) []string {
+	files, _ := filepath.Glob(dir + "/*.txtar") // The pattern is well formed.
+	return files
+}
+
+// scriptsForEachStore returns the transcripts that run again on PostgreSQL and Redis. A short run has a few, which
+// open, fill, work off and move a store. The conformance suite shows that stores agree on the rest.
+func scriptsForEachStore() []string {
+	if !testing.Short() {
+		return scriptsIn("testdata")
 	}
+	var files []string
+	for _, name := range []string{"add", "export", "migrate", "secret", "serve", "wait"} {
+		files = append(files, "testdata/"+name+".txtar")
+	}
+	return files
+}
+
+func runScripts(t *testing.T, files []string, setStore func(*testscript.Env) error) {
 	testscript.Run(t, testscript.Params{
 		Files:               files,
 		RequireExplicitExec: true,

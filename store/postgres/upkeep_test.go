@@ -26,15 +26,19 @@ func TestSizesLevelOffAndClaimsRecoverFromAnOldSnapshot(t *testing.T) {
 		return scalar[int](conn, "SELECT coalesce(sum(shared_blks_hit + shared_blks_read), 0) FROM pg_stat_statements WHERE query LIKE 'CALL %.exchange%'")
 	}
 
+	jobs := 4000
+	if testing.Short() {
+		jobs = 1000
+	}
 	var sizes, costs []int
 	for round := range 10 {
 		snapshot := begin(t, at, pgx.RepeatableRead)
 		if round == 3 {
 			must(snapshot.Exec(t.Context(), "SELECT count(*) FROM job"))
 		}
-		must(q.Enqueue(t.Context(), live.Backlog(4000, 5)...))
+		must(q.Enqueue(t.Context(), live.Backlog(jobs, 5)...))
 		before := buffers()
-		for done := 0; done < 4000; {
+		for done := 0; done < jobs; {
 			done += l.Finish(20)
 		}
 		costs = append(costs, buffers()-before)

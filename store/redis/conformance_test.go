@@ -21,7 +21,7 @@ func fixture(s weir.Store) storetest.Fixture {
 }
 
 // acrossPartitions has the groups of cases that call most on the layer which fans calls out.
-var acrossPartitions = regexp.MustCompile(`/(durable|one_outcome|stalls|feature|export|dashboard|schedule/a_tick)`)
+var acrossPartitions = regexp.MustCompile(`/(durable|one_outcome|stalls|export)`)
 
 func TestConformance(t *testing.T) {
 	// The suite expects ids to rise across its two queues, which share a partition of 23.
@@ -29,12 +29,13 @@ func TestConformance(t *testing.T) {
 		t.Run(strconv.Itoa(partitions)+" partitions", func(t *testing.T) {
 			// A case of flat cost counts all commands of its server, so each gets its own.
 			busy, quiet := server(t), make(chan *testserver.Redis, 3)
-			for range cap(quiet) {
+			runsAll := !testing.Short() || partitions == 1
+			for runsAll && len(quiet) < cap(quiet) {
 				quiet <- ownServer(t)
 			}
 			close(quiet)
 			storetest.Run(t, func(t *testing.T) storetest.Fixture {
-				if testing.Short() && partitions > 1 && !acrossPartitions.MatchString(t.Name()) {
+				if !runsAll && !acrossPartitions.MatchString(t.Name()) {
 					t.Skip("it is for scripts/test --long")
 				}
 				if strings.Contains(t.Name(), "flat_cost") {

@@ -23,7 +23,8 @@ func fixture(t *testing.T) storetest.Fixture {
 	path := newPath(t)
 	s := must(sqlite.Open(t.Context(), path))
 	db, writer := s.Conns()
-	db.SetMaxOpenConns(2) // one reader, so that Steps sees all reads
+	db.SetMaxOpenConns(2)                                             // one reader, so that Steps sees all reads
+	must(writer.ExecContext(t.Context(), "PRAGMA synchronous = OFF")) // No case cuts the power.
 	return storetest.Fixture{
 		Store:   s,
 		Connect: func() weir.Store { return must(sqlite.Open(t.Context(), path)) },

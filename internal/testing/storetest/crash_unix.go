@@ -35,21 +35,31 @@ type processHarness struct {
 
 // RunProcesses runs the cases that need real processes, in real time. The test binary must call [PlayChild].
 func RunProcesses(t *testing.T, b Backend) {
-	for _, c := range []struct {
+	type processCase struct {
 		name string
 		run  func(*processHarness)
-	}{
+	}
+	// These keep the processors busy, and so run one at a time.
+	for _, c := range []processCase{
+		{"three workers share the 10,000 jobs of a dead one", deadWorkersJobsAreShared},
+		{"many workers run each delayed job once", manyWorkersWaitForDelayedJobs},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.run(newProcessHarness(t, b, b.NewAddress(t))) })
+	}
+	// These mostly wait.
+	for _, c := range []processCase{
 		{"a killed producer loses no job that it was told of", killedProducer},
 		{"a worker that resumes during the rerun is refused", func(h *processHarness) { suspendedWorker(h, true) }},
 		{"a worker that resumes after the rerun is refused", func(h *processHarness) { suspendedWorker(h, false) }},
 		{"a job that exits its process fails alone", jobExitsItsProcess},
 		{"SIGTERM lets short jobs finish and frees long ones", terminatedWorker},
-		{"three workers share the 10,000 jobs of a dead one", deadWorkersJobsAreShared},
 		{"each tick has one job, while workers are killed", killedTickers},
 		{"a tenant's limit holds while workers are killed", func(h *processHarness) { limitThroughFaults(h, func() {}) }},
-		{"16 workers run each delayed job once", manyWorkersWaitForDelayedJobs},
 	} {
-		t.Run(c.name, func(t *testing.T) { c.run(newProcessHarness(t, b, b.NewAddress(t))) })
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			c.run(newProcessHarness(t, b, b.NewAddress(t)))
+		})
 	}
 }
 
@@ -215,7 +225,8 @@ func (h *processHarness) checkShareOfOldJobs(worker *child, lastOld, slots int) 
 }
 
 func manyWorkersWaitForDelayedJobs(h *processHarness) {
-	const workers, jobs = 16, 50_000
+	workers := sized(6, 16)
+	jobs := sized(5000, 50_000)
 	var all []*child
 	for range workers {
 		all = append(all, h.spawn(role{Concurrency: 10, Lease: time.Minute}))
@@ -226,7 +237,7 @@ func manyWorkersWaitForDelayedJobs(h *processHarness) {
 
 	due := time.Now().Add(2 * time.Second)
 	h.fill(jobs, func(i int) []weir.Option {
-		return []weir.Option{weir.At(due.Add(time.Duration(i) * time.Second / jobs))}
+		return []weir.Option{weir.At(due.Add(time.Duration(i) * time.Second / time.Duration(jobs)))}
 	})
 	h.await("all have succeeded", func() bool {
 		h.add("the store takes writes meanwhile", weir.Queue("other"))

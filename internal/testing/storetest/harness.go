@@ -26,6 +26,14 @@ var kind = weir.Define[string](queue)
 
 var quiet = slog.New(slog.DiscardHandler)
 
+// sized returns a size for a case that proves its point on a small one too. scripts/test --long uses the large one.
+func sized(short, long int) int {
+	if testing.Short() {
+		return short
+	}
+	return long
+}
+
 // clocked is a store whose clock the suite can set.
 type clocked interface{ SetClock(func() time.Time) }
 

@@ -135,7 +135,7 @@ func newKeyWaitsOneRound(h *harness) {
 		round += int(max(1, weight))
 	}
 	l := h.lease()
-	for i := range 30 {
+	for i := range sized(6, 30) {
 		switch i % 3 { // The promise holds whatever has just happened.
 		case 0:
 			l.start(i)

@@ -181,7 +181,7 @@ func lastVersionIsProcessed(h *harness) {
 	var producers sync.WaitGroup
 	for p := range 4 {
 		producers.Go(func() {
-			for i := range 100 {
+			for i := range sized(30, 100) {
 				name := (i*3 + p) % len(names)
 				h.sendNextVersion(strconv.Itoa(name), &names[name])
 				time.Sleep(time.Duration(297+p) * time.Millisecond)

@@ -59,11 +59,15 @@ func (s *site) starts() map[string]int {
 	return starts
 }
 
-// migrateTenAtOnce runs weir migrate in ten processes.
-func (s *site) migrateTenAtOnce(b build, flags ...string) {
+// migrateManyAtOnce runs weir migrate in several processes.
+func (s *site) migrateManyAtOnce(b build, flags ...string) {
 	s.Helper()
+	processes := 10
+	if testing.Short() {
+		processes = 4
+	}
 	var all []*process
-	for range 10 {
+	for range processes {
 		all = append(all, s.startWeir(b, append([]string{"migrate"}, flags...)...))
 	}
 	for _, p := range all {
@@ -93,12 +97,12 @@ func (s *site) checkEachRanOnce(b build) {
 func TestReleasedWorkersRunThroughAnUpgrade(t *testing.T) {
 	t.Parallel()
 	old := released(t)
-	onEachStore(t, func(s *site) {
+	onEachStoreAndACluster(t, func(s *site) {
 		producer := s.start(old, "produce", "added")
 		a := s.startWorker(old, "a")
 		b := s.startWorker(old, "b")
 		c := s.startWorker(old, "c")
-		s.migrateTenAtOnce(today())
+		s.migrateManyAtOnce(today())
 		s.awaitWork("a", "b", "c")
 
 		// The deploy replaces the producer and one worker. The other two are left for the migration to stop.
@@ -111,7 +115,7 @@ func TestReleasedWorkersRunThroughAnUpgrade(t *testing.T) {
 			live.Equal(s.T, "a released worker's log", p.stderr.String(), "")
 		}
 
-		s.migrateTenAtOnce(today(), "--finalize")
+		s.migrateManyAtOnce(today(), "--finalize")
 		s.fails(b, "upgrade weir")
 		s.fails(c, "upgrade weir")
 		s.fails(s.startWeir(old, "add", "task"), "upgrade weir")
@@ -140,7 +144,7 @@ func TestABreakingMigrationLetsWorkersFinishFirst(t *testing.T) {
 		s.awaitWork("a", "b", "c")
 
 		s.stop(producer)
-		s.migrateTenAtOnce(next())
+		s.migrateManyAtOnce(next())
 		for _, p := range []*process{a, b, c} {
 			s.fails(p, "upgrade weir")
 		}

@@ -70,8 +70,21 @@ func newSite(t *testing.T, kind string) *site {
 	return s
 }
 
+// onEachStore leaves a Redis Cluster to scripts/test --long.
 func onEachStore(t *testing.T, test func(*site)) {
-	for _, kind := range []string{"sqlite", "postgres", "redis", "cluster"} {
+	if testing.Short() {
+		onStores(t, test, "sqlite", "postgres", "redis")
+	} else {
+		onEachStoreAndACluster(t, test)
+	}
+}
+
+func onEachStoreAndACluster(t *testing.T, test func(*site)) {
+	onStores(t, test, "sqlite", "postgres", "redis", "cluster")
+}
+
+func onStores(t *testing.T, test func(*site), kinds ...string) {
+	for _, kind := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(newSite(t, kind))
