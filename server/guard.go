@@ -199,7 +199,7 @@ func (g *guard) Get(ctx context.Context, id int64) (store.Job, []store.Event, er
 // getIfReachable treats a job that is outside the token's queues or tenant as if it did not exist.
 func (g *guard) getIfReachable(ctx context.Context, id int64) (store.Job, []store.Event, error) {
 	job, events, err := g.inner.Get(ctx, id)
-	isHidden := err == nil && !(g.token.reaches(job.Queue) && g.token.reachesKey(job.Key))
+	isHidden := err == nil && (!g.token.reaches(job.Queue) || !g.token.reachesKey(job.Key))
 	if isHidden || errors.Is(err, store.ErrNotFound) { // A store's own wording would tell the two apart.
 		return store.Job{}, nil, store.ErrNotFound
 	}

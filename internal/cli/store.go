@@ -181,24 +181,19 @@ func useAndClose(s weir.Store, f func(weir.Store) error) error {
 // withScratchStore calls f with an empty store that is then thrown away.
 func withScratchStore(f func(weir.Store) error) error { return useAndClose(memory.New(), f) }
 
-// client returns a client of s that logs to the console, and whose changes go into the audit log. onEvent may be nil.
+// client returns a client of s that logs to the console. onEvent may be nil.
 func (a *app) client(s weir.Store, onEvent func(weir.Event)) *weir.Client {
-	return a.workerClient(a.audited(s), onEvent)
-}
-
-// workerClient is like client, but is not audited, since what a worker does is nobody's decision.
-func (a *app) workerClient(s weir.Store, onEvent func(weir.Event)) *weir.Client {
 	return weir.New(s, &weir.Config{Logger: a.console.logger(), OnEvent: onEvent})
 }
 
 // withExistingClient calls f with a client of the store, or of an empty scratch store if the store is missing.
 func (a *app) withExistingClient(ctx context.Context, f func(*weir.Client) error) error {
-	return a.withExistingStore(ctx, func(s weir.Store) error { return f(a.client(s, nil)) })
+	return a.withExistingStore(ctx, func(s weir.Store) error { return f(a.client(a.audited(s), nil)) })
 }
 
 // withClient calls f with a client of the store, which it creates if it is missing.
 func (a *app) withClient(ctx context.Context, f func(*weir.Client) error) error {
-	return a.withStore(ctx, func(s weir.Store) error { return f(a.client(s, nil)) })
+	return a.withStore(ctx, func(s weir.Store) error { return f(a.client(a.audited(s), nil)) })
 }
 
 // tryOnScratchStore calls f with a client of a scratch store. Commands use it to have the library validate their

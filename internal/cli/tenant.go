@@ -257,7 +257,7 @@ If it is cut off, the tenant stays paused. Run it again to finish.`,
 				return err
 			}
 			return useAndClose(s, func(s weir.Store) error {
-				erased, err := a.client(s, nil).EraseTenant(cmd.Context(), args[0])
+				erased, err := a.client(a.audited(s), nil).EraseTenant(cmd.Context(), args[0])
 				switch {
 				case err != nil:
 					return err

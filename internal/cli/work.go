@@ -218,7 +218,7 @@ func (a *app) withWorker(ctx context.Context, f *workFlags, descriptorsPerJob in
 				observe(e)
 			}
 		}
-		w.Client = a.workerClient(store, onEvent)
+		w.Client = a.client(store, onEvent)
 		if err := a.noteEmptyQueues(ctx, w.Client, w.Queues...); err != nil {
 			return err
 		}
