@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -108,7 +109,7 @@ func jobsEntry(action store.Action, ids []int64, jobs map[int64]*store.Job) Entr
 		}
 	}
 	return Entry{
-		Action:  actionNames[action],
+		Action:  cmp.Or(actionNames[action], action.Verb()),
 		Subject: subjectJobs,
 		Queue:   commonTo(queues),
 		Key:     commonTo(keys),
