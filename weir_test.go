@@ -318,8 +318,8 @@ func TestJSONShapes(t *testing.T) {
 		want := []string{
 			`{"id":"1","kind":"raw","queue":"raw","key":"","priority":0,"state":"ready","payload":{"a":"<b>"},` +
 				`"attempts_spent":0,"max_attempts":25,"stalls":0,"max_stalls":3,"result":null,` +
-				`"created_at":` + at + `,"updated_at":` + at + `,"run_at":` + at + `,"history":[{"at":` + at + `,"event":"enqueued"}],` +
-				`"error":null,"started_at":null,"finished_at":null,"backoff_seconds":1}`,
+				`"created_at":` + at + `,"updated_at":` + at + `,"history":[{"at":` + at + `,"event":"enqueued"}],` +
+				`"error":null,"run_at":` + at + `,"started_at":null,"finished_at":null,"backoff_seconds":1}`,
 			`[{"name":"raw","scheduled":0,"ready":1,"running":0,"succeeded":0,"failed":0,"cancelled":0,"expired":0,"blocked":0,"paused":false,` +
 				`"oldest_ready_seconds":1.5,"concurrency":null,"rate":null,"max_backlog":null,` +
 				`"key_concurrency":null,"key_rate":null,"key_max_backlog":null,"uses":[],"share":"time","ordered":false,` +
