@@ -165,7 +165,7 @@ func (t *txn) recordSuccesses(lease int64, outcomes []store.Outcome) (stale map[
 		if o.Verdict != store.Succeed {
 			continue
 		}
-		if t.hasSequences || t.queue(o.Queue).counts.Scheduled > 0 { // a successor is always scheduled
+		if t.hasSequences || (t.hasSuccessors && t.queue(o.Queue).counts.Scheduled > 0) { // a successor is always scheduled
 			mayBeAwaited = append(mayBeAwaited, o.ID)
 		}
 		group := successGroup{queue: o.Queue, token: o.Token, took: o.Took()}

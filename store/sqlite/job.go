@@ -82,6 +82,9 @@ func (t *txn) unindex(j *store.Job) {
 }
 
 func (t *txn) putStatus(j *store.Job) {
+	if j.Predecessor != 0 {
+		t.hasSuccessors = true
+	}
 	t.exec("put_status", args{
 		"id":         j.ID,
 		"queue":      j.Queue,

@@ -21,7 +21,7 @@ func (t *txn) endStep(ids []int64) {
 
 // freeSuccessors lets the successors of those among the jobs that are no longer claimed take over.
 func (t *txn) freeSuccessors(ids []int64) {
-	if len(ids) == 0 || !t.exists("any_successor", nil) {
+	if !t.hasSuccessors {
 		return
 	}
 	var successors []int64

@@ -20,6 +20,7 @@ type txn struct {
 
 	dirtyKeys []*key // keys that the call has yet to recompute
 
+	hasSuccessors    bool                        // some job may be a successor; only a call that writes knows
 	hasSequences     bool                        // some job may be in a sequence; only a call that writes knows
 	changedSequences map[store.SequencePath]bool // sequences whose first jobs may be waiting for their turn
 
@@ -89,7 +90,7 @@ func (t *txn) loadMeta() {
 	m := &t.meta
 	t.row("get_meta", nil,
 		&f.Oldest, &m.lastID, &m.lastSeq, &m.lastLane, &m.lastSignal, &m.lastMessage, &m.lastTagged,
-		&m.lastContactAt, &m.sweptAt, &t.hasSequences)
+		&m.lastContactAt, &m.sweptAt, &t.hasSequences, &t.hasSuccessors)
 	if err := t.takeErr(); err != nil {
 		t.checkVersion() // a later format may have other columns, and that is the better error
 		t.fail(err)

@@ -1,10 +1,6 @@
 -- The statements about successors. weir_status.behind is the id of a job's predecessor, or 0.
 -- A job that waits for its turn in a sequence has its own id there, and is no successor.
 
--- name: any_successor
--- Most stores have no successor at all, and this is cheaper to ask than freed_successors.
-SELECT 1 FROM weir_status INDEXED BY weir_status_behind WHERE behind > 0 LIMIT 1;
-
 -- name: freed_successors
 -- The successors of those among the jobs that are no longer claimed.
 SELECT id FROM weir_status AS s INDEXED BY weir_status_behind

@@ -23,9 +23,10 @@ RELEASE weir;
 UPDATE weir_meta SET version = version;
 
 -- name: get_meta
--- The last column saves a store that has no sequence all statements about them.
+-- The last two columns save a store that has no sequence, or no successor, all statements about them.
 SELECT version, last_id, last_seq, last_lane, last_signal, last_message, last_tagged, heard_at, swept_at,
-       EXISTS (SELECT 1 FROM weir_sequence)
+       EXISTS (SELECT 1 FROM weir_sequence),
+       EXISTS (SELECT 1 FROM weir_status INDEXED BY weir_status_behind WHERE behind > 0)
 FROM weir_meta;
 
 -- name: put_meta
