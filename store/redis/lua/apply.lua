@@ -18,7 +18,7 @@ end
 local function delete(job)
   local queue = Move.unindex(job)
   queue.notify_ended = true
-  if any_tags and not Move.is_finished(job) then
+  if job.id <= last_tagged and not Move.is_finished(job) then
     Tag.report(job, 'deleted')
   end
   if job.sequence and not job.lease_id then -- A held job leaves when its claim ends.

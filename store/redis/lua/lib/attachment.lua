@@ -2,7 +2,7 @@
 --
 --   attachments:BLOCK    sorted as text: the job's field in the block, the name, a NUL, the packed time, and the value
 --
--- The field any_attachments of the meta hash says whether any job has ever had one.
+-- The field last_attached of the meta hash has the highest id that has ever had one, which spares later jobs a search.
 
 --#include column
 
@@ -44,9 +44,9 @@ end
 function Attachment.add(id, name, value, at)
   local redis_key, field = Column.locate('attachments', id)
   call('ZADD', redis_key, '0', field .. name .. '\0' .. pack('>I7', at) .. value)
-  if not any_attachments then
-    any_attachments = true
-    call('HSET', meta_key, 'any_attachments', 1)
+  if id > last_attached then
+    last_attached = id
+    call('HSET', meta_key, 'last_attached', digits(id))
   end
 end
 

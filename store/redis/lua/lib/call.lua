@@ -62,7 +62,7 @@ end
 
 local meta = call('HMGET', meta_key,
   'format', 'number', 'heard_at', 'arrivals', 'last_queue', 'any_capped', 'any_ordering', 'fingerprinted',
-  'any_tags', 'any_success_tags', 'any_attachments')
+  'last_tagged', 'last_success_tagged', 'last_attached')
 local stored_format = meta[1]
 local stored_number = tonumber(meta[2]) or 0 -- the last value of the counter: see next_number
 local last_contact_at = tonumber(meta[3]) or 0 -- when any worker last called: see lease.lua
@@ -73,9 +73,9 @@ local any_queue_capped = meta[6] == '1'
 local any_ordering = meta[7] == '1' -- whether any job has ever been urgent or in a sequence: see ordering.lua
 local fingerprinted_number = tonumber(meta[8]) or 0 -- see fingerprint.lua
 -- tag.lua explains the first two of these, and attachment.lua the third.
-local any_tags = meta[9] == '1'
-local any_success_tags = meta[10] == '1'
-local any_attachments = meta[11] == '1'
+local last_tagged = tonumber(meta[9]) or 0
+local last_success_tagged = tonumber(meta[10]) or 0
+local last_attached = tonumber(meta[11]) or 0
 
 -- The oldest format whose programs may work here. Scripts write it back, in case the server has been emptied.
 local oldest_format = stored_format or program_format

@@ -90,7 +90,7 @@ function Held.succeed(lease, update)
     if update.extra then
       Outbox.post(queue.name, first, update.extra)
     end
-    if any_success_tags then
+    if first <= last_success_tagged then
       Tag.report_successes(queue.name, first, last, update.data)
     end
   end)

@@ -114,7 +114,7 @@ end
 
 function Job.is_attached(job)
   if job.is_attached == nil then
-    job.is_attached = any_attachments and Attachment.count(job.id) > 0
+    job.is_attached = job.id <= last_attached and Attachment.count(job.id) > 0
   end
   return job.is_attached
 end
@@ -153,7 +153,7 @@ end
 -- Deletes what is stored of a range of jobs. The caller must have removed them from all counts and indexes.
 -- It returns how many runs of tags and attachments it has deleted, which takes time too.
 function Job.erase(first, last)
-  local deleted = any_tags and Tag.erase(first, last) or 0
+  local deleted = first <= last_tagged and Tag.erase(first, last) or 0
   for block, from, to in Column.blocks(first, last) do
     local fields = Column.fields(from, to)
 
@@ -176,7 +176,7 @@ function Job.erase(first, last)
     for _, column in ipairs({'job', 'large', 'place', 'result'}) do
       delete_fields(column, block, fields)
     end
-    if any_attachments then
+    if from <= last_attached then
       deleted = deleted + Attachment.erase(from, to)
     end
 

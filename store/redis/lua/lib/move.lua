@@ -86,7 +86,7 @@ function Move.run(job, transition, ...)
     end
   end
   Status.write(job)
-  if any_tags then
+  if job.id <= last_tagged then
     report_move(job, old_state, was_finished)
   end
 end
@@ -304,7 +304,7 @@ local function start_afresh(job)
     Column.delete(column, job.id)
   end
   job.checkpoint_size = 0
-  if any_attachments then
+  if job.id <= last_attached then
     Attachment.start_afresh(job.id)
   end
 end
@@ -331,7 +331,7 @@ function Move.revive(job)
     Sequence.leave(queue, job.id, job.id) -- It is still a member if a program of format 1 has ended it.
     Sequence.join(queue, job)
   end
-  if not is_scheduled and any_tags and Tag.holds_on_retry(job.id) then
+  if not is_scheduled and job.id <= last_tagged and Tag.holds_on_retry(job.id) then
     job.state = 'scheduled'
     job.run_at = Status.NEVER
   end

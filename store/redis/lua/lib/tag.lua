@@ -7,11 +7,10 @@
 --   other_tags       runs of the rest of the tags that jobs were added with, which a success need not read
 --   subscriptions    a run of one job and one tag for each tag that was added later
 --
--- Only in subscriptions can several runs have the same job. Two fields of the meta hash spare the partitions that have
--- no use for these sets:
+-- Only in subscriptions can several runs have the same job. Two fields of the meta hash spare later jobs a search:
 --
---   any_tags            whether any job has ever had a tag
---   any_success_tags    whether any such tag has asked about successes
+--   last_tagged            the highest id that has ever had a tag
+--   last_success_tagged    the same for the tags that ask about successes
 
 --#include outbox
 
@@ -110,15 +109,13 @@ local function add_run(set, first, last, packed)
   latest_search[set] = nil
 end
 
-local function record_use(tag)
-  if not any_tags then
-    any_tags = true
-    call('HSET', meta_key, 'any_tags', 1)
-  end
-  if not any_success_tags and has_flag(tag, ON_SUCCESS) then
-    any_success_tags = true
-    call('HSET', meta_key, 'any_success_tags', 1)
-  end
+-- Records in the meta hash that a job has a tag.
+local function record_use(id, tag)
+  local success_id = has_flag(tag, ON_SUCCESS) and id or 0
+  if id <= last_tagged and success_id <= last_success_tagged then return end
+  last_tagged = math.max(last_tagged, id)
+  last_success_tagged = math.max(last_success_tagged, success_id)
+  call('HSET', meta_key, 'last_tagged', digits(last_tagged), 'last_success_tagged', digits(last_success_tagged))
 end
 
 -- Tells a tag that a range of jobs have been added, or have succeeded with no result.
@@ -134,7 +131,7 @@ end
 local function add_to_set(set, queue_name, first, last, packed, is_unfinished)
   if packed == '' then return end
   for _, tag in ipairs(unpack_tags(packed)) do
-    record_use(tag)
+    record_use(last, tag)
     if is_unfinished then
       report_range(queue_name, tag, 'added', first, last)
     end
@@ -164,7 +161,7 @@ function Tag.subscribe(id, packed)
   visit_set('other_tags', id, id, compare)
   if has_it then return end
 
-  record_use(unpack_tags(packed)[1])
+  record_use(id, unpack_tags(packed)[1])
   add_run('subscriptions', id, id, packed)
 end
 
