@@ -195,12 +195,12 @@ func TestLargeValuesAreDeliveredAndReadInParts(t *testing.T) {
 	var pages []string
 	for after, more := "", true; more; {
 		page := must(s.Attachments(t.Context(), id, after))
-		var names string
+		var names []string
 		for _, attachment := range page.Attachments {
-			names += attachment.Name
+			names = append(names, attachment.Name)
 			after = attachment.Name
 		}
-		pages = append(pages, names)
+		pages = append(pages, strings.Join(names, ""))
 		more = page.More
 	}
 	live.Equal(t, "pages", pages, []string{"ab", "cd", "e"})
