@@ -22,7 +22,7 @@ func readAll(patterns ...string) map[string]string {
 
 func TestCodeInTheDocsIsTested(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	tested := squeeze(strings.Join(slices.Collect(maps.Values(readAll("example_test.go", "examples/*/*.go"))), "\n"))
+	tested := squeeze(strings.Join(slices.Collect(maps.Values(readAll("example*_test.go", "examples/*/*.go"))), "\n"))
 	blocks := 0
 	for path, doc := range readAll("README.md", "docs/*.md") {
 		for _, block := range regexp.MustCompile("(?s)```go\\s(.*?)```").FindAllStringSubmatch(doc, -1) {
