@@ -3,6 +3,7 @@ package weir
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -77,13 +78,19 @@ type Groups struct {
 // Groups returns the groups of a key.
 func (c *Client) Groups(key string) Groups { return Groups{client: c, key: key} }
 
-// CloseGroup is [Groups.Close] for the key of the first final job, or for the key "" if there is none.
+// CloseGroup is [Groups.Close] for the key of the first final job, or for the key "" if there is none. It refuses
+// to close an empty group if the members seem to have been given a key and the final jobs not, or the other way round.
 func (c *Client) CloseGroup(ctx context.Context, name string, then ...Spec) error {
-	key := ""
-	if len(then) > 0 {
-		key = then[0].Key()
+	if len(then) == 0 || then[0].Key() == "" {
+		return c.Groups("").Close(ctx, name, then...)
 	}
-	return c.Groups(key).Close(ctx, name, then...)
+	groups := c.Groups(then[0].Key())
+	if _, err := groups.get(ctx, name, false); errors.Is(err, ErrNoGroup) {
+		if keyless, err := c.Groups("").get(ctx, name, false); err == nil && !keyless.Closed {
+			return valid.Errorf("group", "the members of %q have no key, and its final job has the key %q", name, groups.key)
+		}
+	}
+	return groups.Close(ctx, name, then...)
 }
 
 // Group is [Groups.Get] for the key "".

@@ -197,6 +197,7 @@ func closingHasNoSurprises(h *harness) {
 	h.ok(h.client.Groups("").Delete(h.ctx, "empty"))
 	h.add("under the name that is free again", weir.Group("empty"))
 	h.equal("the new group is closed", h.group("", "empty").Closed, false)
+	h.expectBadInput(h.client.CloseGroup(h.ctx, "empty", kind.Spec("final", weir.Key("acme"))), "have no key")
 }
 
 func manualRetryCountsUntilDone(h *harness) {
