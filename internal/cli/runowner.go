@@ -40,10 +40,9 @@ type runOwner struct {
 // complete takes the run as far as it can go, and reports how it has ended.
 func (o *runOwner) complete(ctx context.Context, src *source) error {
 	o.tracker = runs.NewTracker(o.run, runs.Output{
-		Stdout:     o.console.beside(o.stdout, o.stdout.file),
-		Stderr:     o.console.beside(ignoreErrors{o.console.file}, o.console.file),
-		InOrder:    o.flags.inOrder,
-		SkipReused: !o.flags.inOrder && isTerminal(o.stdout.file),
+		Stdout:  o.console.beside(o.stdout, o.stdout.file),
+		Stderr:  o.console.beside(ignoreErrors{o.console.file}, o.console.file),
+		InOrder: o.flags.inOrder,
 	})
 	o.hints = &o.tracker.Hints
 	stopOwning := o.run.KeepOwning(ctx, o.stops.quit)

@@ -36,7 +36,7 @@ func (r *Runner) start(cmd *exec.Cmd, in Input) (*process, error) {
 		stderrRead: make(chan struct{}),
 		drained:    make(chan struct{}),
 	}
-	withStdin := r.options.Stdin || r.template.wantsStdin(in.Payload)
+	withStdin := r.options.Stdin || r.template.leavesOutRecord(cmd.Args)
 	withStdout := r.options.MaxStdout > 0 || in.Stdout != nil
 
 	r.starting.Lock()

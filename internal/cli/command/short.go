@@ -42,14 +42,17 @@ func ParseShort(argv []string, literal, stdin bool) (*Template, error) {
 	return t, nil
 }
 
-// wantsStdin reports whether a payload goes to standard input, in place of an implicit last argument.
-func (t *Template) wantsStdin(payload []byte) bool {
-	if !t.implicit {
-		return false
+// argumentsFor leaves out an implicit last argument, unless the payload is a plain record.
+func (t *Template) argumentsFor(values fields, payload []byte) []argument {
+	if _, isPlain := recordOf(values, payload); t.implicit && !isPlain {
+		return t.args[:len(t.args)-1]
 	}
-	_, isPlain := recordOf(parseFields(payload), payload)
-	return !isPlain
+	return t.args
 }
+
+// leavesOutRecord reports whether a command line from expand lacks its implicit last argument.
+// The record then goes to standard input.
+func (t *Template) leavesOutRecord(argv []string) bool { return len(argv) < len(t.args) }
 
 // RecordText returns what {} stands for in a payload, for a message.
 func RecordText(payload []byte) string {

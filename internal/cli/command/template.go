@@ -130,10 +130,7 @@ func (t *Template) expand(payload []byte) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := t.args
-	if t.wantsStdin(payload) {
-		args = args[:len(args)-1]
-	}
+	args := t.argumentsFor(values, payload)
 	argv := make([]string, len(args))
 	for i, arg := range args {
 		argv[i] = arg.texts[0]

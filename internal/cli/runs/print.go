@@ -53,7 +53,7 @@ func (t *Tracker) printEntry(ctx context.Context, e *entry, job *store.Job) erro
 		err = errOutputLost
 	case job.State == store.Failed:
 		err = t.printOutput(ctx, parseOutput(job.Checkpoint))
-	case job.State == store.Succeeded && (!e.isReused || !t.output.SkipReused):
+	case job.State == store.Succeeded:
 		err = t.printOutput(ctx, parseOutput(job.Result))
 	}
 	switch {

@@ -46,13 +46,12 @@ type Counts struct {
 
 // An entry is a record on its way from the input to the output.
 type entry struct {
-	id       int64
-	index    int // its place in the input
-	line     int
-	payload  []byte
-	isReused bool
-	state    store.State // empty until the job has ended
-	result   []byte      // nil if it is to be read from the store
+	id      int64
+	index   int // its place in the input
+	line    int
+	payload []byte
+	state   store.State // empty until the job has ended
+	result  []byte      // nil if it is to be read from the store
 }
 
 // Output says where and how a [Tracker] prints.
@@ -60,8 +59,6 @@ type Output struct {
 	Stdout, Stderr io.Writer
 	// InOrder prints in the order of the input, rather than as jobs end.
 	InOrder bool
-	// SkipReused leaves out the output of the jobs that had succeeded before the run was resumed.
-	SkipReused bool
 }
 
 // A Tracker adds a run's jobs, finds out how they end, and prints their output.
@@ -113,7 +110,7 @@ func (t *Tracker) Add(ctx context.Context, records []Record) error {
 	for i, record := range records {
 		payload := record.Spec.Payload()
 		id := t.run.takeEarlier(payload)
-		entries[i] = &entry{id: id, index: t.Records + i, line: record.Line, payload: payload, isReused: id != 0}
+		entries[i] = &entry{id: id, index: t.Records + i, line: record.Line, payload: payload}
 		if id == 0 {
 			specs = append(specs, record.Spec)
 		}
@@ -125,7 +122,7 @@ func (t *Tracker) Add(ctx context.Context, records []Record) error {
 	t.run.added.Add(int64(len(receipts)))
 
 	for _, e := range entries {
-		if e.isReused {
+		if e.id != 0 {
 			t.Reused++
 			t.toCheck = append(t.toCheck, e.id)
 		} else {
