@@ -7,7 +7,9 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-func (e *engine) Attach(ctx context.Context, tx store.Tx, lease int64, claim store.ClaimRef, a *store.Attachment) error {
+func (e *engine) Attach(
+	ctx context.Context, tx store.Tx, lease int64, claim store.ClaimRef, a *store.Attachment,
+) error {
 	var result string
 	attach := call("attach", version(), e.now(), lease, claim.Token, claim.Queue, claim.ID, a.Name, a.Value)
 	if err := e.rowIn(ctx, tx, attach, &result); err != nil {

@@ -120,6 +120,7 @@ func TestImmediateConstraintsStillFenceAnAttachmentAtTheCommit(t *testing.T) {
 }
 
 func TestADeletionThatRacesACommitLeavesNoAttachment(t *testing.T) {
+	skipRaceIfShort(t)
 	s, _, conn := freshStore(t)
 	l := newLease(t, s)
 	for range 30 {

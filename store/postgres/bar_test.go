@@ -87,6 +87,7 @@ func TestManyGroupsInOneTransactionTakeFewLocks(t *testing.T) {
 }
 
 func TestNoJobJoinsAGroupOnceNobodyIsAdding(t *testing.T) {
+	skipRaceIfShort(t)
 	s, at, conn := freshStore(t)
 	var conns []*pgx.Conn
 	for range isolationLevels {
@@ -122,7 +123,25 @@ func TestNoJobJoinsAGroupOnceNobodyIsAdding(t *testing.T) {
 	}
 }
 
+func TestAskingWhoIsAddingDoesNotCountAsAdding(t *testing.T) {
+	skipRaceIfShort(t)
+	s, _, _ := freshStore(t)
+	var askers sync.WaitGroup
+	for range 4 {
+		askers.Go(func() {
+			for range 200 {
+				if isAdding(t, s, barrier("empty")) {
+					t.Error("somebody is adding to a group that has no members")
+					return
+				}
+			}
+		})
+	}
+	askers.Wait()
+}
+
 func TestSwapsThatCreateTheSameRecordsDoNotDeadlock(t *testing.T) {
+	skipRaceIfShort(t)
 	s, _, _ := freshStore(t)
 	for round := range 5 {
 		const records = 1000

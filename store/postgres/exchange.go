@@ -128,25 +128,9 @@ type extras struct {
 	tokens, ids   []int64
 	names, topics []string
 	values, posts [][]byte
-
-	seen map[extraKey]bool // Two reports of a request can have the same attachment, and only the first counts.
-}
-
-type extraKey struct {
-	claim store.ClaimRef
-	name  string
 }
 
 func (x *extras) add(claim store.ClaimRef, name string, value []byte, post *store.Post) {
-	key := extraKey{claim: claim, name: name}
-	if x.seen[key] {
-		return
-	}
-	if x.seen == nil {
-		x.seen = map[extraKey]bool{}
-	}
-	x.seen[key] = true
-
 	topic, data := postColumns(post)
 	x.queues = append(x.queues, claim.Queue)
 	x.tokens = append(x.tokens, claim.Token)

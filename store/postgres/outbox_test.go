@@ -32,6 +32,12 @@ func freshStore(t *testing.T) (store.Store, place, *pgx.Conn) {
 	return store.Of(open(t, at.url())), at, at.connect(t)
 }
 
+func skipRaceIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it repeats a race many times")
+	}
+}
+
 func newLease(t *testing.T, s store.Store) *live.Lease { return live.NewLease(t, store.NewHandle(s)) }
 
 // tagged returns a job of the queue on which a [live.Lease] works.
@@ -116,8 +122,10 @@ func TestDeliveriesAndSubscriptionsReachJobsThatHaveOnlyJustArrived(t *testing.T
 func TestACompletionIsReportedOnceHoweverItsClaimEnds(t *testing.T) {
 	s, at, _ := freshStore(t)
 	for ending, end := range map[string]func(*live.Lease, store.Outcome){
-		"success":    func(l *live.Lease, o store.Outcome) { l.Settle(o) },
-		"failure":    func(l *live.Lease, o store.Outcome) { l.Settle(store.Outcome{ClaimRef: o.ClaimRef, Verdict: store.Fail}) },
+		"success": func(l *live.Lease, o store.Outcome) { l.Settle(o) },
+		"failure": func(l *live.Lease, o store.Outcome) {
+			l.Settle(store.Outcome{ClaimRef: o.ClaimRef, Verdict: store.Fail})
+		},
 		"lost lease": func(l *live.Lease, _ store.Outcome) { l.Close() },
 		"deletion":   func(_ *live.Lease, o store.Outcome) { must(s.Apply(t.Context(), store.DeleteJob, []int64{o.ID}, nil)) },
 	} {
@@ -147,6 +155,7 @@ func TestACompletionIsReportedOnceHoweverItsClaimEnds(t *testing.T) {
 }
 
 func TestASubscriptionThatRacesASuccessGetsOneMessage(t *testing.T) {
+	skipRaceIfShort(t)
 	s, at, _ := freshStore(t)
 	conn := at.connect(t)
 	l := newLease(t, s)

@@ -7,10 +7,11 @@ CREATE TABLE weir.tag (
     last_id    bigint NOT NULL,
     flags      integer NOT NULL,
     on_success boolean NOT NULL, -- this flag leads the key, so that a success need not read other tags
+    shared     boolean NOT NULL, -- the run has more than one job
     digest     bytea NOT NULL,   -- tells the tags of a job apart
     topic      text COLLATE "C" NOT NULL,
     data       bytea NOT NULL,
-    PRIMARY KEY (on_success, last_id, first_id, digest)
+    PRIMARY KEY (on_success, shared, last_id, first_id, digest)
 );
 
 CREATE TABLE weir.attachment (

@@ -128,8 +128,8 @@ BEGIN
         END IF;
 
         -- A job can stay scheduled, which changes nothing for its key.
-        CONTINUE WHEN (_old.job).state = 'scheduled' AND (_new.job).state = 'scheduled';
-        IF (_old.job).state = 'scheduled' THEN
+        CONTINUE WHEN (_old.job).counted_state = 'scheduled' AND (_new.job).state = 'scheduled';
+        IF (_old.job).counted_state = 'scheduled' THEN
             key_changes := key_changes || weir.count_scheduled_job(_old.job, -1);
         ELSIF (_new.job).state = 'scheduled' THEN
             key_changes := key_changes || weir.count_scheduled_job(_new.job, +1);

@@ -63,7 +63,7 @@ BEGIN
 
     SELECT array_agg(weir.count_scheduled_job(job, -1)) INTO _key_changes
     FROM unnest(_jobs) AS job
-    WHERE state = 'scheduled';
+    WHERE counted_state = 'scheduled';
     RETURN weir.change_keys(_queue, _key_changes, _now);
 END $$;
 

@@ -31,12 +31,19 @@ CREATE OR REPLACE FUNCTION weir.end_of_block(_id bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$ SELECT _id | 127 $$;
 
 -- Returns the rows of weir.tag that have any job from _first_id to _last_id. ids has those jobs.
+--
+-- The rows of single jobs are looked up apart, because a neighbor in the block can have thousands.
 CREATE OR REPLACE FUNCTION weir.tags_of(_first_id bigint, _last_id bigint, _on_success boolean[] DEFAULT '{f, t}')
-RETURNS TABLE (tid tid, ids int8range, flags integer, digest bytea, topic text, data bytea)
+RETURNS TABLE (tid tid, ids int8range, shared boolean, flags integer, digest bytea, topic text, data bytea)
 LANGUAGE sql STABLE AS $$
-    SELECT ctid, int8range(greatest(first_id, _first_id), least(last_id, _last_id) + 1), flags, digest, topic, data
+    SELECT ctid, int8range(first_id, last_id + 1), false, flags, digest, topic, data
     FROM weir.tag
-    WHERE on_success = ANY (_on_success)
+    WHERE on_success = ANY (_on_success) AND NOT shared AND last_id BETWEEN _first_id AND _last_id
+    UNION ALL
+    SELECT ctid, int8range(greatest(first_id, _first_id), least(last_id, _last_id) + 1), true,
+           flags, digest, topic, data
+    FROM weir.tag
+    WHERE on_success = ANY (_on_success) AND shared
       AND last_id BETWEEN _first_id AND weir.end_of_block(_last_id) AND first_id <= _last_id
 $$;
 
@@ -82,8 +89,8 @@ BEGIN
                  GROUP BY weir.end_of_block(id)
              ) AS blocks
     ), stored AS (
-        INSERT INTO weir.tag (first_id, last_id, flags, on_success, digest, topic, data)
-        SELECT lower(run), upper(run) - 1, flags, weir.wants_change(flags, 'succeeded'),
+        INSERT INTO weir.tag (first_id, last_id, flags, on_success, shared, digest, topic, data)
+        SELECT lower(run), upper(run) - 1, flags, weir.wants_change(flags, 'succeeded'), upper(run) - lower(run) > 1,
                weir.tag_digest(topic, flags, data), topic, data
         FROM runs
     ), opened AS (
@@ -108,10 +115,10 @@ BEGIN
                  LATERAL (SELECT tid FROM weir.tags_of(lower(run), upper(run) - 1) OFFSET 0) AS found))
         RETURNING *
     )
-    INSERT INTO weir.tag (first_id, last_id, flags, on_success, digest, topic, data)
-    SELECT lower(rest), upper(rest) - 1, flags, on_success, digest, topic, data
+    INSERT INTO weir.tag (first_id, last_id, flags, on_success, shared, digest, topic, data)
+    SELECT lower(rest), upper(rest) - 1, flags, on_success, upper(rest) - lower(rest) > 1, digest, topic, data
     FROM old, unnest(int8multirange(int8range(first_id, last_id + 1)) - _ids) AS rest
-    WHERE first_id < last_id;
+    WHERE shared;
 END $$;
 
 -- Gives each job a tag or, if the job has finished, writes the message for its ending. exist says which jobs do.
@@ -142,11 +149,11 @@ BEGIN
             OFFSET 0
         ) AS job ON job.queue = ANY (_queue_names)
     ), tagged AS (
-        INSERT INTO weir.tag (first_id, last_id, flags, on_success, digest, topic, data)
-        SELECT id, id, flags, weir.wants_change(flags, 'succeeded'), digest, topic, data
+        INSERT INTO weir.tag (first_id, last_id, flags, on_success, shared, digest, topic, data)
+        SELECT id, id, flags, weir.wants_change(flags, 'succeeded'), false, digest, topic, data
         FROM given
         WHERE weir.is_unfinished(state)
-          AND (SELECT true FROM weir.tags_of(id, id) AS tag WHERE tag.digest = given.digest LIMIT 1) IS NULL
+          AND (SELECT true FROM weir.tags_of(id, id) AS tag WHERE shared AND tag.digest = given.digest) IS NULL
         ON CONFLICT DO NOTHING
     ), written AS (
         INSERT INTO weir.schedule

@@ -65,14 +65,18 @@ EXCEPTION WHEN SQLSTATE 'WE005' THEN
     RETURN true;
 END $$;
 
--- Reports whether a transaction that has found a record missing may still be open. It must run in a transaction of its
--- own, because its locks keep out enqueues.
+-- Reports whether a transaction that has found a record missing may still be open. The calls take turns, so that one
+-- cannot mistake the locks of another for those of an enqueue.
 CREATE OR REPLACE FUNCTION weir.is_adding(_format integer, _name text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    _checked boolean := weir.check_format(_format);
+    _turn_lock CONSTANT integer := -5;
+    _checked boolean := weir.check_format(_format) AND weir.take_lock(_turn_lock);
+    _is_free boolean;
 BEGIN
-    RETURN NOT (
-        pg_try_advisory_xact_lock(weir.bar_lock(_name))
-        AND pg_try_advisory_xact_lock(weir.schema_id(), weir.all_bars_lock()));
+    _is_free := pg_try_advisory_xact_lock(weir.bar_lock(_name))
+        AND pg_try_advisory_xact_lock(weir.schema_id(), weir.all_bars_lock());
+    RAISE USING ERRCODE = 'WE005'; -- Rolling the block back frees those two locks before the turn ends.
+EXCEPTION WHEN SQLSTATE 'WE005' THEN
+    RETURN NOT _is_free;
 END $$;

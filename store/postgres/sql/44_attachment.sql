@@ -1,8 +1,10 @@
 -- The attachments of jobs, and the posts that come with a worker's updates. internal/store/attachment.go gives the
 -- rules.
 
--- Returns the positions in the arrays of the claims that a lease holds, as weir.holds decides for one.
-CREATE OR REPLACE FUNCTION weir.held_among(_lease bigint, _queues text[], _tokens bigint[], _ids bigint[])
+-- Returns the positions in the arrays of the claims that a lease holds, as weir.holds decides for one. The positions of
+-- one claim are in order. Claims with tokens after _last_reply are about to be released, and do not count.
+CREATE OR REPLACE FUNCTION weir.held_among(
+    _lease bigint, _last_reply bigint, _queues text[], _tokens bigint[], _ids bigint[])
 RETURNS integer[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -13,6 +15,7 @@ BEGIN
         FROM (
             SELECT _queues[n] AS queue, _tokens[n] AS token, array_agg(n) AS numbers
             FROM generate_subscripts(_ids, 1) AS n
+            WHERE _tokens[n] <= _last_reply
             GROUP BY 1, 2
         ) AS named, LATERAL (
             SELECT queue, ids - _deleted AS ids FROM weir.held WHERE lease = _lease AND token = named.token OFFSET 0
@@ -20,48 +23,64 @@ BEGIN
         WHERE claim.queue = named.queue AND claim.ids @> _ids[n]);
 END $$;
 
+-- Adds the attachments that are at the positions _numbers of the arrays, and skips those with the name ''. It returns
+-- _numbers without the positions of the attachments that their jobs had already.
+CREATE OR REPLACE FUNCTION weir.add_reported_attachments(
+    _numbers integer[], _ids bigint[], _names text[], _values bytea[], _now timestamptz)
+RETURNS integer[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    _new integer[] := '{}';
+    _n integer;
+BEGIN
+    -- All are new unless a request is being repeated, and ON CONFLICT would search the index twice for each row.
+    BEGIN
+        INSERT INTO weir.attachment (id, at, reported, name, value)
+        SELECT _ids[n], _now, true, _names[n], _values[n] FROM unnest(_numbers) AS n WHERE _names[n] <> '';
+        RETURN _numbers;
+    EXCEPTION WHEN unique_violation THEN
+        NULL;
+    END;
+
+    FOREACH _n IN ARRAY _numbers LOOP
+        INSERT INTO weir.attachment (id, at, reported, name, value)
+        SELECT _ids[_n], _now, true, _names[_n], _values[_n] WHERE _names[_n] <> ''
+        ON CONFLICT DO NOTHING;
+        IF FOUND OR _names[_n] = '' THEN
+            _new := _new || _n;
+        ELSE -- The report still counts as an update of the job, and no attachment has its time.
+            INSERT INTO weir.report (id, reported_at) VALUES (_ids[_n], _now)
+            ON CONFLICT (id) DO UPDATE SET reported_at = _now;
+        END IF;
+    END LOOP;
+    RETURN _new;
+END $$;
+
 -- Records the attachments of a worker's reports and the posts of its successes, for all its queues at once. Those must
 -- be locked, and the outcomes must be recorded after this.
 --
 -- The arrays have an element for each attachment, and one with the name '' for each post of a success. A topic is ''
--- if there is no post. Claims with tokens after _last_reply are about to be released, and do not count.
+-- if there is no post.
 CREATE OR REPLACE FUNCTION weir.record_extras(
     _lease bigint, _last_reply bigint, _now timestamptz,
     _queues text[], _tokens bigint[], _ids bigint[], _names text[], _values bytea[], _topics text[], _posts bytea[])
 RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    _held integer[] := weir.held_among(_lease, _queues, _tokens, _ids);
-    _repeated bigint[]; -- the jobs that had one of their attachments already
-    _posting integer[];
+    _numbers integer[] := weir.held_among(_lease, _last_reply, _queues, _tokens, _ids);
     _ignored text;
 BEGIN
-    WITH given AS MATERIALIZED (
-        SELECT n, _ids[n] AS id, _names[n] COLLATE "C" AS name FROM unnest(_held) AS n WHERE _tokens[n] <= _last_reply
-    ), added AS (
-        INSERT INTO weir.attachment (id, at, reported, name, value)
-        SELECT id, _now, true, name, _values[n] FROM given WHERE name <> ''
-        ON CONFLICT DO NOTHING
-        RETURNING id, name
-    )
-    SELECT array_agg(id) FILTER (WHERE is_repeat), array_agg(n) FILTER (WHERE _topics[n] <> '' AND NOT is_repeat)
-    INTO _repeated, _posting
-    FROM (
-        SELECT n, id, name <> '' AND (id, name) NOT IN (SELECT id, name FROM added) AS is_repeat FROM given OFFSET 0
-    ) AS recorded;
-
-    IF _repeated IS NOT NULL THEN -- The report still counts as an update, and no attachment has its time.
-        INSERT INTO weir.report (id, reported_at)
-        SELECT DISTINCT unnest(_repeated), _now
-        ON CONFLICT (id) DO UPDATE SET reported_at = _now;
+    _numbers := weir.add_reported_attachments(_numbers, _ids, _names, _values, _now);
+    IF '' = ALL (_topics) THEN
+        RETURN;
     END IF;
-    IF _posting IS NOT NULL THEN -- A success that the handler has committed has had its post.
-        INSERT INTO weir.schedule
-        SELECT (weir.message(_queues[n], _topics[n], 'posted', _ids[n], _posts[n], _now)).*
-        FROM (SELECT unnest(_posting) AS n ORDER BY n) AS posting
-        WHERE _names[n] <> '' OR (SELECT id FROM weir.completion WHERE id = _ids[n]) IS NULL;
-        _ignored := weir.mark_posted();
-    END IF;
+    INSERT INTO weir.schedule
+    SELECT (weir.message(_queues[n], _topics[n], 'posted', _ids[n], _posts[n], _now)).*
+    FROM unnest(_numbers) AS n
+    WHERE _topics[n] <> ''
+      -- A success that the handler has committed has had its post.
+      AND (_names[n] <> '' OR (SELECT id FROM weir.completion WHERE id = _ids[n]) IS NULL);
+    _ignored := weir.mark_posted();
 END $$;
 
 -- Returns those of the jobs that have attachments, in order.
