@@ -178,6 +178,26 @@ func TestASubscriptionThatRacesASuccessGetsOneMessage(t *testing.T) {
 	}
 }
 
+func TestAJobsMessagesStayInOrderWhenTheSequencesAreLost(t *testing.T) {
+	s, at, conn := freshStore(t)
+	run(conn, "SELECT setval('version', 1000)")
+	id := add(t, s, store.Tx{}, tagged(groupTag))
+	written := barrier("")
+	written.Name = store.OutboxOf("other") + "~by the Go code"
+	must(s.Swap(t.Context(), []store.Swap{{Record: written}}, nil))
+
+	run(conn, "ALTER SEQUENCE number RESTART; ALTER SEQUENCE version RESTART") // as after logical replication
+	moved := store.Of(open(t, at.url()))
+	must(moved.Apply(t.Context(), store.CancelJob, []int64{id}, nil))
+
+	var changes []store.Change
+	for record, err := range store.RecordsWithPrefix(t.Context(), moved, store.OutboxOf(groupTag.Topic)) {
+		check(err)
+		changes = append(changes, must(store.ReadMessage(&record)).Change)
+	}
+	live.Equal(t, "changes", changes, []store.Change{store.JobAdded, store.Change(store.Cancelled)})
+}
+
 func TestTagsAndAttachmentsNeedNoFurtherGrants(t *testing.T) {
 	s, at, _ := freshStore(t)
 	inTx := func(grants, driver string, do func(store.Tx) error) error {

@@ -23,12 +23,12 @@ LANGUAGE sql AS $$
     )::weir.schedule
 $$;
 
--- Returns the highest number in the name of any message.
+-- Returns the highest number in a name that weir.message has made. The Go code writes messages with other names.
 CREATE OR REPLACE FUNCTION weir.last_message_number() RETURNS bigint
 LANGUAGE sql STABLE AS $$
     SELECT max(('x' || split_part(name, ' ', 3))::bit(64)::bigint)
     FROM weir.schedule
-    WHERE starts_with(name, chr(1) || 'outbox ')
+    WHERE name ~ ('^' || chr(1) || 'outbox [[:alnum:]]+ [0-9a-f]{16} [0-9a-f]+$')
 $$;
 
 -- Remembers, until the transaction ends, that it has written a message. An exchange tells its worker so.
