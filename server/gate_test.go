@@ -229,19 +229,27 @@ func TestAnHTTPWorkerCorrectsACost(t *testing.T) {
 	}
 }
 
-func TestARequestThatIsSentAgainRefundsNothingMore(t *testing.T) {
-	onOneAndTwoServers(t, func(t *testing.T, servers []api.Client) {
-		const outcome = succeeded + `,"costs":{"llm":12}`
-		w := startCostly(t, servers)
-		w.send(outcome, 0) // The reply is lost.
-
-		// A server that has not made the refund may wait for the whole 20 s.
-		began := time.Now()
-		w.exchange(outcome, time.Minute)
-		if took := time.Since(began); took < 12*time.Second || took > 22*time.Second {
-			t.Errorf("the next job has started after %v", took)
+func TestACorrectionCountsOnceWhateverIsLost(t *testing.T) {
+	for name, lose := range map[string]func(w *httpWorker, outcome string){
+		"its reply":         func(w *httpWorker, outcome string) { w.send(outcome, 0) },
+		"an earlier reply":  func(w *httpWorker, _ string) { w.send(stillRunning, 0) },
+		"its first request": func(w *httpWorker, _ string) { w.seq++ },
+		"two of its replies": func(w *httpWorker, outcome string) {
+			w.send(outcome, 0)
+			w.send(outcome, 0)
+		},
+	} {
+		for _, cost := range []time.Duration{12, 30} {
+			t.Run(fmt.Sprintf("%s, at a cost of %d", name, cost), func(t *testing.T) {
+				onOneAndTwoServers(t, func(t *testing.T, servers []api.Client) {
+					outcome := fmt.Sprintf(`%s,"costs":{"llm":%d}`, succeeded, cost)
+					w := startCostly(t, servers)
+					lose(w, outcome)
+					w.getsNextJobAfter(t, outcome, cost*time.Second)
+				})
+			})
 		}
-	})
+	}
 }
 
 func TestAnHTTPWorkerSnoozesALimit(t *testing.T) {

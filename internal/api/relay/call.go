@@ -24,16 +24,19 @@ type call struct {
 	lease   lease
 	number  int64 // the number of the latest exchange
 
+	lostReplies int64 // how many requests before this one have had no answer
+
 	pending       store.Request  // what the next exchange will send
 	pendingEvents []weir.Event   // published once the store has the pending outcomes
 	statuses      []store.Status // the store's latest word on each of the worker's queues, in their order
 	peekOnly      bool           // the next exchange must claim nothing
 	session       *session       // nil until the call first asks for jobs
 
-	gate     *gate.Gate    // nil until the first exchange
-	endings  []gate.Ending // those that the gate has yet to be told of
-	hasCalls bool          // some held lanes could start jobs now
-	callsAt  time.Time     // when others could; zero if that is not known
+	gate        *gate.Gate    // nil until the first exchange
+	endings     []gate.Ending // those that the gate has yet to be told of
+	corrections []gate.Ending // see correction.go
+	hasCalls    bool          // some held lanes could start jobs now
+	callsAt     time.Time     // when others could; zero if that is not known
 
 	running map[store.ClaimRef]*run
 
@@ -60,8 +63,8 @@ func (c *call) readRequest(req *Request) error {
 	c.pending.Close = req.Close
 
 	// A reply that never arrived may have been too large, so each one halves the cap.
-	lostReplies := req.Seq - c.lease.lastSeq() - 1
-	c.maxNewBytes = dispatch.MaxBytes >> min(lostReplies, dispatch.MaxHalvings)
+	c.lostReplies = req.Seq - c.lease.lastSeq() - 1
+	c.maxNewBytes = dispatch.MaxBytes >> min(c.lostReplies, dispatch.MaxHalvings)
 
 	for i := range req.Jobs {
 		err := c.readUpdate(&req.Jobs[i])
@@ -101,6 +104,9 @@ func (c *call) readUpdate(update *JobUpdate) error {
 	if outcome.Verdict != 0 {
 		c.finish(job, outcome)
 		c.endings = append(c.endings, update.ending(job))
+		if len(update.Costs) > 0 {
+			c.corrections = append(c.corrections, gate.Ending{Job: job.gated(), Corrected: update.Costs})
+		}
 		return nil
 	}
 

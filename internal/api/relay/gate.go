@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -15,7 +14,7 @@ import (
 func (c *call) exchangeThroughGate(ctx context.Context, req *store.Request) (gate.Result, error) {
 	if c.gate == nil {
 		// A new gate begins with the settings that this server has read, and needs them to correct a cost.
-		if slices.ContainsFunc(c.endings, correctsCosts) {
+		if len(c.corrections) > 0 {
 			if _, err := c.quotas.Recent(ctx); err != nil {
 				return gate.Result{}, err
 			}
@@ -23,55 +22,16 @@ func (c *call) exchangeThroughGate(ctx context.Context, req *store.Request) (gat
 		c.gate = c.takeGate()
 	}
 
-	var refunds []gate.Ending
-	for _, ending := range c.endings {
-		if refund := takeRefunds(&ending); correctsCosts(refund) {
-			refunds = append(refunds, refund)
-		}
-		c.gate.End(&ending, time.Now())
+	for i := range c.endings {
+		c.gate.End(&c.endings[i], time.Now())
 	}
 	c.endings = nil
-	if refunds == nil {
-		return c.gate.Exchange(ctx, c.guarded, req)
+	s := c.guarded
+	if len(c.corrections) > 0 {
+		s = &correctingStore{Store: s, gate: c.gate, corrections: c.corrections}
+		c.corrections = nil
 	}
-	return c.gate.Exchange(ctx, &refundingStore{Store: c.guarded, gate: c.gate, refunds: refunds}, req)
-}
-
-func correctsCosts(e gate.Ending) bool { return len(e.Corrected) > 0 }
-
-// takeRefunds moves the corrections that lower a cost out of an ending, and into one of their own.
-func takeRefunds(e *gate.Ending) gate.Ending {
-	refund := gate.Ending{Job: e.Job}
-	for limit, cost := range e.Corrected {
-		if cost >= max(1, e.Costs[limit]) {
-			continue
-		}
-		if refund.Corrected == nil {
-			refund.Corrected = map[string]int64{}
-		}
-		refund.Corrected[limit] = cost
-		delete(e.Corrected, limit)
-	}
-	return refund
-}
-
-// refundingStore gives a gate some refunds once an exchange has shown that its request is new. A worker sends its
-// outcomes again if a reply is lost, and a second refund would let jobs pass the rate.
-type refundingStore struct {
-	store.Store
-	gate    *gate.Gate
-	refunds []gate.Ending
-}
-
-func (s *refundingStore) Exchange(ctx context.Context, req *store.Request) (*store.Reply, error) {
-	reply, err := s.Store.Exchange(ctx, req)
-	if err != nil || reply.Gap || reply.LeaseLost {
-		return reply, err
-	}
-	for i := range s.refunds {
-		s.gate.End(&s.refunds[i], time.Now())
-	}
-	return reply, nil
+	return c.gate.Exchange(ctx, s, req)
 }
 
 // takeGate returns the gate that has made the lease's latest exchange, if this server has it, or else a new one.
@@ -128,9 +88,9 @@ func (c *call) followCalls(now time.Time) {
 
 func (c *claim) gated() gate.Job { return gate.Job{ClaimRef: c.ref(), Key: c.Key, Costs: c.Costs} }
 
-// ending returns what the gate is to be told of a run that has ended.
+// ending returns what the gate is to be told at once of a run that has ended.
 func (u *JobUpdate) ending(c *claim) gate.Ending {
-	e := gate.Ending{Job: c.gated(), Corrected: u.Costs}
+	e := gate.Ending{Job: c.gated()}
 	if u.Status == "snoozed" {
 		e.SnoozedLimit = u.Limit
 		e.Snooze = u.delay()

@@ -114,10 +114,15 @@ func (r *Relay) handleWithoutWaiting(ctx context.Context, s store.Store, req *Re
 		return nil, err
 	}
 	c := r.newCall(s, l)
-	c.peekOnly = peekFirst
 	if err := c.readRequest(req); err != nil {
 		return nil, err
 	}
+	if len(c.corrections) > 0 && c.lostReplies > 0 {
+		if err := c.dropRepeatedCorrections(ctx); err != nil {
+			return nil, err
+		}
+	}
+	c.peekOnly = peekFirst || len(c.corrections) > 0 // No job may start before the corrections have counted.
 	if req.Close {
 		return c, c.exchange(ctx, l.TTL)
 	}
