@@ -2,6 +2,7 @@ package quota
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/weir/weir/internal/store"
@@ -22,7 +23,7 @@ func (c *Cache) Add(
 	if _, isEnforced := c.store.(Enforcer); isEnforced || len(jobs) == 0 {
 		return add()
 	}
-	ctx = apartFrom(ctx, tx)
+	ctx = store.ApartFrom(ctx, tx)
 	view, err := c.Recent(ctx)
 	if err != nil {
 		return nil, err
@@ -42,14 +43,6 @@ func (c *Cache) Add(
 	return add()
 }
 
-// apartFrom returns the context for reading the store while the caller may have a transaction open.
-func apartFrom(ctx context.Context, tx store.Tx) context.Context {
-	if tx == (store.Tx{}) {
-		return ctx
-	}
-	return store.Apart(ctx)
-}
-
 // CheckCosts refuses a job that costs more than a limit of its queue could ever allow. In a queue that uses
 // limits it also refuses a cost in a limit that does not exist, since that is most likely a misspelling.
 func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) error {
@@ -58,15 +51,8 @@ func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) 
 		if len(costs) == 0 {
 			continue
 		}
-		view, err := c.Recent(apartFrom(ctx, tx))
-		if err == nil && view.checkCosts(jobs[i].Queue, costs) != nil { // The limit may just have been set.
-			view, err = c.Current(apartFrom(ctx, tx))
-		}
-		if err != nil {
-			return err
-		}
-		err = view.checkCosts(jobs[i].Queue, costs)
-		if err != nil && len(jobs) > 1 {
+		err := c.checkCosts(store.ApartFrom(ctx, tx), jobs[i].Queue, costs)
+		if _, isInvalid := errors.AsType[*valid.Error](err); isInvalid && len(jobs) > 1 {
 			return fmt.Errorf("job %d of %d: %w", i+1, len(jobs), err)
 		}
 		if err != nil {
@@ -74,6 +60,19 @@ func (c *Cache) CheckCosts(ctx context.Context, tx store.Tx, jobs []store.Spec) 
 		}
 	}
 	return nil
+}
+
+// checkCosts reads the settings anew before it refuses a job, since its limit may just have been set.
+func (c *Cache) checkCosts(ctx context.Context, queue string, costs map[string]int64) error {
+	view, err := c.Recent(ctx)
+	if err != nil || view.checkCosts(queue, costs) == nil {
+		return err
+	}
+	view, err = c.Current(ctx)
+	if err != nil {
+		return err
+	}
+	return view.checkCosts(queue, costs)
 }
 
 func (v *View) checkCosts(queue string, costs map[string]int64) error {

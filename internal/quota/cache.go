@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/upgrade"
 )
 
 const (
@@ -27,8 +28,8 @@ type Cache struct {
 	reading  chan struct{}
 	changing chan struct{}
 
-	changes          atomic.Int64 // counts the calls of Expire
-	workersCheckedAt atomic.Pointer[time.Time]
+	changes atomic.Int64 // counts the calls of Expire
+	workers *upgrade.Check
 
 	underway underway
 }
@@ -36,6 +37,7 @@ type Cache struct {
 // NewCache returns a cache that has read nothing yet.
 func NewCache(s store.Store) *Cache {
 	c := &Cache{store: s, reading: make(chan struct{}, 1), changing: make(chan struct{}, 1)}
+	c.workers = upgrade.NewCheck(trustFor, func(ctx context.Context) error { return RequireWorkers(ctx, s) })
 	c.latest.Store(&View{Catalog: &Catalog{}, store: s})
 	return c
 }

@@ -59,11 +59,8 @@ func (c *Cache) Change(ctx context.Context, keys []string, edit func(*Draft) err
 
 // Set is [Cache.Change] for a change that workers must keep to. It fails if a live worker is too old for that.
 func (c *Cache) Set(ctx context.Context, keys []string, edit func(*Draft) error) error {
-	if checkedAt := c.workersCheckedAt.Load(); checkedAt == nil || time.Since(*checkedAt) >= trustFor {
-		if err := RequireWorkers(ctx, c.store); err != nil {
-			return err
-		}
-		c.workersCheckedAt.Store(new(time.Now()))
+	if err := c.workers.Require(ctx); err != nil {
+		return err
 	}
 	return c.Change(ctx, keys, edit)
 }

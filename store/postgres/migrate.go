@@ -43,7 +43,7 @@ func (e *engine) setUp(ctx context.Context, onlyCheck bool) error {
 }
 
 func (e *engine) Format(ctx context.Context) (f store.Format, err error) {
-	conn, err := e.shared.Acquire(ctx)
+	conn, err := e.poolFor(ctx, false).Acquire(ctx)
 	if err != nil {
 		return f, err
 	}

@@ -87,6 +87,22 @@ func TestErrorsNameTheCauseAndNotThePassword(t *testing.T) {
 	}
 }
 
+func TestATransactionThatHasTheLastConnectionAddsAnUrgentJob(t *testing.T) {
+	t.Parallel()
+	at := newPlace(server(t))
+	pool := must(pgxpool.New(t.Context(), at.direct+"&pool_max_conns=1"))
+	t.Cleanup(pool.Close)
+	s := must(postgres.Wrap(t.Context(), pool, postgres.Schema(at.role)))
+	t.Cleanup(func() { check(s.Close()) })
+	q := weir.New(s, nil)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	tx := must(pool.Begin(ctx))
+	_, err := live.Kind.Enqueue(ctx, q.In(postgres.Tx(tx)), "a", weir.Urgent())
+	live.Equal(t, "the errors of the enqueue and the commit", []error{err, tx.Commit(t.Context())}, []error{nil, nil})
+}
+
 func TestAPoolThatIsUsedUpCostsNoLease(t *testing.T) {
 	other, at, _ := fresh(t)
 	pool := must(pgxpool.New(t.Context(), at.direct+"&pool_max_conns=1"))

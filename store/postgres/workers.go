@@ -24,7 +24,7 @@ type workerRow struct {
 
 func (e *engine) Workers(ctx context.Context) ([]store.WorkerStats, error) {
 	var rows []workerRow
-	err := e.row(ctx, e.shared, call("workers", version(), e.now()), &rows)
+	err := e.row(ctx, e.poolFor(ctx, false), call("workers", version(), e.now()), &rows)
 	if codeOf(err) == codeNoFunction {
 		rows, err = e.unmigratedWorkers(ctx)
 	}

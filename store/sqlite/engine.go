@@ -109,12 +109,12 @@ func (e *engine) readAnyFormat(ctx context.Context, f func(*txn)) error {
 
 // withOpenPool calls read with the store's pool. It checks the files first, because
 // a new connection would open whichever files have their names now.
-func (e *engine) withOpenPool(_ context.Context, read func(*sql.DB) error) error {
+func (e *engine) withOpenPool(ctx context.Context, read func(*sql.DB) error) error {
 	files := e.writer.files
 	if files.check() != nil {
 		return e.writer.stopCause()
 	}
-	err := read(e.pools.store)
+	err := read(e.pools.forReading(ctx))
 	if err != nil && files.check() != nil {
 		return e.writer.stopCause() // the loss of a file explains the failure better than SQLite does
 	}

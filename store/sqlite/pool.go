@@ -7,12 +7,15 @@ import (
 	"time"
 
 	modernc "modernc.org/sqlite"
+
+	"github.com/weir/weir/internal/store"
 )
 
 // pools has the pool that a store uses, and the application's pool if the store wraps one. They can be the same.
 type pools struct {
 	store       *sql.DB
 	app         *sql.DB // nil unless the store comes from Wrap
+	spare       *sql.DB // nil unless store is the application's: see forReading
 	sharedCache bool    // the application's connections share a cache
 }
 
@@ -34,10 +37,21 @@ func (p pools) borrow(ctx context.Context, closing <-chan struct{}) (c *sql.Conn
 	return c, err
 }
 
-// close closes the store's pool, unless it is the application's.
+// forReading returns the pool for a read. One that is [store.Apart] does not wait for the application's connections.
+func (p pools) forReading(ctx context.Context) *sql.DB {
+	if p.spare == nil || !store.IsApart(ctx) {
+		return p.store
+	}
+	if stats := p.app.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+		return p.spare
+	}
+	return p.store
+}
+
+// close closes the pool that is not the application's.
 func (p pools) close() error {
 	if p.store == p.app {
-		return nil
+		return p.spare.Close()
 	}
 	return p.store.Close()
 }

@@ -104,6 +104,22 @@ func TestTransactionMistakesAreNamed(t *testing.T) {
 	wantError(t, enqueue(weir.Tx{}), "invalid transaction: it is empty")
 }
 
+func TestATransactionThatHasTheLastConnectionAddsJobs(t *testing.T) {
+	db, q := application(t, "?_busy_timeout=60000")
+	db.SetMaxOpenConns(2)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	tx := must(db.BeginTx(ctx, nil))
+	must(tx.Exec("INSERT INTO orders VALUES ('anvil')"))
+	if _, err := q.In(sqlite.Tx(tx)).Enqueue(ctx, note.Spec("plain"), note.Spec("urgent", weir.Urgent())); err != nil {
+		t.Fatal(err)
+	}
+	check(tx.Commit())
+	if got := payloads(t, q); !strings.Contains(got, "plain") || !strings.Contains(got, "urgent") {
+		t.Errorf("the jobs are %s", got)
+	}
+}
+
 func TestWrapLeavesThePoolAsItWas(t *testing.T) {
 	db := connect(t, newPath(t)+"?_busy_timeout=1234")
 	db.SetMaxOpenConns(1)

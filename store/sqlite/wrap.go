@@ -39,11 +39,14 @@ func wrap(ctx context.Context, db *sql.DB) (*Store, error) {
 	}
 
 	p := pools{store: db, app: db, sharedCache: sharedCache}
+	own := sql.OpenDB(connector{driver: db.Driver(), uri: fileURI(path) + "?cache=private"}) // It connects on first use.
+	sizePool(own)
 	if sharedCache && path != "" {
 		// In a shared cache a writer and a reader lock each other out of tables, and neither waits.
 		// So the store gets a pool of its own, outside the cache.
-		p.store = sql.OpenDB(connector{driver: db.Driver(), uri: fileURI(path) + "?cache=private"})
-		sizePool(p.store)
+		p.store = own
+	} else {
+		p.spare = own
 	}
 	s, err := start(ctx, p)
 	if err != nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
@@ -16,13 +14,9 @@ type oneWorker struct {
 	store.Store
 	format   int
 	listings int
-	blocked  chan struct{} // if it is set, a listing waits until it is closed
 }
 
 func (s *oneWorker) Workers(context.Context) ([]store.WorkerStats, error) {
-	if s.blocked != nil {
-		<-s.blocked
-	}
 	s.listings++
 	var worker store.WorkerStats
 	worker.Format = s.format
@@ -54,21 +48,4 @@ func TestOrderIsCheckedUntilItPasses(t *testing.T) {
 			t.Errorf("the workers were listed %d times, want 2", s.listings)
 		}
 	}
-}
-
-func TestATransactionThatHoldsTheLastConnectionWaitsOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &oneWorker{format: 2, blocked: make(chan struct{})}
-		defer close(s.blocked)
-		check := upgrade.NewOrderCheck(s)
-		began := time.Now()
-		for range 10 {
-			if err := check.RequireFor(t.Context(), openTx, urgent); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if waited := time.Since(began); waited != 2*time.Second {
-			t.Errorf("the enqueues waited for %v in all, want 2s", waited)
-		}
-	})
 }
