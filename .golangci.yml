@@ -43,6 +43,7 @@ linters:
             - github.com/weir/weir/internal/quota
             - github.com/weir/weir/internal/schedule
             - github.com/weir/weir/internal/store
+            - github.com/weir/weir/internal/timing
             - github.com/weir/weir/internal/worker
           deny:
             - pkg: github.com/weir/weir

@@ -80,14 +80,26 @@ func getKey(c *call, _ *none) (weir.KeyStats, error) {
 	return c.client.Key(c.ctx, c.r.PathValue("queue"), c.r.PathValue("key"))
 }
 
-// keyChange is the body of a PATCH of a key. A limit that is null goes back to the queue's
-// default, and "unlimited" exempts the key from that default.
-type keyChange struct {
-	Paused      *bool            `json:"paused,omitempty"`
+// termsChange has the settings that keys, tenants and plans have in common.
+type termsChange struct {
 	Weight      setting[float64] `json:"weight,omitzero"`
 	Concurrency setting[int]     `json:"concurrency,omitzero"`
 	Rate        setting[rate]    `json:"rate,omitzero"`
 	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
+}
+
+func (in *termsChange) dropSameTerms(shown termsChange) {
+	in.Weight.dropIfSame(shown.Weight)
+	in.Concurrency.dropIfSame(shown.Concurrency)
+	in.Rate.dropIfSame(shown.Rate)
+	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
+}
+
+// keyChange is the body of a PATCH of a key. A limit that is null goes back to the queue's
+// default, and "unlimited" exempts the key from that default.
+type keyChange struct {
+	Paused *bool `json:"paused,omitempty"`
+	termsChange
 
 	Key         *string `json:"key,omitempty" doc:"As a GET gives it. With it, only the fields that differ from what a GET shows are set."`
 	Scheduled   ignored `json:"scheduled,omitzero"`
@@ -107,10 +119,7 @@ func (in *keyChange) dropUnchanged(current weir.KeyStats) error {
 		return err
 	}
 	dropIfSame(&in.Paused, shown.Paused)
-	in.Weight.dropIfSame(shown.Weight)
-	in.Concurrency.dropIfSame(shown.Concurrency)
-	in.Rate.dropIfSame(shown.Rate)
-	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
+	in.dropSameTerms(shown.termsChange)
 	return checkSameName("key", *in.Key, current.Key)
 }
 

@@ -21,12 +21,8 @@ whatever its queues. However many workers there are, a tick adds one job.`,
 		Example: `  weir cron set nightly '0 3 * * *' backup --tz Europe/Berlin
   weir cron ls`,
 		SuggestFor: []string{"schedule"},
-		Args:       cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usagef("say what to do: set, ls, show, pause, resume, run or rm")
-		},
 	}
-	cmd.AddCommand(
+	return withSubcommands(cmd,
 		a.cronSetCommand(),
 		a.cronLsCommand(),
 		a.cronShowCommand(),
@@ -36,7 +32,6 @@ whatever its queues. However many workers there are, a tick adds one job.`,
 		a.cronRunCommand(),
 		a.cronChangeCommand("rm", "Delete a schedule, but not its jobs", "deleted", (*weir.Client).DeleteSchedule),
 	)
-	return cmd
 }
 
 func (a *app) cronSetCommand() *cobra.Command {

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 const (
@@ -123,7 +124,7 @@ func (e *Erasure) deleteJobs(ctx context.Context) error {
 		if _, err := e.Store.Sweep(ctx, store.SweepRequest{Prunes: true, Brief: true}); err != nil {
 			return err
 		}
-		if err := sleep(ctx, pollEvery); err != nil {
+		if err := timing.Sleep(ctx, pollEvery); err != nil {
 			return err
 		}
 	}
@@ -174,14 +175,5 @@ func (e *Erasure) awaitWorkers(ctx context.Context) error {
 	if err != nil || len(workers) == 0 || e.DeletedJobs == 0 {
 		return err
 	}
-	return sleep(ctx, settleTime)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return timing.Sleep(ctx, settleTime)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/timing"
 )
 
 // addBacklogs adds so many jobs that no backlog of the scene runs out.
@@ -14,7 +15,7 @@ func (p *play) addBacklogs(ctx context.Context) error {
 	}
 	for i := range p.scene.backlogs {
 		if i > 0 { // The tenant before gets the time to take what it can.
-			if err := sleep(ctx, p.settleTime()); err != nil {
+			if err := timing.Sleep(ctx, p.settleTime()); err != nil {
 				return err
 			}
 		}

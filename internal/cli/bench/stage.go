@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/timing"
 )
 
 // A Stage says how a [Scene] is played. All its numbers must be positive.
@@ -163,12 +164,12 @@ func (p *play) measure(ctx context.Context) (*Waits, error) {
 	to := from.Add(p.Duration)
 	p.meter.measure(from, to)
 	if !p.scene.probes {
-		return nil, sleep(ctx, time.Until(to))
+		return nil, timing.Sleep(ctx, time.Until(to))
 	}
 
 	sent := 0
 	for next := from; next.Before(to); next = next.Add(probeInterval) {
-		if err := sleep(ctx, time.Until(next)); err != nil {
+		if err := timing.Sleep(ctx, time.Until(next)); err != nil {
 			return nil, err
 		}
 		probe := sceneJob{Tenant: otherTenant, Takes: quickJob, Sent: time.Now()}
@@ -179,7 +180,7 @@ func (p *play) measure(ctx context.Context) (*Waits, error) {
 	}
 	deadline := time.Now().Add(patience)
 	for time.Now().Before(to) || (len(p.meter.sortedWaits()) < sent && time.Now().Before(deadline)) {
-		if err := sleep(ctx, quickJob); err != nil {
+		if err := timing.Sleep(ctx, quickJob); err != nil {
 			return nil, err
 		}
 	}
@@ -195,14 +196,4 @@ func (p *play) remove(ctx context.Context) error {
 		return fmt.Errorf("cannot clear the queues %v: %w", p.queues, err)
 	}
 	return nil
-}
-
-// sleep waits for d, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

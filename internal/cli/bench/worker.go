@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/timing"
 )
 
 // withWorkers takes some steps while the stage's workers run, and then stops those at once.
@@ -52,5 +53,5 @@ func (p *play) handle(ctx context.Context, job *weir.Job[sceneJob]) error {
 		p.meter.addWait(time.Since(job.Args.Sent))
 	}
 	defer p.meter.addRun(job.Args.Tenant, time.Now())
-	return sleep(ctx, job.Args.Takes)
+	return timing.Sleep(ctx, job.Args.Takes)
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/timing"
 	"github.com/weir/weir/store/sqlite"
 )
 
@@ -125,7 +126,7 @@ const ticksPerSecond = 10
 
 // produce adds jobs at every tick until ctx ends. It drops the batches that a full backlog refuses.
 func produce(ctx context.Context, q *weir.Client) error {
-	for tick := 0; sleep(ctx, time.Second/ticksPerSecond) == nil; tick++ {
+	for tick := 0; timing.Sleep(ctx, time.Second/ticksPerSecond) == nil; tick++ {
 		for _, jobs := range batchesAt(tick) {
 			_, err := q.Enqueue(ctx, jobs...)
 			if err != nil && ctx.Err() == nil && !errors.Is(err, weir.ErrBacklogFull) {
@@ -162,7 +163,7 @@ func batchesAt(tick int) [][]weir.Spec {
 
 // runDisconnectingWorkers runs one worker after another, and cuts each off from the store while it works.
 func runDisconnectingWorkers(ctx context.Context, path string) error {
-	for n := 1; sleep(ctx, 2*time.Minute) == nil; n++ {
+	for n := 1; timing.Sleep(ctx, 2*time.Minute) == nil; n++ {
 		db, err := sqlite.Open(context.WithoutCancel(ctx), path)
 		if err != nil {
 			return err
@@ -183,16 +184,8 @@ func runDisconnectingWorkers(ctx context.Context, path string) error {
 	return nil
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
 func deliver(ctx context.Context, job *weir.Job[task]) error {
-	err := sleep(ctx, 40*time.Millisecond+rand.N(70*time.Millisecond))
+	err := timing.Sleep(ctx, 40*time.Millisecond+rand.N(70*time.Millisecond))
 	isOutage := time.Now().Minute()%3 != 0 // two minutes out of three
 	switch {
 	case err != nil:
@@ -213,7 +206,7 @@ func send(ctx context.Context, job *weir.Job[task]) error {
 	case job.Args.User%60 == 0:
 		return weir.Permanent(fmt.Errorf("550 there is no mailbox user%d@%s.example", job.Args.User, job.Key))
 	default:
-		return sleep(ctx, rand.N(400*time.Millisecond))
+		return timing.Sleep(ctx, rand.N(400*time.Millisecond))
 	}
 }
 
@@ -221,7 +214,7 @@ func writeRows(ctx context.Context, job *weir.Job[task]) error {
 	rows := int64(3 * job.Args.User)
 	for done := int64(0); done < rows; done += 500 {
 		job.Report(weir.Progress{Done: done, Total: rows, Note: "rows"})
-		if err := sleep(ctx, 400*time.Millisecond); err != nil {
+		if err := timing.Sleep(ctx, 400*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package activity
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -44,7 +43,7 @@ func forgetIn(ctx context.Context, s store.Store, queue, key string) error {
 		if h.Ignored == nil {
 			h.Ignored = map[string]time.Time{}
 		}
-		h.Ignored[hashOf(key)] = h.Now.Add(ignoreFor)
+		h.Ignored[store.HashOfKey(key)] = h.Now.Add(ignoreFor)
 		if err := write(ctx, s, h); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
@@ -52,11 +51,9 @@ func forgetIn(ctx context.Context, s store.Store, queue, key string) error {
 }
 
 func (h *History) ignores(key string) bool {
-	return len(h.Ignored) > 0 && !h.Ignored[hashOf(key)].IsZero()
+	return len(h.Ignored) > 0 && !h.Ignored[store.HashOfKey(key)].IsZero()
 }
 
 func (h *History) dropEndedIgnores() {
 	maps.DeleteFunc(h.Ignored, func(_ string, until time.Time) bool { return until.Before(h.Now) })
 }
-
-func hashOf(key string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(key))) }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 const (
@@ -140,7 +141,7 @@ func (r *Recorder) Run(ctx context.Context, s store.Store) {
 		case <-ctx.Done():
 			return
 		}
-		if !sleep(ctx, interval+rand.N(interval/4)) || !sleep(ctx, r.intervalForQueues()-interval) {
+		if timing.Sleep(ctx, interval+rand.N(interval/4)) != nil || timing.Sleep(ctx, r.intervalForQueues()-interval) != nil {
 			return
 		}
 		began := time.Now()
@@ -155,16 +156,6 @@ func (r *Recorder) intervalForQueues() time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return min(time.Duration(len(r.queues))*flushIntervalPerQueue, maxFlushInterval)
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // finalFlush flushes after ctx has ended. It retries conflicts, since no later flush will.

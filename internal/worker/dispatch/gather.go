@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 // An exchange has a fixed cost, and at a steady trickle that is most of what a job costs the store. So while
@@ -85,7 +86,7 @@ func (g *gatherer) until(l *lease, now time.Time) time.Time {
 	if !g.isBusy(now) {
 		return now
 	}
-	return earliest(g.nextExchangeAt(l, listeningJitter), g.longLullAt())
+	return timing.Earliest(g.nextExchangeAt(l, listeningJitter), g.longLullAt())
 }
 
 // isBusy reports whether jobs are coming quickly enough to gather.
@@ -101,10 +102,10 @@ func (d *Dispatcher) gatherUntil(now time.Time) time.Time {
 		return now
 	}
 	for _, q := range d.active {
-		until = earliest(until, q.dueAt)
+		until = timing.Earliest(until, q.dueAt)
 	}
-	until = earliest(until, d.outbox.reportsDueAt)
-	return earliest(until, earliest(d.nextPollAt(), d.nextTickAt()))
+	until = timing.Earliest(until, d.outbox.reportsDueAt)
+	return timing.Earliest(until, timing.Earliest(d.nextPollAt(), d.nextTickAt()))
 }
 
 // endGathering records that a request has just been numbered. The previous one was sent at previousAt.

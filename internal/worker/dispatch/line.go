@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 	"github.com/weir/weir/internal/worker/share"
 )
 
@@ -108,10 +109,10 @@ func popFront(claims *[]claim) claim {
 func (q *queue) earliestArrival(now time.Time) time.Time {
 	at := now
 	for _, c := range q.unsorted {
-		at = earliest(at, c.arrived)
+		at = timing.Earliest(at, c.arrived)
 	}
 	for _, l := range q.lines {
-		at = earliest(at, l.jobs[0].arrived)
+		at = timing.Earliest(at, l.jobs[0].arrived)
 	}
 	return at
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 // A worker with no free slot follows up hints no more often than hintEvery.
@@ -40,7 +41,7 @@ func (d *Dispatcher) Plan(now time.Time) (*store.Request, time.Time) {
 	hasUpdates := len(starts) > 0 || len(d.outbox.settled) > 0
 	urgent := claiming || d.polls.due || closing || hasUpdates || !d.connected()
 	if exchangeAt := d.nextExchangeAt(now); !urgent && now.Before(exchangeAt) {
-		return nil, earliest(exchangeAt, d.nextTickAt())
+		return nil, timing.Earliest(exchangeAt, d.nextTickAt())
 	}
 
 	previousAt := d.lease.sentAt
@@ -109,17 +110,17 @@ func (d *Dispatcher) tick(now time.Time) {
 
 // nextExchangeAt returns when the store must be called, even if nothing is urgent.
 func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
-	at := earliest(d.nextPollAt(), d.outbox.reportsDueAt)
-	at = earliest(at, d.mute.askAt)
+	at := timing.Earliest(d.nextPollAt(), d.outbox.reportsDueAt)
+	at = timing.Earliest(at, d.mute.askAt)
 	for _, q := range d.active {
-		at = earliest(at, q.dueAt)
+		at = timing.Earliest(at, q.dueAt)
 		if !q.stale {
 			continue
 		}
 		if d.freeSlots() > 0 {
 			return now
 		}
-		at = earliest(at, d.lease.sentAt.Add(hintEvery))
+		at = timing.Earliest(at, d.lease.sentAt.Add(hintEvery))
 	}
 	return at
 }
@@ -127,26 +128,12 @@ func (d *Dispatcher) nextExchangeAt(now time.Time) time.Time {
 // nextTickAt returns when the worker must next look at its own jobs, its ceiling and its
 // hints. It returns the zero time if there is no need to.
 func (d *Dispatcher) nextTickAt() time.Time {
-	at := earliest(d.outbox.checkStartsAt, d.ceiling.raiseAt)
-	at = earliest(at, d.lateHintsAt)
+	at := timing.Earliest(d.outbox.checkStartsAt, d.ceiling.raiseAt)
+	at = timing.Earliest(at, d.lateHintsAt)
 	for _, q := range d.active {
 		if q.buffered > 0 {
-			at = earliest(at, q.checkAt)
+			at = timing.Earliest(at, q.checkAt)
 		}
 	}
 	return at
-}
-
-// earliest returns the earlier of two times, where the zero time means never.
-func earliest(a, b time.Time) time.Time {
-	switch {
-	case a.IsZero():
-		return b
-	case b.IsZero():
-		return a
-	case b.Before(a):
-		return b
-	default:
-		return a
-	}
 }

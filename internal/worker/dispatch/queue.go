@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 	"github.com/weir/weir/internal/worker/share"
 )
 
@@ -46,7 +47,7 @@ func (q *queue) setStatus(want *store.Want, status *store.Status, now time.Time)
 		q.dueAt = now.Add(status.DueIn)
 	}
 	if status.Throttled {
-		q.dueAt = earliest(q.dueAt, now.Add(status.OpensIn))
+		q.dueAt = timing.Earliest(q.dueAt, now.Add(status.OpensIn))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 // progressLag is how long progress waits for an exchange that would be made anyway.
@@ -56,7 +57,7 @@ func (o *outbox) queueReport(j *Job, sendBy time.Time) *report {
 		o.reports = append(o.reports, j.report)
 	}
 	j.report.changed = true
-	o.reportsDueAt = earliest(o.reportsDueAt, sendBy)
+	o.reportsDueAt = timing.Earliest(o.reportsDueAt, sendBy)
 	return j.report
 }
 

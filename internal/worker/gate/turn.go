@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/weir/weir/internal/timing"
 )
 
 // barredPoll is how soon a lane is looked at again if the worker's reserve has barred it.
@@ -28,11 +30,11 @@ func (g *Gate) Calls(slots int, mayStart func(Call) bool, now time.Time) (calls 
 		switch {
 		case !l.mayHaveTurn() || l.queue.isBlocked:
 		case now.Before(snoozedUntil):
-			wakeAt = earliest(wakeAt, snoozedUntil)
+			wakeAt = timing.Earliest(wakeAt, snoozedUntil)
 		case now.Before(l.queue.restsUntil):
-			wakeAt = earliest(wakeAt, l.queue.restsUntil)
+			wakeAt = timing.Earliest(wakeAt, l.queue.restsUntil)
 		case !mayStart(l.call()):
-			wakeAt = earliest(wakeAt, now.Add(barredPoll))
+			wakeAt = timing.Earliest(wakeAt, now.Add(barredPoll))
 		default:
 			l.most = l.Ready
 			l.queue.budget = budget{slots: slots}
@@ -46,7 +48,7 @@ func (g *Gate) Calls(slots int, mayStart func(Call) bool, now time.Time) (calls 
 			calls = append(calls, l.call())
 			l.queue.called += l.turns
 		} else {
-			wakeAt = earliest(wakeAt, l.opensAt(now))
+			wakeAt = timing.Earliest(wakeAt, l.opensAt(now))
 		}
 	}
 	return calls, wakeAt
@@ -233,14 +235,6 @@ func (l *lane) takeTurn() bool {
 	}
 	l.turns++
 	return true
-}
-
-// earliest returns the earlier of two times, where the zero time means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }
 
 func latest(a, b time.Time) time.Time {

@@ -2,10 +2,8 @@ package tenancy
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -30,8 +28,6 @@ type sighting struct {
 	Hash string    `json:"hash"`
 	At   time.Time `json:"at"`
 }
-
-func hashOf(key string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(key))) }
 
 // addSightings records that the keys have just been met, and reports whether the store serves several.
 func addSightings(ctx context.Context, s store.Store, keys []string) (several bool, err error) {
@@ -61,7 +57,7 @@ func withKeys(sightings []sighting, keys []string, now time.Time) (_ []sighting,
 	sightings = slices.DeleteFunc(sightings, func(s sighting) bool { return now.Sub(s.At) > rememberFor })
 	isRecent := func(s sighting) bool { return now.Sub(s.At) <= refreshAfter }
 	for _, key := range keys {
-		hash := hashOf(key)
+		hash := store.HashOfKey(key)
 		isOfKey := func(s sighting) bool { return s.Hash == hash }
 		at := slices.IndexFunc(sightings, isOfKey)
 		isKnown := at >= 0 && isRecent(sightings[at])
