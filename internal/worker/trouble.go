@@ -17,9 +17,10 @@ type troubleLog struct {
 	log   hook.Log
 	lease time.Duration
 
-	outage       error // the error of the latest exchange
-	hookWarnedAt time.Time
-	fullWarnedAt time.Time
+	outage         error // the error of the latest exchange
+	hookWarnedAt   time.Time
+	fullWarnedAt   time.Time
+	snoozeWarnedAt time.Time
 }
 
 func (t *troubleLog) slowHook() {
@@ -57,6 +58,10 @@ func (t *troubleLog) success(x exchange) {
 		t.log.Info("the store answers again")
 	}
 
+	if err := x.result.SnoozeErr; err != nil && time.Since(t.snoozeWarnedAt) >= reminderInterval {
+		t.snoozeWarnedAt = time.Now()
+		t.log.Warn("cannot store a snooze; only this worker keeps to it so far", "error", err)
+	}
 	if time.Since(t.fullWarnedAt) < reminderInterval {
 		return
 	}

@@ -88,7 +88,7 @@ func (j *Job) CorrectCost(limit string, cost int64) {
 func (d *Dispatcher) Unsettled() (jobs []gate.Job) {
 	add := func(c *store.Claim, token int64) {
 		ref := store.ClaimRef{ID: c.ID, Queue: c.Queue, Token: token}
-		jobs = append(jobs, gate.Job{ClaimRef: ref, Key: c.Key, Costs: c.Costs()})
+		jobs = append(jobs, gate.Job{ClaimRef: ref, Key: c.Key, Meta: c.Meta})
 	}
 	addPrefetched := func(claims []claim) {
 		for _, c := range claims {

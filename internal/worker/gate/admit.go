@@ -132,7 +132,7 @@ func (j *judgement) judgeAll(candidates []candidate) (refused []store.Outcome) {
 			continue
 		}
 		if hasRivals && weight != fair.One && !j.queue.hasOwnWeight[c.key] {
-			j.queue.oweForStart(&claim, weight)
+			j.gate.oweForStart(j.queue, &claim, weight)
 		}
 		j.accept(&claim, c, weight)
 		j.status.Claims = append(j.status.Claims, claim)
@@ -200,7 +200,7 @@ func (j *judgement) accept(claim *store.Claim, c *candidate, weight fair.Weight)
 		}
 	}
 	ref := store.ClaimRef{ID: claim.ID, Queue: claim.Queue, Token: j.token}
-	j.gate.hold(ref, holding{queue: j.queue, key: c.key, demands: c.demands, weight: weight, since: j.now})
+	j.gate.hold(ref, holding{queue: j.queue, key: c.key, costs: c.costs, demands: c.demands, weight: weight, since: j.now})
 }
 
 // refuse notes that a key's first job cannot start, and returns how long to block the key. short is the counter that

@@ -24,6 +24,6 @@
 //   - counter.go says what a job takes of each limit. semaphore.go and bucket.go are the two kinds of limit, and
 //     permits.go calls the store for them.
 //   - lane.go hides lanes, turn.go chooses among them, share.go measures their shares, and steer.go writes wants.
-//   - weight.go gives effect to tenants' weights.
+//   - weight.go gives effect to tenants' weights, and snooze.go to handlers' snoozes of limits.
 //   - usage.go reads how much of a limit is in use.
 package gate

@@ -2,8 +2,6 @@ package gate
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,7 +14,7 @@ type Gate struct {
 	settings *quota.Cache
 	running  func() []Job
 	view     *quota.View
-	snoozes  map[string]time.Time // those that handlers have asked for, and the store does not have yet
+	snoozes  snoozes
 
 	lease        int64
 	lastReply    int64 // the number of the latest exchange that has gone through
@@ -30,8 +28,9 @@ type Gate struct {
 	forgetAt time.Time
 
 	queues map[string]*queue
-	hiding []*queue // those that have hidden lanes
-	served int      // counts the claims of listed lanes
+	hiding []*queue           // those that have hidden lanes
+	debts  map[laneName]*debt // see weight.go
+	served int                // counts the claims of listed lanes
 
 	rules []rule // reused by calls of appendRules
 }
@@ -39,7 +38,8 @@ type Gate struct {
 // New returns the gate of a worker, which may have been making its exchanges through another. Exchange
 // calls running to learn which jobs the worker runs or may yet start, when it takes over and when the settings change.
 func New(settings *quota.Cache, running func() []Job) *Gate {
-	g := &Gate{settings: settings, running: running, view: settings.Latest(), snoozes: map[string]time.Time{}}
+	g := &Gate{settings: settings, running: running, view: settings.Latest()}
+	g.snoozes.until = map[string]time.Time{}
 	g.forgetLease()
 	return g
 }
@@ -54,6 +54,7 @@ func (g *Gate) forgetLease() {
 		holdings:     map[store.ClaimRef]holding{},
 		counters:     map[scope]*counter{},
 		queues:       map[string]*queue{},
+		debts:        map[laneName]*debt{},
 	}
 }
 
@@ -66,6 +67,8 @@ type Job struct {
 	store.ClaimRef
 	Key   string
 	Costs map[string]int64
+	// Meta can stand in for Costs in a running job. The gate then parses it only if it must.
+	Meta []byte
 }
 
 // SetRunning replaces the function that was given to New.
@@ -89,7 +92,7 @@ type Ending struct {
 func (g *Gate) End(e *Ending, now time.Time) {
 	g.free(e.ClaimRef, true, now)
 	if e.SnoozedLimit != "" {
-		g.snoozes[e.SnoozedLimit] = latest(g.snoozes[e.SnoozedLimit], now.Add(e.Snooze))
+		g.snoozes.until[e.SnoozedLimit] = latest(g.snoozes.until[e.SnoozedLimit], now.Add(e.Snooze))
 	}
 	if len(e.Corrected) == 0 {
 		return
@@ -120,12 +123,16 @@ type Result struct {
 	Refused []store.Outcome
 	// Recalls says that a limit has been snoozed or changed, so the worker must release its prefetched jobs.
 	Recalls bool
+	// SnoozeErr says why a handler's snooze of a limit has not been stored. Only this worker keeps to it so far.
+	SnoozeErr error
 }
 
 // Exchange is [store.Store.Exchange] within the limits. After an error the worker must go on as if no reply had come.
 func (g *Gate) Exchange(ctx context.Context, s store.Store, req *store.Request) (Result, error) {
 	g.begin(req)
-	result, err := g.exchange(store.Apart(ctx), s, req)
+	ctx = store.Apart(ctx)
+	snoozeErr := g.storeSnoozes(ctx, req.Close)
+	result, err := g.exchange(ctx, s, req)
 	if err != nil {
 		g.needsReset = true
 		return Result{}, err
@@ -133,6 +140,8 @@ func (g *Gate) Exchange(ctx context.Context, s store.Store, req *store.Request) 
 	if !result.Reply.LeaseLost {
 		g.lastReply = req.Number
 	}
+	result.SnoozeErr = snoozeErr
+	result.Recalls = result.Recalls || snoozeErr != nil
 	return result, nil
 }
 
@@ -150,9 +159,6 @@ func (g *Gate) begin(req *store.Request) {
 }
 
 func (g *Gate) exchange(ctx context.Context, s store.Store, req *store.Request) (Result, error) {
-	if err := g.storeSnoozes(ctx); err != nil {
-		return Result{}, err
-	}
 	sent := *req
 	sent.Record = quota.StampName
 	if g.IsActive() {
@@ -219,16 +225,6 @@ func (g *Gate) close(ctx context.Context, s store.Store) {
 	}
 	g.needsReset = true
 	_ = g.settle(ctx, s)
-}
-
-func (g *Gate) storeSnoozes(ctx context.Context) error {
-	for _, limit := range slices.Sorted(maps.Keys(g.snoozes)) {
-		if err := g.settings.Snooze(ctx, limit, time.Until(g.snoozes[limit])); err != nil {
-			return fmt.Errorf("snooze limit %q: %w", limit, err)
-		}
-		delete(g.snoozes, limit)
-	}
-	return nil
 }
 
 // follow brings the settings up to a version. It reports whether they differ in more than their tenants.

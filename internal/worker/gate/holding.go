@@ -13,6 +13,7 @@ import (
 type holding struct {
 	queue   *queue
 	key     string
+	costs   map[string]int64
 	demands []demand
 	weight  fair.Weight
 	since   time.Time
@@ -76,7 +77,8 @@ func (g *Gate) recount(ctx context.Context) error {
 	now := time.Now()
 	samePermits := func(a, b demand) bool { return a.counter == b.counter && a.permits == b.permits }
 	for i, j := range running {
-		demands := g.demandsOf(&job{queue: j.Queue, key: j.Key, costs: j.Costs, tenant: tenants[i]})
+		costs := g.costsOf(&j)
+		demands := g.demandsOf(&job{queue: j.Queue, key: j.Key, costs: costs, tenant: tenants[i]})
 		if slices.EqualFunc(demands, g.holdings[j.ClaimRef].demands, samePermits) {
 			continue
 		}
@@ -85,7 +87,19 @@ func (g *Gate) recount(ctx context.Context) error {
 		}
 		g.free(j.ClaimRef, true, now)
 		weight := g.view.TermsOf(tenants[i]).Weight
-		g.hold(j.ClaimRef, holding{queue: g.queue(j.Queue), key: j.Key, demands: demands, weight: weight, since: now})
+		q := g.queue(j.Queue)
+		g.hold(j.ClaimRef, holding{queue: q, key: j.Key, costs: costs, demands: demands, weight: weight, since: now})
 	}
 	return nil
+}
+
+// costsOf returns a running job's costs, as far as they matter.
+func (g *Gate) costsOf(j *Job) map[string]int64 {
+	if j.Costs != nil || len(g.view.Uses[j.Queue]) == 0 {
+		return j.Costs
+	}
+	if known := g.holdings[j.ClaimRef].costs; known != nil {
+		return known
+	}
+	return (&store.Body{Meta: j.Meta}).Costs()
 }

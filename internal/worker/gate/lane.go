@@ -100,14 +100,6 @@ func (g *Gate) hiddenLanes() (lanes []*lane) {
 	return lanes
 }
 
-// snoozedUntil returns until when one of a queue's limits is snoozed. The time may have passed.
-func (g *Gate) snoozedUntil(queue string) (until time.Time) {
-	for _, name := range g.view.Uses[queue] {
-		until = latest(until, g.view.SnoozedUntil(name))
-	}
-	return until
-}
-
 // holdsQueue reports whether all of a queue's lanes are held, listed or not.
 func (g *Gate) holdsQueue(q *queue, now time.Time) bool {
 	isTight := func(name string) bool {
