@@ -52,6 +52,7 @@ func fixture(t *testing.T, open func(*testing.T) *postgres.Store, connect func(*
 			return scalar[int](conn, scalar[string](conn, `
 				SELECT 'SELECT ' || string_agg('(SELECT count(*) FROM ' || tablename || ')', ' + ') FROM pg_tables WHERE schemaname = user`))
 		},
+		Search: func(text string) []string { return tablesWith(conn, text) },
 		Steps: func() int64 {
 			return scalar[int64](conn, `SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements(false) WHERE userid = user::regrole`)
 		},

@@ -28,3 +28,17 @@ func TestALimitHoldsThroughARestart(t *testing.T) {
 		check(p.Start())
 	})
 }
+
+func TestSharedLimitsHoldThroughARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
+	t.Parallel()
+	p := ownServer(t)
+	own := backend
+	own.NewAddress = func(*testing.T) string { return newPlace(p).url() }
+	storetest.RunSharedLimits(t, own, func() {
+		p.Crash()
+		check(p.Start())
+	})
+}

@@ -146,7 +146,8 @@ func TestSQLAddsManyInOrder(t *testing.T) {
 	live.Equal(t, "no jobs", scalar[[]int64](conn, `SELECT enqueue_many('q', '{}'::json[])`), []int64{})
 
 	var ran []int64
-	w := weir.Worker{Client: q, Concurrency: 1, Handlers: []weir.Handler{live.Kind.Handle(func(_ context.Context, j *live.Job) error {
+	// A worker that is held up hands back its prefetched jobs, and the keys may then resume in either order.
+	w := weir.Worker{Client: q, Concurrency: 1, Window: -1, Handlers: []weir.Handler{live.Kind.Handle(func(_ context.Context, j *live.Job) error {
 		ran = append(ran, j.ID)
 		return j.SetResult(j.Key)
 	})}}

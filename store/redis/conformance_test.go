@@ -66,6 +66,7 @@ func inBubble(t *testing.T, r *testserver.Redis, partitions int) storetest.Fixtu
 		}
 		return n
 	}
+	f.Search = func(text string) []string { return keysWith(t, c, namespace+":*", text) }
 	f.Steps = func() int64 {
 		return must(strconv.ParseInt(c.InfoMap(ctx, "stats").Item("Stats", "total_commands_processed"), 10, 64))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/testing/storetest"
+	"github.com/weir/weir/internal/testing/storetest/live"
 	"github.com/weir/weir/store/redis"
 )
 
@@ -27,4 +28,46 @@ func TestALimitHoldsThroughARestart(t *testing.T) {
 		r.Crash()
 		check(r.Start())
 	})
+}
+
+func TestSharedLimitsHoldThroughARestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
+	t.Parallel()
+	r := ownServer(t, "appendonly yes", "appendfsync always")
+	own := backend
+	own.NewAddress = func(*testing.T) string { return newURL(r) }
+	storetest.RunSharedLimits(t, own, func() {
+		r.Crash()
+		check(r.Start())
+	})
+}
+
+func TestSharedLimitsHoldOnACluster(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
+	t.Parallel()
+	cluster := ownCluster(t, false)
+	for _, r := range cluster {
+		check(r.Do("config", "set", "appendfsync", "always"))
+		check(r.Do("config", "rewrite"))
+	}
+	restart := func() {
+		for _, r := range cluster {
+			r.Crash()
+			check(r.Start())
+		}
+	}
+	own := backend
+	own.NewAddress = func(*testing.T) string { return newURL(cluster[0]) }
+	storetest.RunLimitThroughRestart(t, own, own.NewAddress(t), restart)
+
+	withJobs := 0
+	for _, r := range cluster {
+		withJobs += min(1, len(must(r.Client.Keys(t.Context(), "*:job:*").Result())))
+	}
+	live.Equal(t, "the queues are on several servers", withJobs > 1, true)
+	storetest.RunSharedLimits(t, own, restart)
 }

@@ -6,16 +6,17 @@ import (
 	"testing"
 	"time"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/live"
-	"github.com/weir/weir/internal/testing/testserver"
 )
 
-// keysWith returns the Redis keys that have a text in their names or contents.
-func keysWith(t *testing.T, r *testserver.Redis, text string) (found []string) {
+// keysWith returns those of the Redis keys that match a pattern which have a text in their names or contents.
+func keysWith(t *testing.T, c *goredis.Client, pattern, text string) (found []string) {
 	ctx := t.Context()
-	for _, key := range must(r.Client.Keys(ctx, "*").Result()) {
+	for _, key := range must(c.Keys(ctx, pattern).Result()) {
 		commands := map[string][]any{
 			"string": {"get", key},
 			"hash":   {"hgetall", key},
@@ -23,8 +24,8 @@ func keysWith(t *testing.T, r *testserver.Redis, text string) (found []string) {
 			"set":    {"smembers", key},
 			"zset":   {"zrange", key, 0, -1},
 		}
-		command := commands[must(r.Client.Type(ctx, key).Result())]
-		content := must(r.Client.Do(ctx, command...).Result())
+		command := commands[must(c.Type(ctx, key).Result())]
+		content := must(c.Do(ctx, command...).Result())
 		if strings.Contains(fmt.Sprint(key, content), text) {
 			found = append(found, key)
 		}
@@ -101,8 +102,8 @@ func TestAForgottenKeyIsNowhere(t *testing.T) {
 			live.Equal(t, "forgotten while a deleted job runs", must(s.ForgetKey(ctx, key)), false)
 			l.Settle(outcomes[len(verdicts):]...)
 			live.Equal(t, "forgotten", must(s.ForgetKey(ctx, key)), true)
-			live.Equal(t, "Redis keys with the key", keysWith(t, r, key), []string(nil))
-			live.Equal(t, "Redis keys with its data", keysWith(t, r, "secret"), []string(nil))
+			live.Equal(t, "Redis keys with the key", keysWith(t, r.Client, "*", key), []string(nil))
+			live.Equal(t, "Redis keys with its data", keysWith(t, r.Client, "*", "secret"), []string(nil))
 
 			holders := must(s.Holders(ctx, store.Path{Queue: queue, Key: "ac me", Name: "name"}))
 			live.Equal(t, "the holder of another key's name", holders, []int64{bystander})

@@ -35,6 +35,7 @@ func fixture(t *testing.T) storetest.Fixture {
 			return storetest.Tx{Tx: sqlite.Tx(tx), Commit: tx.Commit, Rollback: tx.Rollback}
 		},
 		CountStored: func() int { return rowsIn(db) },
+		Search:      func(text string) []string { return tablesWith(db, text) },
 		Steps: func() int64 {
 			reader := must(db.Conn(t.Context()))
 			defer func() { check(reader.Close()) }()

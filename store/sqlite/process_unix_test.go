@@ -27,3 +27,11 @@ var backend = storetest.Backend{
 func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
+
+func TestSharedLimitsHoldThroughKills(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
+	t.Parallel()
+	storetest.RunSharedLimits(t, backend, func() {}) // There is no server to restart.
+}

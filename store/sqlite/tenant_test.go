@@ -59,16 +59,17 @@ func (c *caller) find(f store.Filter) (ids []int64) {
 	return ids
 }
 
-// dump returns every row of every table as text.
-func dump(db *sql.DB) string {
-	var all strings.Builder
+// tablesWith returns the tables in which some row has a text.
+func tablesWith(db *sql.DB, text string) (found []string) {
 	tables := scalar[string](db, "SELECT group_concat(name, ' ') FROM sqlite_master WHERE type = 'table'")
 	for table := range strings.FieldsSeq(tables) {
 		columns := scalar[string](db, fmt.Sprintf(`SELECT group_concat('"' || name || '"') FROM pragma_table_info('%s')`, table))
 		query := fmt.Sprintf("SELECT coalesce(group_concat(concat_ws('|', %s), char(10)), '') FROM %s", columns, table)
-		fmt.Fprintf(&all, "%s:\n%s\n", table, scalar[string](db, query))
+		if strings.Contains(scalar[string](db, query), text) {
+			found = append(found, table)
+		}
 	}
-	return all.String()
+	return found
 }
 
 // secret is part of the key that TestForgottenKeyLeavesNoTrace erases, and of everything that its jobs have.
@@ -133,15 +134,13 @@ func TestForgottenKeyLeavesNoTrace(t *testing.T) {
 	running := leaveTraces(c, key)
 	others := c.add(specOf("q", "other"), specOf("q", ""))
 	db, _ := s.Conns()
-	live.Equal(t, "the dump has the secret at first", strings.Contains(dump(db), secret), true)
+	live.Equal(t, "some table has the secret at first", len(tablesWith(db, secret)) > 0, true)
 
 	must(c.Apply(t.Context(), store.DeleteJob, c.find(store.Filter{Keys: []string{key}}), nil))
 	live.Equal(t, "forgotten while a deleted job runs", must(c.ForgetKey(t.Context(), key)), false)
 	c.exchange(store.Request{Outcomes: []store.Outcome{{ClaimRef: running, Verdict: store.Succeed}}})
 	live.Equal(t, "forgotten afterwards", must(c.ForgetKey(t.Context(), key)), true)
 
-	if all := dump(db); strings.Contains(all, secret) {
-		t.Errorf("the store still has the secret:\n%.3000s", all)
-	}
+	live.Equal(t, "tables with the secret", tablesWith(db, secret), []string(nil))
 	live.Equal(t, "the jobs that are left", c.find(store.Filter{}), others)
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/weir/weir/internal/store"
 )
 
-// This file has the cases for erasing a tenant. Each store's own tests also search a dump of its data.
+// This file has the cases for erasing a tenant.
 
 const erasedKey = "erased-tenant"
 
-// expectNoTrace checks that no record and no export of the store has the erased key, or its secret.
+// expectNoTrace checks that no record, no export and no raw data of the store has the erased key, or its secret.
 func (h *harness) expectNoTrace() {
 	h.Helper()
 	all := h.export()
@@ -25,6 +25,9 @@ func (h *harness) expectNoTrace() {
 	for _, word := range []string{erasedKey, "secret"} {
 		if bytes.Contains(all, []byte(word)) {
 			h.Fatalf("the store still has %q:\n%s", word, all)
+		}
+		if h.Search != nil {
+			h.equal("the raw data that has "+word, h.Search(word), []string(nil))
 		}
 	}
 }
@@ -55,6 +58,11 @@ func erasureLeavesNothing(h *harness) {
 	h.add("secret of no worker", key, weir.Queue("unserved"))
 	kept := h.add("kept", weir.Key("kept"))
 	sleep(time.Second)
+
+	if h.Search != nil {
+		found := []bool{len(h.Search(erasedKey)) > 0, len(h.Search("secret that ends")) > 0}
+		h.equal("the raw data has the key and a payload at first", found, []bool{true, true})
+	}
 
 	erased, err := h.client.EraseTenant(h.ctx, erasedKey)
 	h.ok(err)

@@ -16,8 +16,9 @@ import (
 	"github.com/weir/weir"
 )
 
-// This file has the case for shared limits among real processes. Each handler locks one of as many files as the limit
-// allows jobs. The kernel frees the locks of a killed process, so a handler that finds none free is one too many.
+// This file has the cases for shared limits among real processes. Under a concurrency, each handler locks one of as
+// many files as the limit allows jobs. The kernel frees the locks of a killed process, so a handler that finds none
+// free is one too many.
 
 // lockOneOf locks one of some files in a directory, and returns it. It returns nil if all are locked.
 func lockOneOf(dir string, files int) (*os.File, error) {
@@ -62,27 +63,85 @@ func RunLimitThroughRestart(t *testing.T, b Backend, address string, restart fun
 	limitThroughFaults(newProcessHarness(t, b, address), restart)
 }
 
-func limitThroughFaults(h *processHarness, restart func()) {
-	const limit, jobs = 4, 120
-	queues := queueNames(3)
-	h.setPlan(weir.DefaultPlan, weir.PlanSettings{Concurrency: limit})
-	h.fill(jobs, func(i int) []weir.Option {
-		return []weir.Option{weir.Key("a"), weir.Queue(queues[i%len(queues)]), weir.MaxStalls(10)}
-	})
-	r := role{Concurrency: 3, Lease: 2 * time.Second, Queues: queues, LockDir: h.TempDir(), Locks: limit}
-	workers := []*child{h.spawn(r), h.spawn(r), h.spawn(r)}
-	count := func(what string) (n int) {
-		for _, w := range workers {
-			n += len(w.logged(what))
-		}
-		return n
+// RunSharedLimits is [RunLimitThroughRestart] for a named limit and for rates. It is for long runs.
+func RunSharedLimits(t *testing.T, b Backend, restart func()) {
+	for name, run := range map[string]func(*processHarness, func()){
+		"a named limit's concurrency": namedLimitThroughFaults,
+		"rates":                       ratesThroughFaults,
+	} {
+		t.Run(name, func(t *testing.T) { run(newProcessHarness(t, b, b.NewAddress(t)), restart) })
 	}
+}
+
+const (
+	faultyLimit = 4
+	faultyJobs  = 120
+)
+
+var faultyQueues = queueNames(6)
+
+func limitThroughFaults(h *processHarness, restart func()) {
+	h.setPlan(weir.DefaultPlan, weir.PlanSettings{Concurrency: faultyLimit})
+	concurrencyThroughFaults(h, restart)
+}
+
+func namedLimitThroughFaults(h *processHarness, restart func()) {
+	h.useLimit("api", weir.LimitSettings{Concurrency: faultyLimit}, faultyQueues...)
+	concurrencyThroughFaults(h, restart)
+}
+
+func concurrencyThroughFaults(h *processHarness, restart func()) {
+	workers := h.workThroughFaults(role{LockDir: h.TempDir(), Locks: faultyLimit}, restart)
+	h.equal("handlers past the limit", len(loggedByAll(workers, "exceeded")), 0)
+	h.equal("succeeded", len(h.list(weir.Filter{States: []weir.State{weir.Succeeded}})), faultyJobs)
+}
+
+// The hourly tenant uses up its burst at once. It would get another if a kill or a restart lost its bucket.
+func ratesThroughFaults(h *processHarness, restart func()) {
+	const perSecond, burst = 10, 5
+	h.useLimit("api", weir.LimitSettings{Rate: weir.Rate{Count: perSecond, Burst: 1}}, faultyQueues...)
+	h.setTenant("hourly", weir.TenantSettings{Rate: weir.Rate{Count: 1, Per: time.Hour, Burst: burst}})
+	h.addToEach(faultyQueues, "hourly", burst)
+	workers := h.workThroughFaults(role{LogsTimes: true}, restart)
+
+	var starts []time.Time
+	for _, micros := range loggedByAll(workers, "began") {
+		starts = append(starts, time.UnixMicro(micros))
+	}
+	slices.SortFunc(starts, time.Time.Compare)
+	h.between("most starts in a second", mostWithin(starts, time.Second), 1, perSecond+1)
+
+	hourly := h.list(weir.Filter{Keys: []string{"hourly"}})
+	isOfAnother := func(id int64) bool { return !slices.Contains(hourly, id) }
+	h.between("starts of the hourly tenant", len(slices.DeleteFunc(loggedByAll(workers, "entered"), isOfAnother)), 1, burst)
+}
+
+func loggedByAll(workers []*child, what string) (all []int64) {
+	for _, w := range workers {
+		all = append(all, w.logged(what)...)
+	}
+	return all
+}
+
+// workThroughFaults has three workers run a backlog of one tenant. Meanwhile it kills one, restarts the store, and
+// kills another. It returns all the workers that there have been.
+func (h *processHarness) workThroughFaults(r role, restart func()) []*child {
+	specs := make([]weir.Spec, faultyJobs)
+	for i := range specs {
+		specs[i] = kind.Spec("50ms", weir.Key("a"), weir.Queue(faultyQueues[i%len(faultyQueues)]), weir.MaxStalls(10))
+	}
+	_, err := h.client.Enqueue(h.ctx, specs...)
+	h.ok(err)
+	r.Concurrency = 3
+	r.Lease = 2 * time.Second
+	r.Queues = faultyQueues
+	workers := []*child{h.spawn(r), h.spawn(r), h.spawn(r)}
 	isRunning := func(w *child) bool {
 		return w.ProcessState == nil && len(w.logged("entered")) > len(w.logged("left"))
 	}
 
 	for round := 1; round <= 3; round++ {
-		h.await("more jobs have run", func() bool { return count("left") >= round*jobs/5 })
+		h.await("more jobs have run", func() bool { return len(loggedByAll(workers, "left")) >= round*faultyJobs/5 })
 		if round == 2 {
 			restart()
 			continue
@@ -100,6 +159,5 @@ func limitThroughFaults(h *processHarness, restart func()) {
 		tenant, err := h.client.Tenant(h.ctx, "a")
 		return err == nil && tenant.Ready+tenant.Running+tenant.Scheduled == 0
 	})
-	h.equal("handlers past the limit", count("exceeded"), 0)
-	h.equal("succeeded", len(h.list(weir.Filter{States: []weir.State{weir.Succeeded}})), jobs)
+	return workers
 }

@@ -36,6 +36,7 @@ type role struct {
 	Drain        bool
 	Hang         bool // no job ends before its context does
 	Queues       []string
+	LogsTimes    bool // each start also gets an entry that has its time in place of an id
 
 	// If LockDir is set, each job holds one of Locks locks for a moment: see permit_unix.go.
 	LockDir string
@@ -83,6 +84,9 @@ func (r *role) play(b Backend) error {
 	w := weir.Worker{Client: client, Concurrency: r.Concurrency, Window: r.Window, Lease: r.Lease, Grace: r.Grace}
 	w.Queues = r.Queues
 	w.Handlers = []weir.Handler{kind.Handle(func(ctx context.Context, j *job) error {
+		if r.LogsTimes {
+			record("began", time.Now().UnixMicro())
+		}
 		record("entered", j.ID)
 		defer record("left", j.ID)
 		if r.LockDir != "" {

@@ -30,6 +30,8 @@ type Fixture struct {
 	Steps func() int64
 	// CountStored counts the rows or entries that the store holds.
 	CountStored func() int
+	// Search returns the tables or entries that have a text, by reading the store's raw data. It may be nil.
+	Search func(text string) []string
 
 	// MaxPromote is how many due jobs one exchange makes ready. Zero means [store.MaxPromote].
 	MaxPromote int
