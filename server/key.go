@@ -80,26 +80,14 @@ func getKey(c *call, _ *none) (weir.KeyStats, error) {
 	return c.client.Key(c.ctx, c.r.PathValue("queue"), c.r.PathValue("key"))
 }
 
-// termsChange has the settings that keys, tenants and plans have in common.
-type termsChange struct {
+// keyChange is the body of a PATCH of a key. A limit that is null goes back to the queue's
+// default, and "unlimited" exempts the key from that default.
+type keyChange struct {
+	Paused      *bool            `json:"paused,omitempty"`
 	Weight      setting[float64] `json:"weight,omitzero"`
 	Concurrency setting[int]     `json:"concurrency,omitzero"`
 	Rate        setting[rate]    `json:"rate,omitzero"`
 	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
-}
-
-func (in *termsChange) dropSameTerms(shown termsChange) {
-	in.Weight.dropIfSame(shown.Weight)
-	in.Concurrency.dropIfSame(shown.Concurrency)
-	in.Rate.dropIfSame(shown.Rate)
-	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
-}
-
-// keyChange is the body of a PATCH of a key. A limit that is null goes back to the queue's
-// default, and "unlimited" exempts the key from that default.
-type keyChange struct {
-	Paused *bool `json:"paused,omitempty"`
-	termsChange
 
 	Key         *string `json:"key,omitempty" doc:"As a GET gives it. With it, only the fields that differ from what a GET shows are set."`
 	Scheduled   ignored `json:"scheduled,omitzero"`
@@ -119,7 +107,10 @@ func (in *keyChange) dropUnchanged(current weir.KeyStats) error {
 		return err
 	}
 	dropIfSame(&in.Paused, shown.Paused)
-	in.dropSameTerms(shown.termsChange)
+	in.Weight.dropIfSame(shown.Weight)
+	in.Concurrency.dropIfSame(shown.Concurrency)
+	in.Rate.dropIfSame(shown.Rate)
+	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
 	return checkSameName("key", *in.Key, current.Key)
 }
 

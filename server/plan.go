@@ -52,7 +52,10 @@ func noSuch(what, name string) error {
 
 // planChange is the body of a PATCH of a plan. A limit that is null is lifted.
 type planChange struct {
-	termsChange
+	Weight      setting[float64] `json:"weight,omitzero"`
+	Concurrency setting[int]     `json:"concurrency,omitzero"`
+	Rate        setting[rate]    `json:"rate,omitzero"`
+	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
 
 	Name string `json:"name,omitempty" doc:"As a GET gives it."`
 }

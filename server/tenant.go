@@ -76,9 +76,12 @@ func getTenant(c *call, _ *none) (weir.TenantInfo, error) {
 // tenantChange is the body of a PATCH of a tenant. A setting that is null goes back to the plan's,
 // and "unlimited" exempts the tenant from the plan's limit.
 type tenantChange struct {
-	Paused *bool           `json:"paused,omitempty"`
-	Plan   setting[string] `json:"plan,omitzero"`
-	termsChange
+	Paused      *bool            `json:"paused,omitempty"`
+	Plan        setting[string]  `json:"plan,omitzero"`
+	Weight      setting[float64] `json:"weight,omitzero"`
+	Concurrency setting[int]     `json:"concurrency,omitzero"`
+	Rate        setting[rate]    `json:"rate,omitzero"`
+	MaxBacklog  setting[int]     `json:"max_backlog,omitzero"`
 
 	Key       *string `json:"key,omitempty" doc:"As a GET gives it. With it, only the fields that differ from what a GET shows are set."`
 	Scheduled ignored `json:"scheduled,omitzero"`
@@ -95,7 +98,10 @@ func (in *tenantChange) dropUnchanged(current weir.TenantInfo) error {
 	}
 	dropIfSame(&in.Paused, shown.Paused)
 	in.Plan.dropIfSame(shown.Plan)
-	in.dropSameTerms(shown.termsChange)
+	in.Weight.dropIfSame(shown.Weight)
+	in.Concurrency.dropIfSame(shown.Concurrency)
+	in.Rate.dropIfSame(shown.Rate)
+	in.MaxBacklog.dropIfSame(shown.MaxBacklog)
 	return checkSameName("key", *in.Key, current.Key)
 }
 
