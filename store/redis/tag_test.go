@@ -95,5 +95,5 @@ func TestAFewJobsDoNotKeepTheTagsOfMany(t *testing.T) {
 	expectRare(t, s, ids)
 
 	must(s.Apply(t.Context(), store.DeleteJob, ids, nil))
-	live.Equal(t, "tags", keysWith(t, r, "_tags:"), []string(nil))
+	live.Equal(t, "tags", keysWith(t, r.Client, "*", "_tags:"), []string(nil))
 }
