@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -98,12 +99,13 @@ func emptyTables(conn *pgx.Conn) {
 
 // refillOf returns the SQL that puts back the rows and the sequences that a schema has now.
 func refillOf(conn *pgx.Conn) string {
-	sql := scalar[string](conn, `
+	var sql strings.Builder
+	sql.WriteString(scalar[string](conn, `
 		SELECT string_agg(format('SELECT setval(%L, %s, %L);', sequencename, coalesce(last_value, start_value), last_value IS NOT NULL), '')
-		FROM pg_sequences WHERE schemaname = user`)
+		FROM pg_sequences WHERE schemaname = user`))
 	for _, table := range tablesOver(conn, 0) {
 		rows := scalar[string](conn, "SELECT quote_nullable(json_agg(stored)) FROM "+table+" AS stored")
-		sql += fmt.Sprintf("INSERT INTO %[1]s SELECT * FROM json_populate_recordset(NULL::%[1]s, %[2]s);", table, rows)
+		fmt.Fprintf(&sql, "INSERT INTO %[1]s SELECT * FROM json_populate_recordset(NULL::%[1]s, %[2]s);", table, rows)
 	}
-	return sql
+	return sql.String()
 }

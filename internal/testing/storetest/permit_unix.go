@@ -113,7 +113,8 @@ func ratesThroughFaults(h *processHarness, restart func()) {
 
 	hourly := h.list(weir.Filter{Keys: []string{"hourly"}})
 	isOfAnother := func(id int64) bool { return !slices.Contains(hourly, id) }
-	h.between("starts of the hourly tenant", len(slices.DeleteFunc(loggedByAll(workers, "entered"), isOfAnother)), 1, burst)
+	ofHourly := slices.DeleteFunc(loggedByAll(workers, "entered"), isOfAnother)
+	h.between("starts of the hourly tenant", len(ofHourly), 1, burst)
 }
 
 func loggedByAll(workers []*child, what string) (all []int64) {
