@@ -95,5 +95,5 @@ func TestAFewJobsDoNotKeepTheFingerprintsOfMany(t *testing.T) {
 	expectRare(t, s, ids)
 
 	must(s.Apply(t.Context(), store.DeleteJob, ids, nil))
-	live.Equal(t, "fingerprints", keysWith(t, r, "_fingerprints:"), []string(nil))
+	live.Equal(t, "fingerprints", keysWith(t, r.Client, "*", "_fingerprints:"), []string(nil))
 }
