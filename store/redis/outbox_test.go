@@ -232,8 +232,8 @@ func TestNothingIsLeftOfTagsAttachmentsAndParkedJobs(t *testing.T) {
 	live.Equal(t, "pruned", must(s.Prune(t.Context(), set, finished.Ranges)), 199)
 	takeOutbox(t, s)
 
-	live.Equal(t, "keys with data", keysWith(t, r, "secret"), []string(nil))
-	live.Equal(t, "counts of parked jobs", keysWith(t, r, "parked"), []string(nil))
+	live.Equal(t, "keys with data", keysWith(t, r.Client, "*", "secret"), []string(nil))
+	live.Equal(t, "counts of parked jobs", keysWith(t, r.Client, "*", "parked"), []string(nil))
 }
 
 func TestTheOutboxWorksOnAFullServer(t *testing.T) {
