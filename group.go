@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -74,8 +75,10 @@ type Groups struct {
 	key    string
 }
 
-// Groups returns the groups of a key.
-func (c *Client) Groups(key string) Groups { return Groups{client: c, key: key} }
+// Groups returns the groups of a key. With a token that is confined to a tenant, "" stands for its key.
+func (c *Client) Groups(key string) Groups {
+	return Groups{client: c, key: cmp.Or(key, store.TenantKeyOf(c.store))}
+}
 
 // CloseGroup is [Groups.Close] for the key of the first final job, or for the key "" if there is none.
 func (c *Client) CloseGroup(ctx context.Context, name string, then ...Spec) error {

@@ -135,10 +135,10 @@ func (c *call) admitCaller() (err error) {
 		return fmt.Errorf("%w: the token is only for /metrics", store.ErrDenied)
 	case c.token.isTenant() && c.route.tenants == noTenants:
 		return errTenantToken
-	case c.route.role == "":
+	case c.route.role == "" || c.token.hasForOwn(c.route.role):
 		return nil
 	}
-	return c.token.mayForOwn(c.route.role)
+	return c.token.mayForOwn(cmp.Or(c.route.usualRole, c.route.role))
 }
 
 // prepare reads the body, if the route takes one, and reserves the memory for the call's work.

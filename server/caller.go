@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/api/problem"
+	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -31,7 +32,19 @@ type caller struct {
 func (c *caller) isRevoked() bool { return c.authorized.Err() != nil }
 
 func (s *Server) newCaller(t Token, unguarded store.Store) *caller {
-	g := &guard{inner: unguarded, token: t, ticketKey: &s.ticketKey, order: s.order, quotas: s.quotas}
+	g := &guard{
+		inner:      unguarded,
+		token:      t,
+		whole:      s.store,
+		flows:      s.flows,
+		maxPayload: s.config.Client.MaxPayload,
+		ticketKey:  &s.ticketKey,
+		order:      s.order,
+		quotas:     s.quotas,
+	}
+	if watched, isAudited := unguarded.(*audit.Watched); isAudited {
+		g.flows = watched.WatchFlows(s.flows)
+	}
 	c := &caller{token: t, store: g, client: weir.New(store.NewHandle(g), &s.config.Client), unguarded: unguarded}
 	c.authorized, c.revoke = context.WithCancel(context.Background())
 	return c

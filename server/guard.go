@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/audit"
 	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/event/activity"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
@@ -25,6 +26,10 @@ import (
 type guard struct {
 	inner store.Store
 	token Token
+
+	whole      store.Store  // the server's store, with nothing around it
+	flows      flow.Service // the server's engine
+	maxPayload int
 
 	pins      pinQuota
 	ticketKey *ticketKey
@@ -53,6 +58,9 @@ func (g *guard) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(jobs, func(job store.Spec) bool { return job.At.Equal(store.Never) }) {
+		defer g.Wake() // The job is held until the engine has linked it.
+	}
 	add := func() ([]store.Receipt, error) { return g.inner.Enqueue(ctx, tx, jobs) }
 	if _, isIdempotent := g.inner.(*idempotentStore); isIdempotent {
 		return add() // It applies tenants' caps itself, since a repeated request adds nothing.
@@ -71,9 +79,16 @@ func (g *guard) Exchange(ctx context.Context, req *store.Request) (*store.Reply,
 			return nil, err
 		}
 	}
+	req, err = g.checkPosts(ctx, req)
+	if err != nil {
+		return nil, err
+	}
 	reply, err := g.inner.Exchange(ctx, req)
 	if err != nil {
 		return nil, err
+	}
+	if reply.Posted {
+		g.Wake()
 	}
 	reply.Occupied = slices.DeleteFunc(reply.Occupied, func(queue string) bool { return g.token.may(Work, queue) != nil })
 	return reply, nil
@@ -241,6 +256,7 @@ func (g *guard) Apply(ctx context.Context, action store.Action, ids []int64, sta
 	if err != nil {
 		return nil, err
 	}
+	defer g.Wake()
 	return g.inner.Apply(ctx, action, ids, states)
 }
 
@@ -402,7 +418,11 @@ func (g *guard) maySwapSchedule(ctx context.Context, swap *store.Swap) error {
 	if err != nil || schedule.Job.Queue != swap.Queue {
 		return valid.Errorf("schedule", "its record is damaged, or is for another queue")
 	}
-	return valid.Spec(new(schedule.Job.Spec()), valid.MaxBatchBytes)
+	job := schedule.Job.Spec()
+	if err := valid.Spec(&job, valid.MaxBatchBytes); err != nil {
+		return err
+	}
+	return g.Admit(ctx, store.Tx{}, []store.Spec{job})
 }
 
 func (g *guard) Restore(ctx context.Context, swap store.Swap, jobs []store.ArchivedJob) (bool, error) {

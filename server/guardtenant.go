@@ -3,9 +3,11 @@ package server
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -96,11 +98,22 @@ func (t *Token) mayAddAsTenant(job *store.Spec) error {
 	case job.Priority < 0:
 		return fmt.Errorf("%w: a priority below 0 would put a tenant's job ahead of other tenants; "+
 			"to put it ahead of the tenant's own, make it urgent", store.ErrDenied)
-	case job.HasReservedMeta():
+	case hasReservedMeta(job):
 		return fmt.Errorf("%w: a tenant's token cannot set a cost, or metadata whose name begins with %q",
 			store.ErrDenied, store.ReservedPrefix)
 	}
 	return nil
+}
+
+// hasReservedMeta reports whether a job's metadata has a name that weir acts on, apart from
+// those of its links. A [linkCheck] decides on the links.
+func hasReservedMeta(job *store.Spec) bool {
+	for name := range enqueue.Entries(job.Meta) {
+		if strings.HasPrefix(name, store.ReservedPrefix) && name != enqueue.GroupEntry && name != enqueue.FlowEntry {
+			return true
+		}
+	}
+	return false
 }
 
 var _ store.Confined = (*guard)(nil)

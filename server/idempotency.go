@@ -63,6 +63,7 @@ type idempotentStore struct {
 	quotas      *quota.Cache
 	prefix      string // starts the names of the records, which end with the job's index
 	fingerprint []byte // the value of each record
+	refusal     error  // if it is set, the request can only be a repeat
 }
 
 // Enqueue adds the jobs that have no record yet. That is all of them or none, unless an earlier
@@ -84,6 +85,9 @@ func (o *idempotentStore) Enqueue(ctx context.Context, _ store.Tx, jobs []store.
 		}
 		if missing == nil {
 			return receipts, o.confirm(ctx, jobs)
+		}
+		if o.refusal != nil {
+			return nil, o.refusal
 		}
 		added, err := o.addWithRecords(ctx, jobs, missing, now)
 		for n, receipt := range added {

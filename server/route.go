@@ -30,6 +30,7 @@ type route struct {
 	tenants tenantAccess // what a token that is confined to a tenant may do here; by default nothing
 
 	role       Role // checked early, before the body is read; the guard still checks every call to the store
+	usualRole  Role // if it is set, a token that lacks role is told to get this one, which includes it
 	public     bool // the route needs no token
 	maxBody    int  // if it is set, the body is read before the route is served
 	noDeadline bool // the route may take any time

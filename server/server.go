@@ -20,8 +20,10 @@ import (
 	"github.com/weir/weir/internal/api/budget"
 	"github.com/weir/weir/internal/api/relay"
 	"github.com/weir/weir/internal/audit"
+	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/event/activity"
 	"github.com/weir/weir/internal/event/hook"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
@@ -94,6 +96,7 @@ type Server struct {
 	signedIn  callerCache
 	ticketKey ticketKey
 	order     *upgrade.OrderCheck
+	flows     flow.Service // the one engine, which every guard shares
 
 	stopping context.Context // ends when the context of Run does
 	stop     context.CancelFunc
@@ -128,6 +131,7 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv.ticketKey.store = srv.store
 	srv.quotas = quota.NewCache(srv.store)
 	srv.order = upgrade.NewOrderCheck(srv.store)
+	srv.flows = flow.ServiceOf(srv.store, event.NewReporter(srv.log.Logger, srv.observeFlow))
 	srv.audit = audit.NewLog(srv.store, srv.log.Logger)
 	if err := srv.loadTokens(); err != nil {
 		return nil, fmt.Errorf("start a server: %w", err)
@@ -180,6 +184,11 @@ func (s *Server) observe(e weir.Event) {
 		size = len(e.Err.Error())
 	}
 	s.events.Offer(e, size)
+}
+
+// observeFlow receives the events of the jobs that the engine adds.
+func (s *Server) observeFlow(e event.Event) {
+	s.observe(weir.Event{Type: weir.EventType(e.Type), ID: e.ID, Kind: e.Kind, Queue: e.Queue, Key: e.Key})
 }
 
 // ServeHTTP implements [http.Handler].

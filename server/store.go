@@ -44,8 +44,14 @@ func storeCallRoute(answerer wire.Answerer) route {
 	if slices.Contains(tenantCalls, answerer) {
 		r.tenants = ownJobs
 	}
-	if answerer == wire.Exchange {
+	switch answerer {
+	case wire.Exchange:
 		r.reads = readsClaims
+	case wire.Swap, wire.SwapOrdered, wire.SwapLinked:
+		r.usualRole = Admin // A worker swaps only its own bookkeeping.
+	case wire.CancelGroup, wire.DeleteGroup:
+		r.reads = readsPage
+		r.noDeadline = true
 	}
 	return r
 }
@@ -72,6 +78,10 @@ var readOnlyCalls = map[wire.Answerer]readSize{
 	wire.List:          readsPage,
 	wire.Records:       readsPage,
 	wire.Keys:          readsPage,
+	wire.Attachments:   readsPage,
+	wire.Group:         readsPage,
+	wire.Groups:        readsPage,
+	wire.Endings:       readsPage,
 }
 
 // uploadCalls are the calls that can carry payloads or results, with the role that is checked before the body is read.
@@ -86,6 +96,12 @@ var uploadCalls = map[wire.Answerer]Role{
 	wire.EnqueueOrderedWithTickets: Enqueue,
 	wire.SwapOrdered:               Work,
 	wire.RestoreOrdered:            Admin,
+
+	wire.EnqueueLinked:            Enqueue,
+	wire.EnqueueLinkedWithTickets: Enqueue,
+	wire.SwapLinked:               Work,
+	wire.CloseGroup:               Enqueue,
+	wire.Deliver:                  Work,
 }
 
 // tenantCalls are the calls that a tenant's token may make. The guard keeps each to the tenant's jobs.
@@ -94,6 +110,8 @@ var tenantCalls = []wire.Answerer{
 	wire.Enqueue, wire.EnqueueWithTickets, wire.EnqueueOrdered, wire.EnqueueOrderedWithTickets,
 	wire.Get, wire.GetWithTicket, wire.List, wire.Holders, wire.Keys, wire.SetPin,
 	wire.Apply, wire.Retryable,
+	wire.RequireFlows, wire.EnqueueLinked, wire.EnqueueLinkedWithTickets, wire.Attachments, wire.Signal,
+	wire.CloseGroup, wire.CancelGroup, wire.DeleteGroup, wire.Group, wire.Groups, wire.Endings,
 }
 
 // watch streams a topic's notices, as [wire.Watch] describes.

@@ -83,12 +83,38 @@ func (g *guard) GetWithTicket(ctx context.Context, id int64, ticket []byte) (sto
 	if !g.NeedsTickets() {
 		return g.Get(ctx, id)
 	}
-	key, err := g.ticketKey.get(ctx)
-	if err != nil {
+	if err := g.checkTicket(ctx, id, ticket); err != nil {
 		return store.Job{}, nil, err
 	}
-	if !hmac.Equal(ticket, ticketFor(key, id)) {
-		return store.Job{}, nil, g.token.mayForOwn(Read)
-	}
 	return g.getIfReachable(ctx, id)
+}
+
+// AttachmentsWithTicket implements [wire.Ticketer].
+func (g *guard) AttachmentsWithTicket(
+	ctx context.Context, id int64, after string, ticket []byte,
+) (store.AttachmentPage, error) {
+	if !g.NeedsTickets() {
+		return g.Attachments(ctx, id, after)
+	}
+	if err := g.checkTicket(ctx, id, ticket); err != nil {
+		return store.AttachmentPage{}, err
+	}
+	jobs, err := g.findReachable(ctx, id)
+	switch {
+	case err != nil || jobs[id] == nil:
+		return store.AttachmentPage{}, err
+	case g.mayRun(jobs[id]) == nil: // The client may also be the job's worker.
+		return g.inner.Attachments(ctx, id, after)
+	default:
+		return g.ownAttachments(ctx, id, after)
+	}
+}
+
+// checkTicket is for a token that needs tickets.
+func (g *guard) checkTicket(ctx context.Context, id int64, ticket []byte) error {
+	key, err := g.ticketKey.get(ctx)
+	if err == nil && !hmac.Equal(ticket, ticketFor(key, id)) {
+		return g.token.mayForOwn(Read)
+	}
+	return err
 }

@@ -62,6 +62,9 @@ func (t *Token) identity() string {
 // isTenant reports whether the token is confined to one tenant.
 func (t *Token) isTenant() bool { return t.Key != nil }
 
+// isConfined reports whether the token is confined to one tenant, or to some queues.
+func (t *Token) isConfined() bool { return t.isTenant() || len(t.Queues) > 0 }
+
 // has reports whether the token has a role for the jobs of all tenants.
 func (t *Token) has(role Role) bool { return t.hasForOwn(role) && !t.isTenant() }
 

@@ -46,11 +46,11 @@ type Entry struct {
 	At time.Time `json:"at"`
 	Actor
 
-	Action  string `json:"action" doc:"set, delete, retry, cancel, urge or erase."`
-	Subject string `json:"subject" doc:"jobs, queue, key, tenant, plan, limit or schedule."`
+	Action  string `json:"action" doc:"set, delete, retry, restart, cancel, urge or erase."`
+	Subject string `json:"subject" doc:"jobs, group, queue, key, tenant, plan, limit or schedule."`
 	Queue   string `json:"queue,omitempty" doc:"For jobs, only if all of them have it."`
 	Key     string `json:"key,omitempty" doc:"For jobs, only if all of them have it."`
-	Name    string `json:"name,omitempty" doc:"That of the plan, the limit or the schedule."`
+	Name    string `json:"name,omitempty" doc:"That of the group, the plan, the limit or the schedule."`
 
 	Jobs    string            `json:"jobs,omitempty" doc:"The ids, as in 7,12-15."`
 	Count   int               `json:"count,omitempty" doc:"How many jobs."`
@@ -61,9 +61,11 @@ type Entry struct {
 const (
 	actionSet    = "set"
 	actionDelete = "delete"
+	actionCancel = "cancel"
 	actionErase  = "erase"
 
 	subjectJobs     = "jobs"
+	subjectGroup    = "group"
 	subjectQueue    = "queue"
 	subjectKey      = "key"
 	subjectTenant   = "tenant"

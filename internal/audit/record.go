@@ -40,7 +40,7 @@ func (e *Entry) series() series {
 	switch {
 	case e.ByTenant:
 		return ofTenants
-	case e.Subject == subjectJobs:
+	case e.Subject == subjectJobs, e.Subject == subjectGroup:
 		return ofJobs
 	default:
 		return ofSettings

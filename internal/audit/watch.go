@@ -57,10 +57,11 @@ func (w *Watched) record(ctx context.Context, entries ...Entry) {
 }
 
 var actionNames = map[store.Action]string{
-	store.RetryJob:  "retry",
-	store.CancelJob: "cancel",
-	store.DeleteJob: actionDelete,
-	store.UrgeJob:   "urge",
+	store.RetryJob:   "retry",
+	store.RestartJob: "restart",
+	store.CancelJob:  actionCancel,
+	store.DeleteJob:  actionDelete,
+	store.UrgeJob:    "urge",
 }
 
 // Apply implements [store.Store]. It reads the jobs first, since they may be gone afterwards.
@@ -213,6 +214,9 @@ func (w *Watched) entriesFor(ctx context.Context, swaps []store.Swap) ([]Entry, 
 func (w *Watched) Format(ctx context.Context) (store.Format, error) {
 	return store.FormatOf(ctx, w.Store)
 }
+
+// DefaultRetention implements [store.OwnRetention].
+func (w *Watched) DefaultRetention() store.Retention { return store.DefaultRetentionOf(w.Store) }
 
 // LastIDs implements [store.Partitioned].
 func (w *Watched) LastIDs(ctx context.Context) ([]int64, error) { return store.LastIDs(ctx, w.Store) }

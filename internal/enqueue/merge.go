@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/valid"
 )
 
 const (
@@ -149,7 +150,7 @@ func (m *merger) sendAll(ctx context.Context, members []*pendingEnqueue) {
 }
 
 // send calls the store, and returns the enqueues that must be sent again. That happens when
-// the store has refused the batch as a whole, because it is too large or a backlog is full.
+// the store has refused the batch as a whole, because it is too large, a backlog is full, or one job is at fault.
 func (m *merger) send(ctx context.Context, members []*pendingEnqueue) (again []*pendingEnqueue) {
 	jobs := make([]store.Spec, len(members))
 	for i, pending := range members {
@@ -159,7 +160,7 @@ func (m *merger) send(ctx context.Context, members []*pendingEnqueue) (again []*
 	if full, isFull := errors.AsType[store.FullError](err); isFull {
 		return refuseOverflow(members, full)
 	}
-	if errors.Is(err, store.ErrTooLarge) && len(members) > 1 {
+	if mayPassInParts(err) && len(members) > 1 {
 		half := len(members) / 2
 		m.sendAll(ctx, members[:half])
 		return members[half:]
@@ -173,6 +174,14 @@ func (m *merger) send(ctx context.Context, members []*pendingEnqueue) (again []*
 		close(pending.done)
 	}
 	return nil
+}
+
+// mayPassInParts reports whether a refusal of a batch may not apply to all of its jobs.
+// A server checks a job's links and rights only when the job arrives.
+func mayPassInParts(err error) bool {
+	_, isInvalid := errors.AsType[*valid.Error](err)
+	return isInvalid || errors.Is(err, store.ErrTooLarge) || errors.Is(err, store.ErrBarred) ||
+		errors.Is(err, store.ErrDenied)
 }
 
 // refuseOverflow lets enqueues fill the backlogs in the order that they came, and refuses the rest.

@@ -1,10 +1,5 @@
 package store
 
-import (
-	"encoding/json"
-	"strings"
-)
-
 // Confined is a [Store] whose user may be confined to the jobs of one tenant.
 type Confined interface {
 	// TenantKey returns that tenant's key, or "" if the user is not confined to one.
@@ -21,15 +16,3 @@ func TenantKeyOf(s Store) string {
 
 // ReservedPrefix begins the names in a job's metadata that weir acts on, such as those with [CostPrefix].
 const ReservedPrefix = "weir:"
-
-// HasReservedMeta reports whether a name in the job's metadata begins with [ReservedPrefix].
-func (b *Body) HasReservedMeta() bool {
-	var meta map[string]string
-	_ = json.Unmarshal(b.Meta, &meta) // Metadata that is missing or invalid has no names.
-	for name := range meta {
-		if strings.HasPrefix(name, ReservedPrefix) {
-			return true
-		}
-	}
-	return false
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/api/problem"
 	"github.com/weir/weir/internal/api/wire"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/upgrade"
 )
@@ -19,6 +20,9 @@ var errNoTx = errors.New("a store behind a server takes part in no transaction; 
 func (e *engine) Enqueue(ctx context.Context, tx store.Tx, jobs []store.Spec) ([]store.Receipt, error) {
 	if tx != (store.Tx{}) {
 		return nil, errNoTx
+	}
+	if flow.HasLinks(jobs) {
+		return e.enqueueLinked(ctx, jobs)
 	}
 	if upgrade.HasOrder(jobs) {
 		return e.enqueueOrdered(ctx, jobs)
@@ -110,6 +114,9 @@ func (e *engine) Records(ctx context.Context, f store.RecordFilter) (store.Recor
 
 func (e *engine) Swap(ctx context.Context, swaps []store.Swap, jobs []store.Spec) ([]store.Receipt, error) {
 	in := wire.Swaps{Swaps: swaps, Jobs: jobs}
+	if flow.HasLinks(jobs) {
+		return wire.SwapLinked.Make(ctx, withFlows(e.postJobs), in)
+	}
 	if upgrade.HasOrder(jobs) {
 		return wire.SwapOrdered.Make(ctx, e.postOrdered, in)
 	}

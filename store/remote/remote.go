@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/api/wire"
@@ -45,6 +46,8 @@ type engine struct {
 	client  *http.Client
 	facts   wire.Facts
 	tickets tickets
+
+	hasFlows atomic.Bool // Require has succeeded
 
 	open         context.Context // ends when the store is closed
 	close        context.CancelFunc

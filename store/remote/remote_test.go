@@ -16,6 +16,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/audit"
+	"github.com/weir/weir/internal/event"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest"
 	"github.com/weir/weir/internal/testing/storetest/api"
@@ -37,6 +40,7 @@ func handler(s weir.Store, roles ...server.Role) *server.Server {
 type withClock struct {
 	store.Store
 	behind store.Store
+	engine flow.Service
 	close  func()
 }
 
@@ -47,6 +51,24 @@ func (s withClock) SetClock(now func() time.Time) {
 func (s withClock) EraseFromAudit(ctx context.Context, erasure audit.Erasure) error {
 	return audit.Erase(ctx, s.Store, erasure)
 }
+
+func (s withClock) Signal(ctx context.Context, id int64, name string, value []byte) error {
+	return steps.Signal(ctx, s.Store, id, name, value)
+}
+
+func (s withClock) Flows() flow.Service {
+	return withEngine{Service: s.Store.(flow.Served).Flows(), engine: s.engine}
+}
+
+// withEngine runs an engine behind the server for as long as a worker is up. The suite decides when
+// sweeps and schedules happen, so it cannot have the server's Run, which would run that engine.
+type withEngine struct {
+	flow.Service
+	engine flow.Service
+}
+
+func (f withEngine) Run(ctx context.Context, report func(error)) { f.engine.Run(ctx, report) }
+func (f withEngine) Wake()                                       { f.engine.Wake() }
 
 // countAudit returns how much the audit log adds to a memory store's count. A record that expires counts twice.
 func countAudit(s weir.Store) (count int) {
@@ -66,12 +88,13 @@ func (s withClock) Close() error {
 
 func fixture(t *testing.T) storetest.Fixture {
 	behind := memory.New()
+	engine := flow.ServiceOf(store.Of(behind), event.NewReporter(slog.New(slog.DiscardHandler), nil))
 	connect := func() weir.Store {
 		network := api.NewNetwork()
 		srv, transport := &http.Server{Handler: handler(behind, server.Admin)}, &http.Transport{DialContext: network.Dial}
 		go func() { _ = srv.Serve(network) }()
 		s := must(remote.Open(t.Context(), "http://:"+secret+"@weir", remote.HTTPClient(&http.Client{Transport: transport})))
-		return store.NewHandle(&withClock{store.Of(s), store.Of(behind), func() { _ = srv.Close() }})
+		return store.NewHandle(&withClock{store.Of(s), store.Of(behind), engine, func() { _ = srv.Close() }})
 	}
 	f := storetest.Fixture{Store: connect(), Connect: connect, Distrustful: true}.CountedBy(behind)
 	countAll := f.CountStored

@@ -72,6 +72,8 @@ var Calls = []Answerer{
 	ConfigureQueue, ConfigureKey, Stats, Keys, Place, Workers, Finished, Prune, SetPin, Format,
 	EnqueueWithTickets, GetWithTicket, Permits, KeyBacklogs, ForgetKey, EraseFromAudit,
 	EnqueueOrdered, EnqueueOrderedWithTickets, SwapOrdered, RestoreOrdered,
+	EnqueueLinked, EnqueueLinkedWithTickets, SwapLinked, Attachments, Deliver, Subscribe, Existing, Signal,
+	RequireFlows, CloseGroup, CancelGroup, DeleteGroup, Group, Groups, Endings, Settle, SettleKey, Link,
 }
 
 // Watch names the one call that is a stream. It is a GET with a topic and any number of
@@ -109,6 +111,9 @@ var (
 			)
 		},
 		do: func(ctx context.Context, s store.Store, in *[]store.Spec) ([]store.Receipt, error) {
+			if err := admit(ctx, s, *in); err != nil {
+				return nil, err
+			}
 			return s.Enqueue(ctx, store.Tx{}, *in)
 		},
 	}
@@ -255,6 +260,9 @@ var (
 			return cmp.Or(valid.Specs(in.Jobs, maxPayload), checkSwaps(in.Swaps, in.Jobs))
 		},
 		do: func(ctx context.Context, s store.Store, in *Swaps) ([]store.Receipt, error) {
+			if err := admit(ctx, s, in.Jobs); err != nil {
+				return nil, err
+			}
 			return s.Swap(ctx, in.Swaps, in.Jobs)
 		},
 	}

@@ -46,7 +46,8 @@ func alikeOutcomes(a, b *store.Outcome) bool {
 		a.Delay == b.Delay &&
 		a.LosePlace == b.LosePlace &&
 		a.Error == "" && b.Error == "" &&
-		a.Result == nil && b.Result == nil
+		a.Result == nil && b.Result == nil &&
+		a.Post == nil && b.Post == nil
 }
 
 // Unpack returns the request that p was made of. It ignores runs and columns whose lengths do not match.
@@ -55,7 +56,7 @@ func (p *Request) Unpack() *store.Request {
 		n := min(len(p.IDs), len(p.Ran))
 		all := make([]store.Outcome, 0, n)
 		for i, o := range p.Outcomes[:min(len(p.Outcomes), len(p.Runs))] {
-			if o.Result != nil || o.Error != "" {
+			if o.Result != nil || o.Error != "" || o.Post != nil {
 				p.Runs[i] = 1 // Otherwise a small request could expand into a huge one.
 			}
 			for range min(p.Runs[i], n-len(all)) {
@@ -121,6 +122,7 @@ func alikeClaims(a, b *store.Claim) bool {
 		a.Stalls == b.Stalls &&
 		a.Suspect == b.Suspect &&
 		a.Checkpoint == nil && b.Checkpoint == nil &&
+		a.Attached == b.Attached &&
 		a.DueIn == b.DueIn &&
 		a.Expires == b.Expires &&
 		a.ExpiresIn == b.ExpiresIn

@@ -13,6 +13,7 @@ type Ticketer interface {
 	NeedsTickets() bool
 	EnqueueWithTickets(ctx context.Context, jobs []store.Spec) (TicketedReceipts, error)
 	GetWithTicket(ctx context.Context, id int64, ticket []byte) (store.Job, []store.Event, error)
+	AttachmentsWithTicket(ctx context.Context, id int64, after string, ticket []byte) (store.AttachmentPage, error)
 }
 
 // TicketedReceipts has a ticket, or nil, for each receipt.
@@ -36,6 +37,9 @@ var (
 			ticketer, ok := s.(Ticketer)
 			if !ok {
 				return TicketedReceipts{}, errors.ErrUnsupported
+			}
+			if err := admit(ctx, s, *in); err != nil {
+				return TicketedReceipts{}, err
 			}
 			return ticketer.EnqueueWithTickets(ctx, *in)
 		},

@@ -64,11 +64,12 @@ type step struct {
 const (
 	stepPrefix   = "step "
 	signalPrefix = "signal "
+	voidPrefix   = "void "
 )
 
 func (s step) recordName() string { return fmt.Sprintf("%s%d %s", stepPrefix, s.round, s.name) }
 func (s step) signalName() string { return fmt.Sprintf("%s%d %s", signalPrefix, s.round, s.name) }
-func (s step) voidName() string   { return fmt.Sprintf("void %d %s", s.round, s.name) }
+func (s step) voidName() string   { return fmt.Sprintf("%s%d %s", voidPrefix, s.round, s.name) }
 
 // currentRound returns the first round of a step that is not void.
 func currentRound(attachments flow.Attachments, name string) step {

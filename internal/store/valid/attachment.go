@@ -34,13 +34,15 @@ func checkAttachments(attachments []store.Attachment) error {
 }
 
 func checkAttachment(name string, value []byte) error {
+	return cmp.Or(AttachmentName(name), Range("size of an attachment", len(value), 1, maxAttachmentValue))
+}
+
+// AttachmentName checks the name of an attachment.
+func AttachmentName(name string) error {
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return Errorf("attachment", "its name %.40q is not plain text", name)
 	}
-	return cmp.Or(
-		Range("length of an attachment's name", len(name), 1, maxAttachmentName),
-		Range("size of an attachment", len(value), 1, maxAttachmentValue),
-	)
+	return Range("length of an attachment's name", len(name), 1, maxAttachmentName)
 }
 
 func checkPost(post *store.Post) error {
