@@ -5,6 +5,7 @@ package remote_test
 import (
 	"context"
 	"net/http/httptest"
+	"sync"
 	"testing"
 
 	"github.com/weir/weir"
@@ -17,7 +18,11 @@ import (
 
 var backend = storetest.Backend{
 	NewAddress: func(t *testing.T) string {
-		srv := httptest.NewServer(handler(memory.New(), server.Admin))
+		behind := memory.New()
+		var running sync.WaitGroup
+		running.Go(func() { engineOf(behind).Run(t.Context(), func(error) {}) })
+		t.Cleanup(running.Wait)
+		srv := httptest.NewServer(handler(behind, server.Admin))
 		t.Cleanup(srv.Close)
 		return srv.URL
 	},
@@ -27,7 +32,8 @@ var backend = storetest.Backend{
 			return nil, err
 		}
 		// Real processes go by the real clock, so the one that the suite sets is of no store.
-		return store.NewHandle(&withClock{store.Of(s), store.Of(memory.New()), func() {}}), nil
+		unused := memory.New()
+		return store.NewHandle(&withClock{store.Of(s), store.Of(unused), engineOf(unused), func() {}}), nil
 	},
 }
 

@@ -70,6 +70,10 @@ type withEngine struct {
 func (f withEngine) Run(ctx context.Context, report func(error)) { f.engine.Run(ctx, report) }
 func (f withEngine) Wake()                                       { f.engine.Wake() }
 
+func engineOf(s weir.Store) flow.Service {
+	return flow.ServiceOf(store.Of(s), event.NewReporter(slog.New(slog.DiscardHandler), nil))
+}
+
 // countAudit returns how much the audit log adds to a memory store's count. A record that expires counts twice.
 func countAudit(s weir.Store) (count int) {
 	for record := range store.RecordsWithPrefix(context.Background(), store.Of(s), store.InternalPrefix+"audit:") {
@@ -88,7 +92,7 @@ func (s withClock) Close() error {
 
 func fixture(t *testing.T) storetest.Fixture {
 	behind := memory.New()
-	engine := flow.ServiceOf(store.Of(behind), event.NewReporter(slog.New(slog.DiscardHandler), nil))
+	engine := engineOf(behind)
 	connect := func() weir.Store {
 		network := api.NewNetwork()
 		srv, transport := &http.Server{Handler: handler(behind, server.Admin)}, &http.Transport{DialContext: network.Dial}
