@@ -122,9 +122,8 @@ func writeLinks(specs []Spec, jobs []store.Spec) error {
 			jobs[i].Meta = jobs[i-1].Meta
 		default:
 			links := *cmp.Or(labelled[i], specs[i].links)
-			if hook := links.OnFailure; hook != nil && hook.Key == "" {
-				links.OnFailure = new(*hook)
-				links.OnFailure.Key = jobs[i].Key
+			if err := links.PassOnKey(jobs[i].Key); err != nil {
+				return err
 			}
 			if err := links.Write(&jobs[i].Body); err != nil {
 				return err

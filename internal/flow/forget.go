@@ -17,13 +17,15 @@ const (
 	expireInterval = 10 * time.Minute
 
 	// A timer is a record whose name has a time and a group's topic. So timers are listed in order of time.
+	// A random number follows, since a group can be deleted and done again while a test's clock stands still.
 	timerPrefix = recordPrefix + "timer "
 )
 
 func timerName(at time.Time) string { return fmt.Sprintf("%s%019d ", timerPrefix, at.UnixMicro()) }
 
 func newTimer(group GroupRef, at time.Time) store.Record {
-	return store.Record{Name: timerName(at) + group.topic(), Value: []byte("forget")}
+	name := fmt.Sprintf("%s%s %x", timerName(at), group.topic(), store.RandomID())
+	return store.Record{Name: name, Value: []byte("forget")}
 }
 
 // expireGroups forgets the groups whose timers have run out.
@@ -48,7 +50,7 @@ func (e *Engine) expireGroups(ctx context.Context) error {
 // expire acts on one timer, and deletes it. The group may have been deleted, and its name used again.
 func (e *Engine) expire(ctx context.Context, timer store.Record, now time.Time) error {
 	swaps := []store.Swap{deletion(timer)}
-	topic := timer.Name[len(timerName(now)):]
+	topic, _, _ := strings.Cut(timer.Name[len(timerName(now)):], " ")
 	for g, err := range e.groupsAfter(ctx, groupPrefix+topic+" ", "") {
 		if err != nil {
 			return err

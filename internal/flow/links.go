@@ -69,6 +69,22 @@ func (l *Links) Write(job *store.Body) error {
 	return enqueue.SetReserved(job, l.Group, others)
 }
 
+// PassOnKey gives a job's key to its failure hook, unless that has its own, and likewise to the hook's hook.
+// It changes a copy of the hook.
+func (l *Links) PassOnKey(key string) error {
+	if l.OnFailure == nil || l.OnFailure.Key != "" || key == "" {
+		return nil
+	}
+	hook := l.OnFailure.Spec()
+	hook.Key = key
+	inner, err := LinksOf(&hook.Body)
+	if err == nil && inner.OnFailure != nil {
+		err = cmp.Or(inner.PassOnKey(key), inner.Write(&hook.Body))
+	}
+	l.OnFailure = new(JobOf(&hook))
+	return err
+}
+
 // Equal reports whether two jobs have the same links. Those that are pointers must be the very same.
 func (l *Links) Equal(other *Links) bool {
 	return l.Group == other.Group && l.Anyway == other.Anyway && l.Label == other.Label && l.Call == other.Call &&

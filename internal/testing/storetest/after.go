@@ -240,3 +240,16 @@ func thenFollowsOnlySuccess(h *harness) {
 	h.equal("follow-ups", added, []string{ofA, ofA, ofA, `b"after attempt 2"`})
 	h.expectError(invalid, "attempts")
 }
+
+func nestedHookHasItsJobsKey(h *harness) {
+	once := weir.Attempts(1)
+	h.add("first", once, weir.Key("a"), weir.OnFailure(kind.Spec("second", once, weir.OnFailure(kind.Spec("third", once)))))
+	h.workerOn(flowQueues, 1, func(context.Context, *job) error { return errBoom }).drain()
+
+	var keys []string
+	for job, err := range h.client.List(h.ctx, weir.Filter{}) {
+		h.ok(err)
+		keys = append(keys, job.Key)
+	}
+	h.equal("the keys of the job and its hooks", keys, []string{"a", "a", "a"})
+}

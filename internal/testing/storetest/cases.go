@@ -39,6 +39,7 @@ var cases = []struct {
 	{"outbox/a transaction writes messages and attachments", transactionWritesMessagesAndAttachments},
 
 	{"groups/the final job counts every sort of ending", finalJobCountsEveryEnding},
+	{"groups/a name can be used again at once", groupNameIsFreeAtOnce},
 	{"groups/only a running member adds after the close", onlyMembersAddAfterTheClose},
 	{"groups/an empty group, a repeated close and a forgotten key", closingHasNoSurprises},
 	{"groups/a manual retry counts until the group is done", manualRetryCountsUntilDone},
@@ -54,6 +55,7 @@ var cases = []struct {
 	{"after/a job that has ended, a delay and an expiry", dependencyKeepsTimes},
 	{"after/in a transaction", afterInTx},
 	{"follow/a failure hook is added once, for each way of failing", failureHookIsAddedOnce},
+	{"follow/the hook of a hook has its job's key", nestedHookHasItsJobsKey},
 	{"follow/then adds jobs only with a recorded success", thenFollowsOnlySuccess},
 
 	{"steps/a recorded step never runs again", recordedStepNeverRunsAgain},

@@ -394,3 +394,11 @@ func erasureTakesFlows(h *harness) {
 	h.expectNoTrace()
 	h.equal("the other tenant's group", countsOf(h.group("kept", "kept")), "1=1+0+0+0")
 }
+
+func groupNameIsFreeAtOnce(h *harness) {
+	for range 2 {
+		h.ok(h.client.CloseGroup(h.ctx, "g"))
+		h.equal("the empty group is done", h.group("", "g").Done, true)
+		h.ok(h.client.Groups("").Delete(h.ctx, "g"))
+	}
+}
