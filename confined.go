@@ -47,6 +47,13 @@ func (c *Client) reasonsWithinTenant(ctx context.Context, job *JobInfo) ([]Reaso
 		view := &queueView{now: keys.Now}
 		reasons = append(reasons, view.keyReasons(&keys.Keys[0], job.ID)...)
 	}
+	if job.Held {
+		awaited, err := c.dependencyReasons(ctx, job)
+		return append(reasons, awaited...), err
+	}
+	if waits := stepReasons(job, keys.Now); len(waits) > 0 {
+		return append(reasons, waits...), nil
+	}
 	if job.RunAt.After(keys.Now) {
 		reasons = append(reasons, timedReason(CauseNotDue, "it is not due for", job.RunAt, keys.Now))
 	}

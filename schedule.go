@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
@@ -270,12 +271,18 @@ type scheduledJobJSON struct {
 	OnDuplicate Duplicate         `json:"on_duplicate,omitzero"`
 	UniqueFor   float64           `json:"unique_for_seconds,omitzero"`
 	MaxWait     float64           `json:"max_wait_seconds,omitzero"`
+	OnFailure   *scheduledJobJSON `json:"on_failure,omitempty"`
 }
 
 func scheduledJobJSONOf(job *store.Spec, payload json.RawMessage) scheduledJobJSON {
 	var onDuplicate Duplicate
 	if job.Unique.Name != "" {
 		onDuplicate = duplicates[job.OnDuplicate]
+	}
+	var onFailure *scheduledJobJSON
+	if links, _ := flow.LinksOf(&job.Body); links.OnFailure != nil { // Metadata is validated before it is stored.
+		hook := links.OnFailure.Spec()
+		onFailure = new(scheduledJobJSONOf(&hook, hook.Payload))
 	}
 	return scheduledJobJSON{
 		Kind:        job.Kind,
@@ -297,5 +304,6 @@ func scheduledJobJSONOf(job *store.Spec, payload json.RawMessage) scheduledJobJS
 		OnDuplicate: onDuplicate,
 		UniqueFor:   job.Unique.Period.Seconds(),
 		MaxWait:     job.MaxWait.Seconds(),
+		OnFailure:   onFailure,
 	}
 }

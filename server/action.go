@@ -25,6 +25,7 @@ type selection struct {
 	Since  *string      `json:"since,omitempty" format:"date-time" doc:"It last changed at or after this."`
 	Until  *string      `json:"until,omitempty" format:"date-time" doc:"It last changed before this."`
 	Unique *string      `json:"unique,omitempty" doc:"The job's unique name. With it, a cancel takes only waiting jobs unless states are given, and only the default key's unless keys are."`
+	Group  *string      `json:"group,omitempty" doc:"The name of the job's group."`
 	Meta   metadata     `json:"meta,omitempty" doc:"The job's metadata has all of these entries."`
 	Limit  int          `json:"limit,omitempty"`
 	All    bool         `json:"all,omitempty" doc:"It must be set if nothing else selects."`
@@ -66,6 +67,11 @@ func actionRoutes() []route {
 			summary: "Make a finished or scheduled job ready now",
 		}, (*weir.Client).Retry),
 		singleAction(route{
+			pattern: "POST /v1/jobs/{id}/restart",
+			id:      "restartJob",
+			summary: "Run a finished job from the start, without its steps, signals and checkpoint",
+		}, (*weir.Client).Restart),
+		singleAction(route{
 			pattern: "POST /v1/jobs/{id}/cancel",
 			id:      "cancelJob",
 			summary: "Cancel a job. A running one is stopped by its worker",
@@ -82,6 +88,7 @@ func actionRoutes() []route {
 		}, (*weir.Client).Urge),
 		bulkAction(weir.ActionRetry,
 			"Retry the failed, cancelled and expired jobs that match, or those of the ids or states given"),
+		bulkAction(weir.ActionRestart, "Like a retry of finished jobs, but they run from the start"),
 		bulkAction(weir.ActionCancel, "Cancel the jobs that match"),
 		bulkAction(weir.ActionDelete, "Delete the jobs that match"),
 		bulkAction(weir.ActionUrge, "Make urgent the waiting jobs that match"),
@@ -141,7 +148,7 @@ func applyToSelection(c *call, action weir.Action, in *selection) (count, error)
 
 // reserveFor reserves the memory for whole pages of jobs, if a bulk action has to read their metadata.
 func (c *call) reserveFor(bulk weir.Bulk) error {
-	if len(bulk.Filter.Meta) == 0 {
+	if len(bulk.Filter.Meta) == 0 && bulk.Filter.Group == "" {
 		return nil
 	}
 	return c.beginWork(readsPage)
@@ -153,6 +160,7 @@ func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
 		refuseEmpty("since", s.Since),
 		refuseEmpty("until", s.Until),
 		refuseEmpty("unique", s.Unique),
+		refuseEmpty("group", s.Group),
 	)
 	if err != nil {
 		return weir.Bulk{}, err
@@ -166,6 +174,7 @@ func (s *selection) bulk(action weir.Action) (weir.Bulk, error) {
 		Kinds:  s.Kinds,
 		States: s.States,
 		Unique: orZero(s.Unique),
+		Group:  orZero(s.Group),
 		Meta:   s.Meta,
 		Error:  orZero(s.Error),
 		Limit:  s.Limit,
@@ -201,7 +210,8 @@ func refuseEmpty(field string, text *string) error {
 // isOneName reports whether the selection is a unique name in one queue and key, with nothing else but kinds.
 func (s *selection) isOneName() bool {
 	byTime := s.Since != nil || s.Until != nil
-	hasOtherFields := s.IDs != nil || s.States != nil || s.Error != nil || s.Meta != nil || byTime || s.DryRun
+	byMeta := s.Meta != nil || s.Group != nil
+	hasOtherFields := s.IDs != nil || s.States != nil || s.Error != nil || byMeta || byTime || s.DryRun
 	return s.Unique != nil && len(s.Queues) == 1 && len(s.Keys) <= 1 && !hasOtherFields
 }
 

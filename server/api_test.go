@@ -21,6 +21,7 @@ func TestEveryRoute(t *testing.T) {
 	walks := map[string]func(api.Client){
 		"jobs":      jobs,
 		"order":     order,
+		"groups":    groups,
 		"filters":   filters,
 		"settings":  settings,
 		"tenants":   tenants,

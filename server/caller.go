@@ -29,6 +29,8 @@ type caller struct {
 	revoke     context.CancelFunc
 }
 
+func (c *caller) guard() *guard { return c.store.(*guard) }
+
 func (c *caller) isRevoked() bool { return c.authorized.Err() != nil }
 
 func (s *Server) newCaller(t Token, unguarded store.Store) *caller {

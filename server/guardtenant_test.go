@@ -17,6 +17,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/api/wire"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/testing/storetest/api"
 	"github.com/weir/weir/internal/testing/storetest/live"
@@ -55,6 +57,9 @@ func newWorld(t *testing.T) world {
 	w.as("globex").With("Idempotency-Key", "k").
 		Do(`POST /v1/jobs/batch {"jobs":[{"kind":"mail","unique":"u"},{"kind":"mail","unique":"v"},{"kind":"sms"}]}`).Is(201)
 	w.as("globex").Do("POST /v1/jobs/5/cancel").Is(204)
+	w.as("globex").Do(`POST /v1/groups/theirs/close {}`).Is(204)
+	w.as("globex").Do(`POST /v1/jobs/3/signal {"name":"go","value":1}`).Is(204)
+	w.as("acme").Do(`POST /v1/groups/ours/close {}`).Is(204)
 	w.as("admin").Do(`PATCH /v1/tenants/globex {"weight":3}`).Is(200)
 	w.as("admin").Do(`PATCH /v1/queues/mail/keys/globex {"concurrency":3}`).Is(200)
 	w.as("admin").Do(`PUT /v1/schedules/nightly {"cron":"@yearly","job":{"kind":"mail","key":"globex"}}`).Is(200)
@@ -65,8 +70,8 @@ func (w world) as(name string) api.Client { return w.With("Authorization", "Bear
 
 // ofGlobex returns all that an admin sees of the other tenant.
 func (w world) ofGlobex() (all []string) {
-	for _, path := range []string{"/v1/jobs?key=globex", "/v1/tenants/globex", "/v1/schedules"} {
-		all = append(all, w.as("admin").Do("GET %s", path).Is(200).Body.String())
+	for _, path := range []string{"/v1/jobs?key=globex", "/v1/tenants/globex", "/v1/schedules", "/v1/groups?key=globex", "/v1/jobs/3"} {
+		all = append(all, w.as("admin").Do("GET %s", path).Body.String())
 	}
 	return all
 }
@@ -96,7 +101,15 @@ var (
 		`{"kind":"mail","unique":"v"}`,
 		`{"kind":"mail","unique":"u","on_duplicate":"replace"}`,
 		`{"kind":"mail","key":"globex","unique":"v","on_duplicate":"replace"}`,
+		`{"kind":"mail","group":"theirs"}`,
+		`{"kind":"mail","group":"theirs","key":"globex"}`,
+		`{"kind":"mail","after":["2"]}`,
+		`{"kind":"mail","after":["2","3","99"]}`,
+		`{"kind":"mail","after":["5"],"anyway":true}`,
+		`{"kind":"mail","on_failure":{"kind":"mail","after":["3"]}}`,
+		`{"kind":"mail","on_failure":{"kind":"mail","on_failure":{"kind":"mail","key":"globex"}}}`,
 	}
+	groupKeys  = []string{"", "?key=acme", "?key=globex"}
 	selections = []string{
 		` {"all":true,"dry_run":true}`,
 		` {"ids":["3","4","5"]}`,
@@ -104,6 +117,7 @@ var (
 		` {"queues":["mail"],"unique":"v"}`,
 		` {"queues":["mail"],"keys":["globex"],"unique":"u"}`,
 		` {"queues":["mail"],"unique":"u"}`,
+		` {"group":"theirs"}`,
 		`?progress {"all":true}`,
 	}
 )
@@ -111,13 +125,22 @@ var (
 // tenantProbes has the operations that serve a tenant's token, each with the queries and bodies to try on it.
 // Every other operation must refuse such a token.
 var tenantProbes = map[string][]string{
-	"submitJob":     append(formatEach(" %s", newJobs), `?wait=1s {"kind":"mail","unique":"v"}`),
+	"submitJob":     append(formatEach(" %s", newJobs), `?wait=1s {"kind":"mail","unique":"v"}`, `?by_member=3 {"kind":"mail","group":"ours"}`),
 	"submitJobs":    formatEach(` {"jobs":[%s]}`, newJobs),
 	"listJobs":      {"", "?key=globex", "?key=", "?key=acme&key=globex", "?unique=v", "?limit=2", "?newest&limit=1", "?queue=sms"},
 	"getJob":        {"", "?explain", "?wait=1s"},
 	"getPayload":    {""},
 	"getResult":     {""},
 	"retryJob":      {""},
+	"restartJob":    {""},
+	"restartJobs":   selections,
+	"signalJob":     {` {"name":"go","value":2}`},
+	"listGroups":    groupKeys,
+	"getGroup":      append(groupKeys, "?wait=1s"),
+	"listEndings":   groupKeys,
+	"closeGroup":    append(formatEach(` {"jobs":[%s]}`, newJobs), formatEach("%s {}", groupKeys)...),
+	"cancelGroup":   groupKeys,
+	"deleteGroup":   groupKeys,
 	"cancelJob":     {""},
 	"deleteJob":     {""},
 	"urgeJob":       {""},
@@ -136,7 +159,7 @@ var pathValues = map[string][]string{
 	"{id}":    {"1", "2", "3", "5"},
 	"{key}":   {"acme", "globex"},
 	"{queue}": {"mail", "sms"},
-	"{name}":  {"nightly"},
+	"{name}":  {"nightly", "ours", "theirs"},
 }
 
 func formatEach(format string, values []string) (all []string) {
@@ -190,6 +213,7 @@ func TestEveryOperationKeepsATenantToItselfOrRefusesIt(t *testing.T) {
 						for _, name := range []string{"reader", "producer", "acme"} {
 							answer := w.as(name).Do("%s%s", request, rest)
 							succeeded = succeeded || answer.Code < 300
+							synctest.Wait() // for what the server's engine makes of it
 							seen = append(seen, fmt.Sprintln(name, request, rest, answer.Code, answer.Header(), answer.Body))
 						}
 					}
@@ -251,6 +275,9 @@ func TestEveryStoreCallKeepsATenantToItselfOrRefusesIt(t *testing.T) {
 		ids := []int64{1, 3, 4, 5}
 		for _, name := range []string{"reader", "producer", "acme"} {
 			s := store.Of(w.open(name))
+			flows := s.(flow.Served).Flows()
+			see(flows.Require(ctx, store.Tx{}))
+			see(flows.Groups(ctx, flow.GroupFilter{}))
 			see(store.FormatOf(ctx, s))
 			see(store.LastIDs(ctx, s))
 			see(s.Keys(ctx, "mail", nil))
@@ -267,11 +294,23 @@ func TestEveryStoreCallKeepsATenantToItselfOrRefusesIt(t *testing.T) {
 					body := store.Body{Kind: "mail", Queue: "mail", Key: key, Policy: store.DefaultPolicy, Payload: []byte("1")}
 					see(s.Enqueue(ctx, store.Tx{}, []store.Spec{{Body: body, Sequence: sequence}}))
 				}
+				for _, group := range []flow.GroupRef{{Key: key, Name: "ours"}, {Key: key, Name: "theirs"}} {
+					see(flows.Groups(ctx, flow.GroupFilter{Key: &key}))
+					see(flows.Group(ctx, group, true))
+					see(flows.Endings(ctx, group, 0))
+					see(flows.CancelGroup(ctx, group))
+					see(flows.DeleteGroup(ctx, group))
+					see(flows.CloseGroup(ctx, store.Tx{}, group, nil))
+				}
 			}
 			for id := range int64(8) {
 				see(s.Get(ctx, id))
+				see(s.Attachments(ctx, id, ""))
+				see(steps.Signal(ctx, s, id, "go", []byte("2")))
+				see(s.Enqueue(ctx, store.Tx{}, []store.Spec{linked("mail", "acme", flow.Links{After: []int64{id}})}))
+				synctest.Wait()
 			}
-			for _, action := range []store.Action{store.UrgeJob, store.CancelJob, store.RetryJob, store.DeleteJob} {
+			for _, action := range []store.Action{store.UrgeJob, store.CancelJob, store.RetryJob, store.RestartJob, store.DeleteJob} {
 				see(s.Apply(ctx, action, ids, nil))
 			}
 		}
@@ -302,7 +341,7 @@ func TestATenantIsNotToldWhenOthersAddJobs(t *testing.T) {
 // A new option of a job may name another job or a shared thing, and so let a tenant reach beyond itself.
 func TestEveryOptionOfAJobHasBeenWeighedForTenants(t *testing.T) {
 	weighed := strings.Fields(`Body Kind Queue Key Priority Policy Payload Meta Delay At Expire
-		Unique OnDuplicate MaxWait Sequence Urgent`)
+		Unique OnDuplicate MaxWait Sequence Urgent Tags Unless Uncapped ByMember`)
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[store.Spec]()) {
 		if !slices.Contains(weighed, field.Name) {
 			t.Errorf("decide in mayAddAsTenant whether a tenant may set %s, and then list it here", field.Name)

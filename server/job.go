@@ -38,6 +38,7 @@ func jobRoutes() []route {
 				param[[]string]("kind", "Any of these kinds."),
 				param[[]string]("state", "Any of these states."),
 				param[string]("unique", "The job's unique name."),
+				param[string]("group", "The name of the job's group."),
 				param[[]string]("meta", "NAME=VALUE. The job's metadata has all of these entries."),
 				param[string]("error", "A part of the job's error."),
 				param[string]("since", "It last changed at or after this time, in RFC 3339."),
@@ -80,6 +81,12 @@ func (c *call) filter() (f weir.Filter, err error) {
 	if c.query.Has("unique") {
 		f.Unique = c.query.Get("unique")
 		if err := refuseEmpty("unique", &f.Unique); err != nil {
+			return f, err
+		}
+	}
+	if c.query.Has("group") {
+		f.Group = c.query.Get("group")
+		if err := refuseEmpty("group", &f.Group); err != nil {
 			return f, err
 		}
 	}
@@ -128,20 +135,8 @@ func listJobs(c *call, _ *none) (page jobPage, err error) {
 	}
 
 	f.Limit = limit + 1 // The extra job shows whether there is a next page.
-	writer := pageWriter{limit: limit}
-	for job, err := range c.client.List(c.ctx, f) {
-		if err != nil {
-			return page, apiError(err)
-		}
-		added, err := writer.addJob(job)
-		if err != nil {
-			return page, err
-		}
-		if !added {
-			break
-		}
-	}
-	return page, writer.send(c, "jobs")
+	idOf := func(job *weir.JobInfo) string { return strconv.FormatInt(job.ID, 10) }
+	return page, sendPage(c, "jobs", limit, c.client.List(c.ctx, f), idOf)
 }
 
 func parseID(field, text string) (int64, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/api/budget"
 	"github.com/weir/weir/internal/api/problem"
 	"github.com/weir/weir/internal/api/wire"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -103,12 +104,14 @@ func jobsMemory(n int) func([]byte) int {
 	}
 }
 
-// batchMemory is like jobsMemory, and also counts metadata, which takes much more memory as a map than as JSON.
+// batchMemory is like jobsMemory, and also counts metadata and links, which take much more memory once decoded.
 func batchMemory(body []byte) int {
-	const perEntry = 64
+	const perEntry, perReference = 64, 24
 	jobs := min(maxJobs, bytes.Count(body, []byte("{")))
-	entries := min(bytes.Count(body, []byte(",")), maxMetaEntries*jobs)
-	return jobsMemory(maxJobs)(body) + perEntry*entries
+	commas := bytes.Count(body, []byte(","))
+	entries := min(commas, maxMetaEntries*jobs)
+	references := min(commas, flow.MaxAfter*bytes.Count(body, []byte(`"after`)))
+	return jobsMemory(maxJobs)(body) + perEntry*entries + perReference*references
 }
 
 // storeCallMemory returns the memory for the body of a call of package remote.

@@ -17,7 +17,7 @@ import (
 const nameInQuery = "-"
 
 // namedPaths are the paths that are followed by a name.
-var namedPaths = []string{"/v1/queues/", "/v1/schedules/", "/v1/tenants/", "/v1/plans/", "/v1/limits/"}
+var namedPaths = []string{"/v1/queues/", "/v1/schedules/", "/v1/tenants/", "/v1/plans/", "/v1/limits/", "/v1/groups/"}
 
 // nameWildcards are the wildcards of a route's pattern that stand for names.
 var nameWildcards = []string{"queue", "key", "name"}
@@ -64,7 +64,8 @@ func withSlashesEscaped(r *http.Request) *http.Request {
 	if segments[2] == "queues" {
 		rest = joinQueueAndKey(rest)
 	} else {
-		rest = joinOneName(rest, r.Method)
+		isOfEndings := segments[2] == "groups" && r.Method == http.MethodGet && rest[len(rest)-1] == "endings"
+		rest = joinOneName(rest, r.Method == http.MethodPost || isOfEndings)
 	}
 	escaped := strings.Join(slices.Concat(segments[:3], rest), "/")
 	if escaped == path {
@@ -93,10 +94,10 @@ func joinQueueAndKey(segments []string) []string {
 	}
 }
 
-// joinOneName regroups the segments after any other of namedPaths. The last segment of a POST is its action.
-func joinOneName(segments []string, method string) []string {
+// joinOneName regroups the segments after any other of namedPaths. With endsInVerb, the last is no part of the name.
+func joinOneName(segments []string, endsInVerb bool) []string {
 	last := len(segments) - 1
-	if method == http.MethodPost && last > 0 {
+	if endsInVerb && last > 0 {
 		return []string{joinName(segments[:last]), segments[last]}
 	}
 	return []string{joinName(segments)}

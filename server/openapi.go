@@ -117,7 +117,7 @@ func (r *route) documentParameters(schemas huma.Registry) []*huma.Param {
 			Schema:      schemas.Schema(p.kind, true, ""),
 		})
 	}
-	if r.role == Enqueue {
+	if r.out == reflect.TypeFor[submitted]() || r.out == reflect.TypeFor[receipts]() {
 		all = append(all, &huma.Param{
 			Name:        idempotencyHeader,
 			In:          "header",

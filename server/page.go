@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"iter"
 	"strconv"
 
 	"github.com/weir/weir"
@@ -53,4 +54,22 @@ func (p *pageWriter) send(c *call, name string) error {
 		end = fmt.Appendf(end, `,"next":%s`, next[:len(next)-1])
 	}
 	return c.send("application/json", append(parts, end, []byte("}\n"))...)
+}
+
+// sendPage answers with the first items of a sequence, under a name.
+func sendPage[T any](c *call, name string, limit int, items iter.Seq2[T, error], cursorOf func(T) string) error {
+	writer := pageWriter{limit: limit}
+	for item, err := range items {
+		if err != nil {
+			return apiError(err)
+		}
+		added, err := writer.add(item, cursorOf(item))
+		if err != nil {
+			return err
+		}
+		if !added {
+			break
+		}
+	}
+	return writer.send(c, name)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,8 @@ type (
 	jobShape struct {
 		weir.JobInfo
 		Error      *string    `json:"error"`
+		After      []string   `json:"after,omitempty" doc:"The ids of the jobs that it waits for."`
+		RunAt      *time.Time `json:"run_at" doc:"It is null while the job is held, or parked with no time limit."`
 		StartedAt  *time.Time `json:"started_at"`
 		FinishedAt *time.Time `json:"finished_at"`
 		Backoff    float64    `json:"backoff_seconds"`
@@ -149,7 +152,7 @@ func (submitted) Schema(r huma.Registry) *huma.Schema {
 func adjustSchema(s *huma.Schema) {
 	s.AdditionalProperties = nil
 	for name, p := range s.Properties {
-		if p.Type == huma.TypeInteger && (name == "id" || name == "job" || name == "behind") {
+		if p.Type == huma.TypeInteger && slices.Contains([]string{"id", "job", "behind", "parent", "child"}, name) {
 			p.Type = huma.TypeString
 			p.Format = ""
 		}

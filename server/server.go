@@ -206,6 +206,8 @@ func (s *Server) routes() []route {
 		s.submitRoutes(),
 		jobRoutes(),
 		actionRoutes(),
+		signalRoutes(),
+		groupRoutes(),
 		queueRoutes(),
 		keyRoutes(),
 		tenantRoutes(),

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -42,6 +43,13 @@ type newJob struct {
 	OnDuplicate weir.Duplicate  `json:"on_duplicate,omitempty" enum:"skip,replace,throttle"`
 	UniqueFor   seconds         `json:"unique_for_seconds,omitempty"`
 	MaxWait     seconds         `json:"max_wait_seconds,omitempty"`
+
+	Group      *string    `json:"group,omitempty" doc:"It joins this group of its key."`
+	After      references `json:"after,omitempty" doc:"It waits until the jobs with these ids have succeeded."`
+	Label      string     `json:"label,omitempty" doc:"Names it for after_label, among the jobs of one request."`
+	AfterLabel references `json:"after_label,omitempty" doc:"Like after, for jobs of the same request."`
+	Anyway     bool       `json:"anyway,omitempty" doc:"It runs however the jobs that it waits for have ended."`
+	OnFailure  *newJob    `json:"on_failure,omitempty" doc:"A job to add if this one fails for good or expires."`
 }
 
 // metadata checks the length of its JSON before decoding it, which could build a map of millions of entries.
@@ -66,7 +74,7 @@ func (c *costs) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*map[string]int)(c))
 }
 
-// checkEntries bounds the job's metadata and its costs, which are stored together.
+// checkEntries bounds the job's metadata, costs and links, which are stored together.
 func (j *newJob) checkEntries() error {
 	entries := len(j.Meta) + len(j.Costs)
 	switch {
@@ -74,6 +82,10 @@ func (j *newJob) checkEntries() error {
 		return valid.Errorf("meta", "it has %d entries, and the limit is %d", len(j.Meta), maxMetaEntries)
 	case entries > maxMetaEntries:
 		return valid.Errorf("costs", "it and meta have %d entries, and the limit is %d", entries, maxMetaEntries)
+	case len(j.After)+len(j.AfterLabel) > flow.MaxAfter:
+		return valid.Errorf("after", "a job can wait for at most %d others; for more, use a group", flow.MaxAfter)
+	case j.OnFailure != nil:
+		return apiErrorWithin("on_failure.", j.OnFailure.checkEntries())
 	}
 	return nil
 }
@@ -95,6 +107,11 @@ func (j *newJob) spec() (weir.Spec, error) {
 	if err := j.checkEntries(); err != nil {
 		return weir.Spec{}, err
 	}
+	links, err := j.linkOptions()
+	if err != nil {
+		return weir.Spec{}, err
+	}
+	options = append(options, links...)
 	if j.RunAt != "" {
 		at, err := time.Parse(time.RFC3339, j.RunAt)
 		if err != nil || j.Delay != 0 {
@@ -187,7 +204,7 @@ func (s *Server) submitRoutes() []route {
 			summary:    "Add a job. With wait, the answer also has the job, once that has ended or the time is up",
 			role:       Enqueue,
 			status:     http.StatusCreated,
-			query:      []parameter{waitParameter},
+			query:      []parameter{waitParameter, byMemberParameter},
 			maxBody:    oneJob,
 			bodyMemory: jobsMemory(1),
 			reads:      readsNothing,
@@ -199,6 +216,7 @@ func (s *Server) submitRoutes() []route {
 			summary:    "Add up to 10,000 jobs, all or none",
 			role:       Enqueue,
 			status:     http.StatusCreated,
+			query:      []parameter{byMemberParameter},
 			maxBody:    max(largeBody, oneJob),
 			bodyMemory: batchMemory,
 			reads:      readsNothing,
@@ -249,16 +267,25 @@ func (c *call) awaitSubmitted(queue string, id int64) *weir.JobInfo {
 }
 
 func submitJobs(c *call, in *newJobs) (out receipts, err error) {
-	specs := make([]weir.Spec, len(in.Jobs))
-	for i := range in.Jobs {
-		specs[i], err = c.specOf(&in.Jobs[i])
-		if err != nil {
-			return out, apiErrorWithin(elementPrefix("jobs", i), err)
-		}
-		in.Jobs[i] = newJob{} // The spec has a copy of the payload.
+	specs, err := c.specsOf(in.Jobs)
+	if err != nil {
+		return out, err
 	}
 	out.Jobs, err = c.enqueue(specs...)
 	return out, err
+}
+
+// specsOf is specOf for a list of jobs, which it empties.
+func (c *call) specsOf(jobs []newJob) (specs []weir.Spec, err error) {
+	specs = make([]weir.Spec, len(jobs))
+	for i := range jobs {
+		specs[i], err = c.specOf(&jobs[i])
+		if err != nil {
+			return nil, apiErrorWithin(elementPrefix("jobs", i), err)
+		}
+		jobs[i] = newJob{} // The spec has a copy of the payload.
+	}
+	return specs, nil
 }
 
 // specOf validates a job and returns its spec. The spec carries the request's trace, unless the
@@ -292,13 +319,20 @@ func withTraceHeader(spec weir.Spec, name, value string) weir.Spec {
 	return traced
 }
 
+// checkedAtEnqueue has the fields that a valid spec can still be refused for, and that the API calls otherwise.
+var checkedAtEnqueue = []string{"cost", "metadata", "on-failure", "on-failure's metadata"}
+
 func (c *call) enqueue(specs ...weir.Spec) ([]receipt, error) {
 	client, err := c.clientForEnqueue(specs)
 	if err != nil {
 		return nil, err
 	}
-	added, err := client.Enqueue(c.ctx, specs...)
-	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && invalid.Field == "cost" {
+	ctx, err := c.contextForEnqueue()
+	if err != nil {
+		return nil, err
+	}
+	added, err := client.Enqueue(ctx, specs...)
+	if invalid, ok := errors.AsType[*weir.InvalidError](err); ok && slices.Contains(checkedAtEnqueue, invalid.Field) {
 		return nil, apiError(err)
 	}
 	all := make([]receipt, len(added))

@@ -89,7 +89,10 @@ interface Job {
   cancelling?: boolean;
   created_at: string;
   updated_at: string;
-  run_at: string;
+  run_at: string | null;
+  held?: boolean;
+  parked?: boolean;
+  group?: string;
   started_at: string | null;
   finished_at: string | null;
   expires_at?: string;

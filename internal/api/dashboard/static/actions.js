@@ -34,7 +34,7 @@ export const actions = {
 export function actOnOne(name, job, look) {
   const { verb, done, takes } = actions[name];
   const label = name === "retry" && job.state === "scheduled" ? "Run now" : verb;
-  return live.session?.admin && takes.includes(job.state) && button(label, () => change(`${done} job ${job.id}.`, "POST", `v1/jobs/${job.id}/${name}`), look);
+  return live.session?.admin && takes.includes(job.state) && !(name === "retry" && job.held) && button(label, () => change(`${done} job ${job.id}.`, "POST", `v1/jobs/${job.id}/${name}`), look);
 }
 
 /**

@@ -14,7 +14,7 @@ import { h } from "./view.js";
 const events = {
   enqueued: "Added", running: "Running", succeeded: "Succeeded", retrying: "Failed, to be retried", failed: "Failed for good",
   stalled: "Stalled: its worker was lost", interrupted: "Interrupted by a shutdown", snoozed: "Snoozed", cancelled: "Cancelled",
-  expired: "Expired", replaced: "Replaced by a later job", retried: "Retried on request",
+  expired: "Expired", replaced: "Replaced by a later job", retried: "Retried on request", parked: "Parked, to wait in a step",
 };
 
 /** @param {string} worker */
@@ -48,13 +48,14 @@ function facts(job) {
     ["Priority", `${job.priority}`],
     ["Urgent", job.urgent && "yes"],
     ["Sequence", job.sequence && name(job.sequence)],
+    ["Group", job.group && name(job.group)],
     ["Costs", job.costs && Object.entries(job.costs).map(([limit, cost]) => h("div", null, name(limit), `: ${number(cost)}`))],
     ["Attempts", `${job.attempts_spent} spent of ${job.max_attempts}`],
     ["Stalls", `${job.stalls} of ${job.max_stalls}`],
     ["Timeout", job.timeout_seconds && duration(job.timeout_seconds)],
     ["Unique name", job.unique && name(job.unique)],
     ["Added", when(job.created_at)],
-    ["Due", !job.finished_at && when(job.run_at)],
+    ["Due", !job.finished_at && job.run_at && when(job.run_at)],
     ["Expires", job.expires_at && when(job.expires_at)],
     ["Ran for", job.started_at && job.finished_at && duration((Date.parse(job.finished_at) - Date.parse(job.started_at)) / 1000)],
     ...Object.entries(job.meta ?? {}).map(([label, value]) => /** @type {[Child, Child]} */ ([name(label), name(value)])),
@@ -87,7 +88,8 @@ export const job = {
     const json = (/** @type {string} */ text) => h("pre.json", { tabindex: 0 }, params.json ? indent(text) : text);
     const remove = () => actOnAll("delete", { ids: [info.id] }, `job ${info.id}`, () => (location.hash = "#/jobs"));
     return [
-      heading(h("h1", null, `Job ${info.id}`, badge(info.state, info.state), info.cancelling && badge("stopping", "warn")),
+      heading(h("h1", null, `Job ${info.id}`, badge(info.state, info.state), info.held && badge("held", "scheduled"), info.parked && badge("parked", "scheduled"),
+        info.cancelling && badge("stopping", "warn")),
         actOnOne("retry", info, "primary"), actOnOne("cancel", info),
         live.session?.enqueue && button("Copy…", () => addJob(info, payload)), live.session?.admin && button("Delete…", remove)),
       h("div.split", null,

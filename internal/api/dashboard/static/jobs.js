@@ -41,10 +41,10 @@ export async function search(query, get, show) {
 }
 
 /** @param {Job} job */
-function remark({ state, error, progress, worker, run_at, cancelling }) {
+function remark({ state, error, progress, worker, run_at, cancelling, held }) {
   if (state === "running") return [cancelling && badge("stopping", "warn"), !!progress?.total && bar(progress.done / progress.total), h("span.hint", null, name(worker ?? ""))];
   if (error) return h("span.error", { title: error.slice(0, 1000) }, name(error.slice(0, 300).split("\n")[0]));
-  return state === "scheduled" && h("span.hint", null, "due ", when(run_at));
+  return state === "scheduled" && h("span.hint", null, run_at ? ["due ", when(run_at)] : held ? "waits for other jobs" : "waits in a step");
 }
 
 /** @param {Job[]} jobs */
