@@ -120,8 +120,8 @@ func (c *linkCheck) addLater(later *flow.Job, parent *flow.Parent) error {
 	job.ByMember = c.role == Work
 	token := &c.guard.token
 	links, linksErr := flow.LinksOf(&job.Body)
-	err := cmp.Or(later.Check(c.guard.maxPayload), token.mayForOwn(c.role, job.Queue), token.mayAddAsTenant(&job), linksErr)
-	if err != nil {
+	rightsErr := cmp.Or(token.mayForOwn(c.role, job.Queue), token.mayAddAsTenant(&job))
+	if err := cmp.Or(later.Check(c.guard.maxPayload), rightsErr, linksErr); err != nil {
 		return err
 	}
 	if parent != nil {

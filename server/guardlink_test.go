@@ -58,8 +58,8 @@ func workFor(d time.Duration) func(context.Context, *live.Job) error {
 }
 
 // linked returns a job with links that no client has checked.
-func linked(queue, key string, links flow.Links) store.Spec {
-	body := store.Body{Kind: queue, Queue: queue, Key: key, Policy: store.DefaultPolicy, Payload: []byte(`""`)}
+func linked(key string, links flow.Links) store.Spec {
+	body := store.Body{Kind: "mail", Queue: "mail", Key: key, Policy: store.DefaultPolicy, Payload: []byte(`""`)}
 	job := store.Spec{Body: body}
 	return must(job, links.Write(&job.Body))
 }
@@ -78,14 +78,14 @@ func runMail(ctx context.Context, j *weir.Job[string]) error {
 		child, childErr := weir.Call[string](ctx, "child", mail.Spec("c"))
 		return errors.Join(signalErr, childErr, j.SetResult(first+signal+child), j.Then(mail.Spec("d", weir.Group("g"))))
 	case "final":
-		var results string
+		var results []byte
 		for ending, err := range j.Members(ctx) {
 			if err != nil {
 				return err
 			}
-			results += string(ending.Result)
+			results = append(results, ending.Result...)
 		}
-		return j.SetResult(strings.ReplaceAll(results, `"`, ""))
+		return j.SetResult(strings.ReplaceAll(string(results), `"`, ""))
 	case "then elsewhere":
 		return j.Then(mail.Spec("", weir.Queue("sms")))
 	case "call elsewhere":
@@ -186,15 +186,15 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 			}
 			return must(flow.Then(key, "", later))
 		}
-		sound := linked("mail", "", flow.Links{})
+		sound := linked("", flow.Links{})
 		invalid := sound
 		invalid.Payload = []byte("{")
 		posts := []*store.Post{
 			post(""),
 			post("", invalid),
 			post("another key", sound),
-			post("", linked("mail", "", flow.Links{Parent: &flow.Parent{ID: 1, Token: "t"}})),
-			post("", linked("mail", "", flow.Links{FinalOf: &flow.Group{}})),
+			post("", linked("", flow.Links{Parent: &flow.Parent{ID: 1, Token: "t"}})),
+			post("", linked("", flow.Links{FinalOf: &flow.Group{}})),
 			{Topic: post("").Topic, Data: []byte(`{"child":{"id":1,"token":"t"}}`)},
 		}
 		for range len(posts) + 1 {
@@ -202,7 +202,10 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 		}
 		req := store.Request{Lease: 1, TTL: time.Minute}
 		exchange := func(next store.Request) error {
-			next.Lease, next.TTL, next.Number, next.LastReply = req.Lease, req.TTL, req.Number+1, req.Number
+			next.Lease = req.Lease
+			next.TTL = req.TTL
+			next.Number = req.Number + 1
+			next.LastReply = req.Number
 			_, err := s.Exchange(ctx, &next)
 			if err == nil {
 				req = next

@@ -62,7 +62,7 @@ func (g *guard) mayRun(job *store.Job) error {
 	return g.token.may(Work, job.Queue)
 }
 
-// Attachments shows a worker those of the jobs that are running in its queues, and a reader those of any that it reaches.
+// Attachments shows a worker those of the jobs that are running in its queues, and a reader those of any it reaches.
 func (g *guard) Attachments(ctx context.Context, id int64, after string) (store.AttachmentPage, error) {
 	readErr := g.token.mayForOwn(Read)
 	switch {

@@ -307,7 +307,7 @@ func TestEveryStoreCallKeepsATenantToItselfOrRefusesIt(t *testing.T) {
 				see(s.Get(ctx, id))
 				see(s.Attachments(ctx, id, ""))
 				see(steps.Signal(ctx, s, id, "go", []byte("2")))
-				see(s.Enqueue(ctx, store.Tx{}, []store.Spec{linked("mail", "acme", flow.Links{After: []int64{id}})}))
+				see(s.Enqueue(ctx, store.Tx{}, []store.Spec{linked("acme", flow.Links{After: []int64{id}})}))
 				synctest.Wait()
 			}
 			for _, action := range []store.Action{store.UrgeJob, store.CancelJob, store.RetryJob, store.RestartJob, store.DeleteJob} {
