@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,7 +74,7 @@ func (r *round) carryOut(ctx context.Context, messages []*message) (firstErr err
 			continue
 		}
 		err := sort.carryOut(ctx, ofSort)
-		if ignoreConflict(err) != err {
+		if errors.Is(err, store.ErrConflict) {
 			return err
 		}
 		if firstErr == nil {

@@ -121,8 +121,19 @@ func (q *Queue) countEnd(h *Hold, counted time.Duration) {
 	cost := float64(counted) * float64(h.spread)
 	h.lane.lastCost = cost
 	q.ended = min(q.ended+1, usualJobs)
-	q.usualCost += (cost - q.usualCost) / float64(q.ended)
+	q.learnCost(cost)
 	h.lane.owe((cost-h.charged)/q.unit() - 1)
+}
+
+// learnCost moves the usual cost towards a job's. It is a geometric mean, which stays near the quick jobs of a mix.
+// A refund comes too late to keep a slot, so a key whose starts paid for much longer jobs would get too little.
+func (g *ledger) learnCost(cost float64) {
+	if g.usualCost == 0 {
+		g.usualCost = cost
+	}
+	if cost != g.usualCost {
+		g.usualCost *= math.Pow(cost/g.usualCost, 1/float64(g.ended))
+	}
 }
 
 // owe adds to the lane's next charge. Time is free while no other lane waits for it.
