@@ -99,10 +99,12 @@ func planBatches(config *dispatch.Config, handlers []Handler) {
 			if h.batches.SameKey {
 				inARow = h.batches.Size
 			}
-			config.Batches[h.kind] = inARow
+			for _, kind := range h.kinds() {
+				config.Batches[kind] = inARow
+			}
 		}
 		longest = max(longest, inARow)
-		for _, queue := range []string{h.queue, h.kind} {
+		for _, queue := range h.queues() {
 			config.Runs[queue] = max(config.Runs[queue], inARow)
 		}
 	}

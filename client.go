@@ -43,6 +43,11 @@ type Config struct {
 	// MaxPayload is the largest payload accepted, in bytes. The default is
 	// [DefaultMaxPayload].
 	MaxPayload int
+
+	// Codec, unless it is nil, seals payloads, results, checkpoints, steps and signals before they reach the store.
+	// Handlers, middleware and the client's methods see them plain. Values that were stored plain can still be read.
+	// Errors, progress, metadata and names are not sealed.
+	Codec Codec
 }
 
 // Middleware wraps the two places where a program's own concerns meet its jobs,
@@ -68,6 +73,7 @@ type Client struct {
 	store      store.Store
 	middleware []Middleware
 	maxPayload int
+	codec      Codec // or nil
 
 	events    *event.Reporter
 	enqueuer  *enqueue.Enqueuer
@@ -90,6 +96,7 @@ func New(s Store, config *Config) *Client {
 		store:      backend,
 		middleware: slices.Concat(tenantMiddleware(backend), config.Middleware),
 		maxPayload: cmp.Or(max(0, config.MaxPayload), DefaultMaxPayload),
+		codec:      config.Codec,
 		events:     events,
 		enqueuer:   enqueue.New(backend, quotas),
 		schedules:  schedule.Schedules{Store: backend, Events: events, Quotas: quotas},

@@ -84,6 +84,15 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	if err != nil || len(jobs) == 0 {
 		return nil, err
 	}
+	if err := c.requireSealing(ctx, tx); err != nil {
+		return nil, fmt.Errorf("enqueue: %w", err)
+	}
+	if err := c.sealJobs(ctx, specs, jobs); err != nil {
+		return nil, err
+	}
+	if err := c.followFormerNames(ctx, specs, jobs); err != nil {
+		return nil, fmt.Errorf("enqueue: %w", err)
+	}
 	if err := c.quotas.CheckCosts(ctx, tx, jobs); err != nil {
 		return nil, err
 	}
@@ -133,17 +142,22 @@ func (c *Client) check(specs []Spec) ([]store.Spec, error) {
 	bytes := 0
 	for i := range specs {
 		spec := &specs[i]
-		err := cmp.Or(spec.Err(), valid.Size("payload", spec.job.Payload, c.maxPayload))
+		err := cmp.Or(spec.Err(), valid.Value("payload", spec.job.Payload, c.maxPayload))
 		if err != nil {
-			if len(specs) > 1 {
-				err = fmt.Errorf("job %d of %d: %w", i+1, len(specs), err)
-			}
-			return nil, err
+			return nil, numberJob(err, i, len(specs))
 		}
 		bytes += len(spec.job.Payload) + len(spec.job.Meta)
 		jobs[i] = spec.inStore()
 	}
 	return jobs, cmp.Or(valid.Batch(len(jobs), bytes), writeLinks(specs, jobs))
+}
+
+// numberJob says which job of a call an error is about, if there are several.
+func numberJob(err error, index, jobs int) error {
+	if jobs == 1 {
+		return err
+	}
+	return fmt.Errorf("job %d of %d: %w", index+1, jobs, err)
 }
 
 // inStore returns the job as a store takes it, but without its links.

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,12 +21,15 @@ type Ending struct {
 	State  State           `json:"state"`
 	Error  string          `json:"error,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
+
+	// CodecError says why Result is still sealed, if it is. Decode then returns it.
+	CodecError error `json:"-"`
 }
 
 // Decode decodes the job's result into v. If it has none, v stays as it is.
 func (e Ending) Decode(v any) error {
-	if e.Result == nil {
-		return nil
+	if e.Result == nil || e.CodecError != nil {
+		return e.CodecError
 	}
 	if err := decode(e.Result, v); err != nil {
 		return fmt.Errorf("the result of job %d does not fit %T: %w", e.ID, v, err)
@@ -35,6 +39,15 @@ func (e Ending) Decode(v any) error {
 
 func endingOf(e *flow.Ending) Ending {
 	return Ending{ID: e.ID, State: State(e.State), Error: e.Error, Result: e.Result}
+}
+
+// openEnding is endingOf for a copy that a job or a group with some key keeps. It opens the result.
+func (c *Client) openEnding(ctx context.Context, key string, e *flow.Ending) Ending {
+	ending := endingOf(e)
+	if err := c.reveal(ctx, "result", *cmp.Or(e.Key, &key), &ending.Result); err != nil {
+		ending.CodecError = fmt.Errorf("job %d: %w", e.ID, err)
+	}
+	return ending
 }
 
 func endingOrNil(e *flow.Ending) *Ending {
@@ -56,7 +69,10 @@ func (r *Run) Dependencies(ctx context.Context) ([]Ending, error) {
 	}
 	endings := make([]Ending, len(stored))
 	for i := range stored {
-		endings[i] = endingOf(&stored[i])
+		endings[i] = r.client.openEnding(ctx, r.attempt.Job.Key, &stored[i])
+		if err := endings[i].CodecError; err != nil {
+			return nil, err
+		}
 	}
 	return endings, nil
 }
@@ -66,16 +82,16 @@ func (r *Run) Dependencies(ctx context.Context) ([]Ending, error) {
 // group, that is not done before they have been added, so they can join it.
 //
 // The jobs of one run can take 4 MiB together. They do not pass through [Middleware].
-// An error is [Permanent], and counts even if it is ignored.
+// An error counts even if it is ignored. It is [Permanent], unless it is a [Codec]'s.
 func (r *Run) Then(specs ...Spec) error {
-	jobs, err := r.client.later(r.Key, specs)
+	jobs, err := r.client.later(r.lasting(), r.Key, specs)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
 		err = r.followUps.add(jobs)
 	}
 	if err != nil {
-		err = Permanent(fmt.Errorf("add follow-up jobs: %w", err))
+		err = permanentUnlessCodec(fmt.Errorf("add follow-up jobs: %w", err))
 		r.followUps.err = err
 	}
 	return err
@@ -108,8 +124,8 @@ func (f *followUps) post(r *Run) (*store.Post, error) {
 	return post, Permanent(err)
 }
 
-// later checks jobs that are to be added later on behalf of a key, which those with no key get.
-func (c *Client) later(key string, specs []Spec) ([]flow.Job, error) {
+// later checks and seals jobs that are to be added later on behalf of a key, which those with no key get.
+func (c *Client) later(ctx context.Context, key string, specs []Spec) ([]flow.Job, error) {
 	specs = slices.Clone(specs)
 	for i := range specs {
 		if specs[i].job.Key == "" {
@@ -117,6 +133,9 @@ func (c *Client) later(key string, specs []Spec) ([]flow.Job, error) {
 		}
 	}
 	checked, err := c.check(specs)
+	if err == nil {
+		err = c.sealJobs(ctx, specs, checked)
+	}
 	if err != nil {
 		return nil, err
 	}

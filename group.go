@@ -3,11 +3,13 @@ package weir
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -132,12 +134,36 @@ func (g Groups) CloseIn(ctx context.Context, tx Tx, name string, then ...Spec) e
 
 func (g Groups) close(ctx context.Context, tx Tx, name string, then []Spec) error {
 	return g.do("close", name, func(group flow.GroupRef) error {
-		final, err := g.client.later(g.key, then)
+		final, err := g.client.later(ctx, g.key, then)
 		if err != nil {
+			return err
+		}
+		err = g.client.flows.CloseGroup(ctx, tx, group, final)
+		if g.client.codec == nil || !errors.Is(err, ErrGroupClosed) {
+			return err
+		}
+		if err := g.reuseSealed(ctx, group, final); err != nil {
 			return err
 		}
 		return g.client.flows.CloseGroup(ctx, tx, group, final)
 	})
+}
+
+// reuseSealed gives final jobs their payloads as an earlier close has sealed them, since a repeat is told by its bytes.
+func (g Groups) reuseSealed(ctx context.Context, group flow.GroupRef, final []flow.Job) error {
+	closed, err := g.client.flows.Group(store.Apart(ctx), group, true)
+	if err != nil && !errors.Is(err, ErrNoGroup) { // The earlier close may be in a transaction that is still open.
+		return err
+	}
+	for i := range min(len(final), len(closed.FinalPayloads)) {
+		earlier := closed.FinalPayloads[i]
+		isRepeat, err := g.client.opensAlike(ctx, "payload", g.key, []byte(earlier), []byte(final[i].Payload))
+		if !isRepeat {
+			return err
+		}
+		final[i].Payload = earlier
+	}
+	return nil
 }
 
 // Get describes a group. To tell its unfinished members apart, it reads the key's running and scheduled jobs.
@@ -193,6 +219,7 @@ func (g Groups) Delete(ctx context.Context, name string) error {
 
 // Endings yields the members that have not succeeded, and those that have succeeded with a result, in order of id.
 // The group keeps these itself, so none is missing after its job has been pruned. An error ends the sequence.
+// A result that cannot be opened does not end it: see [Ending.CodecError].
 func (g Groups) Endings(ctx context.Context, name string) iter.Seq2[Ending, error] {
 	return func(yield func(Ending, error) bool) {
 		err := g.do("read", name, func(group flow.GroupRef) error {
@@ -202,7 +229,7 @@ func (g Groups) Endings(ctx context.Context, name string) iter.Seq2[Ending, erro
 					return err
 				}
 				for i := range page {
-					if !yield(endingOf(&page[i]), nil) {
+					if !yield(g.client.openEnding(ctx, g.key, &page[i]), nil) {
 						return nil
 					}
 					after = page[i].ID
@@ -215,7 +242,7 @@ func (g Groups) Endings(ctx context.Context, name string) iter.Seq2[Ending, erro
 	}
 }
 
-// Members is [Groups.Endings] for the group that a final job follows.
+// Members is [Groups.Endings] for the group that a final job follows. A result that cannot be opened is an error.
 func (r *Run) Members(ctx context.Context) iter.Seq2[Ending, error] {
 	group := r.links.FinalOf
 	if group == nil {
@@ -223,7 +250,17 @@ func (r *Run) Members(ctx context.Context) iter.Seq2[Ending, error] {
 			yield(Ending{}, fmt.Errorf("job %d is not the final job of a group", r.ID))
 		}
 	}
-	return r.client.Groups(group.Key).Endings(ctx, group.Name)
+	return func(yield func(Ending, error) bool) {
+		for ending, err := range r.client.Groups(group.Key).Endings(ctx, group.Name) {
+			if err := cmp.Or(err, ending.CodecError); err != nil {
+				yield(Ending{}, err)
+				return
+			}
+			if !yield(ending, nil) {
+				return
+			}
+		}
+	}
 }
 
 // List yields the key's groups, in no particular order. An error ends the sequence.

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -107,6 +108,10 @@ type JobInfo struct {
 	// History tells how the job came to its state, oldest entry first. Of a
 	// long one the middle is left out. [Client.List] does not fill it.
 	History []HistoryEntry `json:"history,omitempty"`
+
+	// CodecError says why the client could not open the payload, the result, the checkpoint or a step's result.
+	// Such a value is left as it is stored: an object whose only member is "weir:sealed".
+	CodecError error `json:"-"`
 }
 
 // HistoryEntry is something that happened to a job.
@@ -168,7 +173,7 @@ func (c *Client) Get(ctx context.Context, id int64) (*JobInfo, error) {
 	if job.State == store.Succeeded {
 		events = append(events, job.Success())
 	}
-	info := infoOf(&job)
+	info := c.infoOf(ctx, &job)
 	info.History = []HistoryEntry{{At: job.CreatedAt, Event: EventEnqueued}}
 	for _, e := range events {
 		entry := HistoryEntry{At: e.At, Event: EventType(e.Type), Attempt: e.Attempt, Error: e.Error, Worker: e.Worker}
@@ -182,7 +187,7 @@ func (c *Client) Get(ctx context.Context, id int64) (*JobInfo, error) {
 	return info, nil
 }
 
-func infoOf(j *store.Job) *JobInfo {
+func (c *Client) infoOf(ctx context.Context, j *store.Job) *JobInfo {
 	info := &JobInfo{
 		ID:            j.ID,
 		Kind:          j.Kind,
@@ -218,6 +223,11 @@ func infoOf(j *store.Job) *JobInfo {
 		ExpiresAt:     j.ExpiresAt,
 	}
 	info.addLinks(j)
+	info.CodecError = cmp.Or(
+		c.reveal(ctx, "result", j.Key, &info.Result),
+		c.reveal(ctx, "payload", j.Key, &info.Payload),
+		c.reveal(ctx, "checkpoint", j.Key, &info.Checkpoint),
+	)
 	return info
 }
 

@@ -66,7 +66,7 @@ func (k Kind[T]) Enqueue(ctx context.Context, to Enqueuer, args T, options ...Op
 // [context.Cause] then says why: [ErrCancelled], [ErrTimeout], [ErrShutdown] or
 // [ErrLeaseLost].
 func (k Kind[T]) Handle(f func(ctx context.Context, job *Job[T]) error) Handler {
-	h := Handler{kind: k.Name(), queue: k.defaults.job.Queue, err: k.defaults.Err()}
+	h := Handler{kind: k.Name(), former: k.defaults.former, queue: k.defaults.job.Queue, err: k.defaults.Err()}
 	if f == nil {
 		return h // The worker refuses a handler that has no function.
 	}
@@ -86,6 +86,9 @@ type Spec struct {
 	job   store.Spec
 	links *flow.Links // nil if it has none; never changed, since copies share it
 	err   error
+
+	former   []string // the former names of its kind; never changed either
+	isSealed bool     // it comes from a schedule that the client could not open
 }
 
 // With returns the spec with more options applied.
@@ -134,7 +137,7 @@ func (s Spec) Queue() string { return s.job.Queue }
 // Key returns the job's key.
 func (s Spec) Key() string { return s.job.Key }
 
-// Payload returns the job's arguments as they will be stored. Do not change it.
+// Payload returns the job's arguments as JSON, before any [Codec] seals them. Do not change it.
 func (s Spec) Payload() json.RawMessage { return s.job.Payload }
 
 // Meta returns a copy of the job's metadata, or nil.

@@ -37,7 +37,7 @@ type Filter struct {
 
 // List yields the jobs that match. It reads them a page at a time, so memory
 // does not grow with their number, and they are not one snapshot. An error
-// ends the sequence.
+// ends the sequence. A job that cannot be opened does not end it: see [JobInfo.CodecError].
 func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[*JobInfo, error] {
 	return func(yield func(*JobInfo, error) bool) {
 		query, err := filter.inStore()
@@ -60,7 +60,7 @@ func (c *Client) List(ctx context.Context, filter Filter) iter.Seq2[*JobInfo, er
 					continue
 				}
 				found++
-				if !yield(infoOf(&jobs[i]), nil) || found == filter.Limit {
+				if !yield(c.infoOf(ctx, &jobs[i]), nil) || found == filter.Limit {
 					return
 				}
 			}

@@ -58,8 +58,8 @@ type Run struct {
 	links   *flow.Links
 
 	mu         sync.Mutex
-	checkpoint []byte
-	result     []byte
+	checkpoint []byte // plain
+	result     []byte // as it is stored
 	resultErr  error
 	followUps  followUps
 	journal    *steps.Journal // nil until a step needs it
@@ -105,6 +105,27 @@ func (c *Client) newRun(ctx context.Context, attempt worker.Attempt, cache *meta
 	return run
 }
 
+// openInputs opens the job's payload and checkpoint, before any of the application's code sees the run.
+func (r *Run) openInputs() error {
+	var payloadErr, checkpointErr error
+	r.Payload, payloadErr = r.client.open(&r.context, "payload", r.Key, r.Payload)
+	r.checkpoint, checkpointErr = r.client.open(&r.context, "checkpoint", r.Key, r.checkpoint)
+	return cmp.Or(payloadErr, checkpointErr)
+}
+
+// seal returns a result or a checkpoint as it is to be stored. It works after the run's context has ended too.
+func (r *Run) seal(field string, plain []byte) ([]byte, error) {
+	return r.client.seal(r.lasting(), field, r.attempt.Job.Key, plain, MaxResult)
+}
+
+// lasting returns a context for sealing, which has the run's values and does not end.
+func (r *Run) lasting() context.Context {
+	if r.client.codec == nil {
+		return &r.context // Nothing will look at it, and this saves an allocation.
+	}
+	return context.WithoutCancel(&r.context)
+}
+
 // DueIn returns how long it is until the job is due. That is 0 unless [Worker.Ahead] has let it start early.
 func (r *Run) DueIn() time.Duration {
 	job := r.attempt.Job
@@ -129,9 +150,13 @@ func (r *Run) Checkpoint(ctx context.Context, v any) error {
 	if err != nil {
 		return err
 	}
+	stored, err := r.seal("checkpoint", data)
+	if err != nil {
+		return err
+	}
 	r.mu.Lock()
 	r.checkpoint = data
-	saved := r.attempt.SaveCheckpoint(data)
+	saved := r.attempt.SaveCheckpoint(stored)
 	r.mu.Unlock()
 	select {
 	case err = <-saved:
@@ -162,12 +187,12 @@ func (r *Run) Restore(v any) (found bool, err error) {
 // SetResult makes v, as JSON, the job's result if this run succeeds. A handler
 // can end with "return job.SetResult(v)". An error counts even if it is ignored. It is
 // [Permanent] if v is not a value that [Define] allows, or passes [MaxResult]. The error of
-// a MarshalJSON method is retried like any other.
+// a MarshalJSON method or of a [Codec] is retried like any other.
 func (r *Run) SetResult(v any) error {
-	data, err := encodeResult(v)
+	_, stored, err := r.encodeResult(v)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.result = data
+	r.result = stored
 	r.resultErr = err
 	return r.resultErr
 }
@@ -232,12 +257,15 @@ func (r *Run) conclude(ctx context.Context, err error) (worker.Success, error) {
 }
 
 // encodeResult is for a value that a handler has made. The error is [Permanent], unless it may not recur.
-func encodeResult(v any) ([]byte, error) {
-	data, err := encodeOutput("result", v)
-	if _, isRetryable := errors.AsType[methodError](err); isRetryable {
-		return nil, err
+func (r *Run) encodeResult(v any) (plain, stored []byte, err error) {
+	plain, err = encodeOutput("result", v)
+	if err == nil {
+		stored, err = r.seal("result", plain)
 	}
-	return data, Permanent(err)
+	if _, isRetryable := errors.AsType[methodError](err); isRetryable {
+		return nil, nil, err
+	}
+	return plain, stored, permanentUnlessCodec(err)
 }
 
 func encodeOutput(field string, v any) ([]byte, error) {

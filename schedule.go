@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -67,6 +68,7 @@ const (
 // SetSchedule creates or changes a schedule. If it is there already, just as given, this
 // does nothing and reports false; so a program can set its schedules at each start.
 // A change keeps it paused if it was, and keeps its next tick unless Cron or Zone is new.
+// With a [Codec], sealing a payload that was stored plain or under an older secret is a change.
 func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err error) {
 	expression, zone, err := c.schedules.Translate(ctx, s.Name, s.Cron, s.Zone)
 	if err != nil {
@@ -82,6 +84,9 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err
 	if err := c.checkScheduledLinks(ctx, &s.Job); err != nil {
 		return false, err
 	}
+	if err := c.sealScheduled(ctx, &s, jobs); err != nil {
+		return false, err
+	}
 	if s.Missed == MissedAll {
 		s.Window = cmp.Or(s.Window, defaultScheduleWindow)
 	}
@@ -94,6 +99,32 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err
 		Overlap: string(cmp.Or(s.Overlap, OverlapAllow)),
 		Job:     cron.JobOf(&jobs[0]),
 	})
+}
+
+// sealScheduled seals a schedule's job. If the schedule has the same payloads already,
+// and they are not stale, it takes them as they are stored, so that nothing changes.
+func (c *Client) sealScheduled(ctx context.Context, s *Schedule, jobs []store.Spec) error {
+	if c.codec == nil {
+		return c.sealJobs(ctx, []Spec{s.Job}, jobs)
+	}
+	if err := c.requireSealing(ctx, Tx{}); err != nil {
+		return err
+	}
+	status, err := c.schedules.Get(ctx, s.Name)
+	if err != nil && !errors.Is(err, ErrNoSchedule) {
+		return err
+	}
+	if job := &jobs[0]; status.Record != nil {
+		stored := status.Record.Job.Spec()
+		opened, stale, err := c.openJob(ctx, stored.Body)
+		isSame := opened.Key == job.Key && bytes.Equal(opened.Payload, job.Payload) && bytes.Equal(opened.Meta, job.Meta)
+		if err == nil && isSame && !stale {
+			job.Payload = stored.Payload
+			job.Meta = stored.Meta
+			return nil
+		}
+	}
+	return c.sealJobs(ctx, []Spec{s.Job}, jobs)
 }
 
 // PauseSchedule stops a schedule's ticks. Jobs that it has added go on.
@@ -135,6 +166,8 @@ type ScheduleInfo struct {
 	// of a newer version, or its zone is unknown. Other fields may then be missing. The schedule
 	// can still be paused and deleted.
 	Error string
+	// CodecError says why the job's payload is still sealed, if it is. That does not keep the schedule from firing.
+	CodecError error
 }
 
 // Tick says what became of one of a schedule's ticks.
@@ -160,7 +193,7 @@ func (c *Client) Schedule(ctx context.Context, name string) (*ScheduleInfo, erro
 	if err != nil {
 		return nil, err
 	}
-	return scheduleInfoOf(status), nil
+	return c.scheduleInfoOf(ctx, status), nil
 }
 
 // Schedules yields all schedules, in order of name. An error ends the sequence.
@@ -172,14 +205,14 @@ func (c *Client) Schedules(ctx context.Context) iter.Seq2[*ScheduleInfo, error] 
 				yield(nil, err)
 				return
 			}
-			if !yield(scheduleInfoOf(status), nil) {
+			if !yield(c.scheduleInfoOf(ctx, status), nil) {
 				return
 			}
 		}
 	}
 }
 
-func scheduleInfoOf(status schedule.Status) *ScheduleInfo {
+func (c *Client) scheduleInfoOf(ctx context.Context, status schedule.Status) *ScheduleInfo {
 	info := &ScheduleInfo{Paused: status.Paused, Next: status.Next}
 	if status.Problem != nil {
 		info.Error = status.Problem.Error()
@@ -200,6 +233,12 @@ func scheduleInfoOf(status schedule.Status) *ScheduleInfo {
 		Missed:  Missed(record.Missed),
 		Window:  record.Window,
 		Overlap: Overlap(record.Overlap),
+	}
+	if opened, _, err := c.openJob(ctx, info.Job.job.Body); err == nil {
+		info.Job.job.Body = opened
+	} else if errors.Is(err, ErrCodec) {
+		info.Job.isSealed = true
+		info.CodecError = err
 	}
 	for _, entry := range record.History {
 		tick := Tick{At: time.UnixMicro(entry.Tick).In(status.Zone), Outcome: Outcome(entry.Outcome), Job: entry.Job}

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/valid"
 )
 
 // Step calls f, and records its result before it returns. In a later run of the job it returns that result, and
@@ -36,13 +38,18 @@ func StepIn[T any](ctx context.Context, tx Tx, name string, f func(ctx context.C
 
 func runStep[T any](ctx context.Context, tx Tx, name string, f func(ctx context.Context) (T, error)) (T, error) {
 	return inRun[T](ctx, name, func(r *Run) ([]byte, error) {
-		return r.steps().Step(ctx, tx, name, func() ([]byte, error) {
+		var plain []byte // stays nil if an earlier run has recorded the step
+		stored, err := r.steps().Step(ctx, tx, name, func() (stored []byte, err error) {
 			result, err := f(ctx)
-			if err != nil {
-				return nil, err
+			if err == nil {
+				plain, stored, err = r.encodeResult(result)
 			}
-			return encodeResult(result)
+			return stored, err
 		})
+		if err != nil || plain != nil {
+			return plain, err
+		}
+		return r.openStep(ctx, name, nil, stored)
 	})
 }
 
@@ -63,7 +70,10 @@ func Receive[T any](ctx context.Context, name string, timeout time.Duration) (T,
 		if errors.Is(err, ErrNoSignal) {
 			return nil, Permanent(err)
 		}
-		return value, err
+		if err != nil {
+			return nil, err
+		}
+		return r.openStep(ctx, name, nil, value)
 	})
 }
 
@@ -75,17 +85,29 @@ func Receive[T any](ctx context.Context, name string, timeout time.Duration) (T,
 // side, make all the calls and return their errors joined.
 func Call[T any](ctx context.Context, name string, child Spec) (T, error) {
 	return inRun[T](ctx, name, func(r *Run) ([]byte, error) {
-		jobs, err := r.client.later(r.attempt.Job.Key, []Spec{child})
+		jobs, err := r.client.later(r.lasting(), r.attempt.Job.Key, []Spec{child})
 		if err != nil {
-			return nil, Permanent(fmt.Errorf("call %q: %w", name, err))
+			return nil, permanentUnlessCodec(fmt.Errorf("call %q: %w", name, err))
 		}
 		ending, err := r.steps().Call(ctx, name, new(jobs[0].Spec()))
-		if err == nil && ending.State != store.Succeeded {
+		if err != nil {
+			return nil, err
+		}
+		if ending.State != store.Succeeded {
 			failed := &JobError{Job: &JobInfo{ID: ending.ID, State: State(ending.State), Error: ending.Error}}
 			return nil, Permanent(fmt.Errorf("call %q: %w", name, failed))
 		}
-		return ending.Result, err
+		return r.openStep(ctx, name, ending.Key, ending.Result)
 	})
+}
+
+// openStep opens the result of a step. otherKey is nil unless a job of another key has made it.
+func (r *Run) openStep(ctx context.Context, name string, otherKey *string, stored []byte) ([]byte, error) {
+	plain, err := r.client.open(ctx, "result", *cmp.Or(otherKey, &r.attempt.Job.Key), stored)
+	if err != nil {
+		return nil, fmt.Errorf("step %q: %w", name, err)
+	}
+	return plain, nil
 }
 
 // inRun takes a step in the run that ctx comes from, and decodes its result.
@@ -128,12 +150,46 @@ func (c *Client) Signal(ctx context.Context, id int64, name string, value any) e
 		err = c.flows.Require(ctx, Tx{})
 	}
 	if err == nil {
-		err = steps.Signal(ctx, c.store, id, name, data)
+		err = c.signal(ctx, id, name, data)
 	}
 	if err != nil {
 		return fmt.Errorf("send %q to job %d: %w", name, id, err)
 	}
 	return nil
+}
+
+// signal seals a signal for its job's key, and sends it.
+func (c *Client) signal(ctx context.Context, id int64, name string, plain []byte) error {
+	if err := valid.Value("signal", plain, steps.MaxSignal); err != nil {
+		return err
+	}
+	var job store.Job
+	var err error
+	if c.codec != nil {
+		job, _, err = c.store.Get(ctx, id)
+		if err != nil {
+			return err
+		}
+	}
+	stored, err := c.seal(ctx, "signal", job.Key, plain, steps.MaxSignal)
+	if err != nil {
+		return err
+	}
+	refusal := steps.Signal(ctx, c.store, id, name, stored)
+	if c.codec == nil || !errors.Is(refusal, ErrWrongState) {
+		return refusal
+	}
+
+	// The store compares bytes. So to repeat a signal is to send it as it was sealed the first time.
+	earlier, err := steps.ReadSignal(ctx, c.store, id, name)
+	if err != nil || earlier == nil {
+		return cmp.Or(err, refusal)
+	}
+	isRepeat, err := c.opensAlike(ctx, "signal", job.Key, earlier, stored)
+	if !isRepeat {
+		return cmp.Or(err, refusal)
+	}
+	return steps.Signal(ctx, c.store, id, name, earlier)
 }
 
 // StepType says which function a step is from.
@@ -170,6 +226,9 @@ func (c *Client) addAttachments(ctx context.Context, info *JobInfo, job *store.J
 	var recorded []steps.Step
 	recorded, info.Signals = steps.Describe(attachments, now)
 	for _, s := range recorded {
+		result := json.RawMessage(s.Result)
+		err := c.reveal(ctx, fmt.Sprintf("result of step %q", s.Name), *cmp.Or(s.Key, &job.Key), &result)
+		info.CodecError = cmp.Or(info.CodecError, err)
 		info.Steps = append(info.Steps, StepInfo{
 			Name:       s.Name,
 			Type:       StepType(s.Type),
@@ -177,7 +236,7 @@ func (c *Client) addAttachments(ctx context.Context, info *JobInfo, job *store.J
 			FinishedAt: s.FinishedAt,
 			Until:      s.Until,
 			Child:      s.Child,
-			Result:     s.Result,
+			Result:     result,
 			Error:      s.Error,
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -65,6 +66,8 @@ func Result[R any](ctx context.Context, c *Client, id int64) (R, error) {
 		return result, err
 	case job.State != Succeeded:
 		return result, &JobError{Job: job}
+	case job.CodecError != nil && envelope.Is(job.Result):
+		return result, fmt.Errorf("job %d: %w", id, job.CodecError)
 	case job.Result != nil:
 		if err := decode(job.Result, &result); err != nil {
 			return result, fmt.Errorf("the result of job %d does not fit %T: %w", id, result, err)

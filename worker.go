@@ -32,7 +32,7 @@ type Worker struct {
 	Handlers []Handler
 
 	// Queues lists queues to serve beside each handler's own: the one that its
-	// kind is defined with, and the one named after the kind.
+	// kind is defined with, and those named after the kind and its former names.
 	Queues []string
 
 	// Concurrency is the most jobs that run at once. The default is 10, or twice
@@ -216,7 +216,7 @@ func (w *Worker) allQueues() ([]string, error) {
 	queues := slices.Clone(w.Queues)
 	for _, h := range w.Handlers {
 		if h.kind != worker.AnyKind {
-			queues = append(queues, h.queue, h.kind)
+			queues = append(queues, h.queues()...)
 		}
 	}
 	if len(queues) == 0 {
@@ -229,6 +229,7 @@ func (w *Worker) allQueues() ([]string, error) {
 // Handler runs jobs for a [Worker]. [Kind.Handle], [Kind.HandleBatch] and [HandleAny] make one.
 type Handler struct {
 	kind    string
+	former  []string // the kind's former names
 	queue   string
 	run     RunFunc
 	batches *worker.BatchHandler // nil unless it takes batches
@@ -246,20 +247,24 @@ func (w *Worker) addHandlers(config *worker.Config) error {
 	config.Handlers = map[string]worker.Handler{}
 	config.BatchHandlers = map[string]*worker.BatchHandler{}
 	for i, h := range w.Handlers {
-		_, isTaken := config.Handlers[h.kind]
 		switch {
 		case h.err != nil:
 			return fmt.Errorf("handler %d: %w", i+1, h.err)
 		case h.run == nil:
 			return valid.Errorf("handlers", "handler %d has no function", i+1)
-		case isTaken && h.kind == worker.AnyKind:
-			return valid.Errorf("handlers", "two are for any kind")
-		case isTaken:
-			return valid.Errorf("handlers", "two are for the kind %q", h.kind)
 		}
-		config.Handlers[h.kind] = w.Client.adaptHandler(h.run)
-		if h.batches != nil {
-			config.BatchHandlers[h.kind] = h.batches
+		for _, kind := range h.kinds() {
+			_, isTaken := config.Handlers[kind]
+			switch {
+			case isTaken && kind == worker.AnyKind:
+				return valid.Errorf("handlers", "two are for any kind")
+			case isTaken:
+				return valid.Errorf("handlers", "two are for the kind %q", kind)
+			}
+			config.Handlers[kind] = w.Client.adaptHandler(h.run)
+			if h.batches != nil {
+				config.BatchHandlers[kind] = h.batches
+			}
 		}
 	}
 	return nil
@@ -273,7 +278,10 @@ func (c *Client) adaptHandler(handle RunFunc) worker.Handler {
 	var cache metaCache
 	return func(ctx context.Context, attempt worker.Attempt) (worker.Success, error) {
 		run := c.newRun(ctx, attempt, &cache)
-		err := handle(&run.context, run)
+		err := run.openInputs()
+		if err == nil {
+			err = handle(&run.context, run)
+		}
 		return run.conclude(ctx, err)
 	}
 }

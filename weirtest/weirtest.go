@@ -10,12 +10,19 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/exactjson"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/rig"
 	"github.com/weir/weir/store/memory"
 )
 
 // NewClient returns a client of a new store in memory. Unless config has a
-// logger, it logs to t. A nil config means the defaults.
+// logger, it logs to t. A nil config means the defaults. The store takes part in transactions: see [Tx].
 func NewClient(t testing.TB, config *weir.Config) *weir.Client {
+	return weir.New(store.NewHandle(rig.Of(memory.New())), withLogger(t, config))
+}
+
+// withLogger returns a copy of config that has a logger.
+func withLogger(t testing.TB, config *weir.Config) *weir.Config {
 	var c weir.Config
 	if config != nil {
 		c = *config
@@ -23,7 +30,7 @@ func NewClient(t testing.TB, config *weir.Config) *weir.Client {
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
 	}
-	return weir.New(memory.New(), &c)
+	return &c
 }
 
 // Job is a job with its arguments decoded.
@@ -37,9 +44,10 @@ type Job[T any] struct {
 func Enqueued[T any](t testing.TB, c *weir.Client, kind weir.Kind[T]) []Job[T] {
 	t.Helper()
 	var jobs []Job[T]
-	filter := weir.Filter{Kinds: []string{kind.Name()}, States: []weir.State{weir.Scheduled, weir.Ready}}
+	filter := weir.Filter{Kinds: kind.Names(), States: []weir.State{weir.Scheduled, weir.Ready}}
 	for info, err := range c.List(t.Context(), filter) {
 		check(t, err)
+		check(t, info.CodecError)
 		job := Job[T]{JobInfo: info}
 		check(t, exactjson.Unmarshal(info.Payload, &job.Args))
 		jobs = append(jobs, job)
@@ -64,7 +72,7 @@ func Drain(t testing.TB, c *weir.Client, handlers ...weir.Handler) {
 // Run gives the handler one attempt at one job, at once, under a real worker.
 // It returns the job as that attempt left it, and the attempt's error: what the
 // handler returned, a panic, or a payload that does not fit. A snooze is no
-// error: it leaves the job scheduled.
+// error: it leaves the job scheduled. For a config, a later attempt or steps, use a [Harness].
 func Run(t testing.TB, handler weir.Handler, spec weir.Spec) (*weir.JobInfo, error) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())

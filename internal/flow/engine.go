@@ -33,7 +33,8 @@ type Service interface {
 	// DeleteGroup forgets a group that has no unfinished member and no final job still to add.
 	DeleteGroup(ctx context.Context, group GroupRef) error
 
-	// Group describes a group. Only with byState does it fill in [Group.Scheduled], Ready and Running.
+	// Group describes a group. Only with byState does it fill in [Group.Scheduled], Ready and Running,
+	// and [Group.FinalPayloads].
 	Group(ctx context.Context, group GroupRef, byState bool) (Group, error)
 
 	// Groups returns the next page of the groups that match, in no particular order. It is empty at the end.
@@ -92,7 +93,7 @@ func (e *Engine) Require(ctx context.Context, tx store.Tx) error {
 	if e.isReady.Load() {
 		return nil
 	}
-	const feature = "a group, a dependency, a follow-up or a step"
+	const feature = "a group, a dependency, a follow-up, a step or a codec"
 	if err := upgrade.LockOut(store.Apart(ctx), e.store, tx, flowFormat, feature); err != nil {
 		return err
 	}

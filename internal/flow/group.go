@@ -116,6 +116,10 @@ type Group struct {
 	Scheduled int `json:"scheduled,omitzero"`
 	Ready     int `json:"ready,omitzero"`
 	Running   int `json:"running,omitzero"`
+
+	// FinalPayloads has the payloads of the final jobs as they are stored, so that a client with a codec can repeat
+	// a close. It is sent by a server, but is no part of the stored formats.
+	FinalPayloads []string `json:"-" cbor:"final_payloads,omitempty"`
 }
 
 // closing is the value of the record that closes a group.

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -43,6 +44,9 @@ type Parent struct {
 
 // IsLinked reports quickly whether a job may have links.
 func IsLinked(job *store.Body) bool { return enqueue.HasReserved(job.Meta) }
+
+// MayHaveHook reports quickly whether a job's links may have an OnFailure.
+func MayHaveHook(job *store.Body) bool { return bytes.Contains(job.Meta, []byte("on_failure")) }
 
 // LinksOf returns a job's links. They are empty if it has none.
 func LinksOf(job *store.Body) (Links, error) {

@@ -115,6 +115,11 @@ func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group
 		return Group{}, err
 	}
 	described := g.describe()
+	if byState && g.closing != nil {
+		for i := range g.closing.Final {
+			described.FinalPayloads = append(described.FinalPayloads, g.closing.Final[i].Payload)
+		}
+	}
 	unfinished := described.Unfinished()
 	if !byState || unfinished == 0 {
 		return described, nil

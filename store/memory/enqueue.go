@@ -20,19 +20,33 @@ func (e *engine) Enqueue(ctx context.Context, tx store.Tx, specs []store.Spec) (
 
 // enqueue adds all of the jobs or none. It decides about every job before it changes anything.
 func (e *engine) enqueue(specs []store.Spec) ([]store.Receipt, error) {
-	for i := range specs {
-		if specs[i].Unless != "" && e.findRecord(specs[i].Unless) != nil {
-			return nil, store.ErrBarred
-		}
+	if err := e.checkBars(specs); err != nil {
+		return nil, err
 	}
-	namesOf := func(i int) store.Names { return e.names[specs[i].Unique.In(&specs[i].Body)] }
-	plans := store.PlanAll(specs, e.lastID+1, namesOf, e.findJob, e.now)
+	plans := e.plan(specs, e.lastID+1)
 	if err := store.CheckBacklogs(specs, plans, e); err != nil {
 		return nil, err
 	}
-
 	e.lastID += int64(len(specs)) // a job that is skipped uses up an id too
-	var receipts []store.Receipt
+	return e.addJobs(specs, plans), nil
+}
+
+// checkBars refuses jobs if the [store.Spec.Unless] of one exists.
+func (e *engine) checkBars(specs []store.Spec) error {
+	for i := range specs {
+		if specs[i].Unless != "" && e.findRecord(specs[i].Unless) != nil {
+			return store.ErrBarred
+		}
+	}
+	return nil
+}
+
+func (e *engine) plan(specs []store.Spec, firstID int64) []store.Plan {
+	namesOf := func(i int) store.Names { return e.names[specs[i].Unique.In(&specs[i].Body)] }
+	return store.PlanAll(specs, firstID, namesOf, e.findJob, e.now)
+}
+
+func (e *engine) addJobs(specs []store.Spec, plans []store.Plan) (receipts []store.Receipt) {
 	for i, plan := range plans {
 		receipts = append(receipts, plan.Receipt)
 		if plan.Admission != store.Skipped {
@@ -40,7 +54,7 @@ func (e *engine) enqueue(specs []store.Spec) ([]store.Receipt, error) {
 		}
 	}
 	e.endStep()
-	return receipts, nil
+	return receipts
 }
 
 func (e *engine) addJob(spec store.Spec, plan *store.Plan) {

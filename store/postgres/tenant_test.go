@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/testing/storetest"
 	"github.com/weir/weir/internal/testing/storetest/live"
 	"github.com/weir/weir/store/postgres"
 )
@@ -152,4 +153,12 @@ func TestAProcessThatSweepsBuildsMissingIndexes(t *testing.T) {
 	live.Equal(t, "with no index", listIDs(t, l.Store, store.Filter{Name: "n"}), []int64{id})
 	l.Sweep()
 	live.Await(t, "the indexes are built", func() bool { return slices.Equal(scalar[[]string](conn, definitions), want) })
+}
+
+func TestACodecLeavesNoPlainText(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is for scripts/test --long")
+	}
+	_, at, conn := fresh(t)
+	storetest.SealsEverything(t, open(t, at.url()), func(text string) bool { return len(tablesWith(conn, text)) > 0 })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/testing/storetest"
 	"github.com/weir/weir/internal/testing/storetest/live"
 	"github.com/weir/weir/internal/testing/testserver"
 )
@@ -108,4 +109,10 @@ func TestAForgottenKeyIsNowhere(t *testing.T) {
 			live.Equal(t, "the holder of another key's name", holders, []int64{bystander})
 		})
 	}
+}
+
+func TestACodecLeavesNoPlainText(t *testing.T) {
+	t.Parallel()
+	r := ownServer(t)
+	storetest.SealsEverything(t, open(t, r.URL()), func(text string) bool { return len(keysWith(t, r, text)) > 0 })
 }

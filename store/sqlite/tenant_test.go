@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/testing/storetest"
 	"github.com/weir/weir/internal/testing/storetest/live"
 )
 
@@ -147,4 +148,10 @@ func TestForgottenKeyLeavesNoTrace(t *testing.T) {
 		t.Errorf("the store still has the secret:\n%.3000s", all)
 	}
 	live.Equal(t, "the jobs that are left", c.find(store.Filter{}), others)
+}
+
+func TestACodecLeavesNoPlainText(t *testing.T) {
+	s, _ := open(t, newPath(t))
+	db, _ := s.Conns()
+	storetest.SealsEverything(t, s, func(text string) bool { return strings.Contains(dump(db), text) })
 }

@@ -3,11 +3,13 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/api/problem"
+	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -98,6 +100,8 @@ func (c *call) accept(stored *store.Claim, job *claim) bool {
 	case tooDeep != nil:
 		err := fmt.Errorf("only a worker in Go, a command or a webhook can be given this job: %w", tooDeep)
 		c.finish(job, failedAttempt(job, err))
+	case envelope.Is(stored.Payload), envelope.Is(stored.Checkpoint):
+		c.finish(job, failedAttempt(job, errors.New("the job is sealed, so only a worker in Go with its codec can run it")))
 	case mustRunAlone:
 		c.lease.Solo = job
 	default:

@@ -19,6 +19,7 @@ type Step struct {
 	Until      time.Time // when a sleep ends, or a wait for a signal times out
 	Child      int64
 	Result     []byte
+	Key        *string // as in a [flow.Ending]
 	Error      string
 
 	order int
@@ -48,7 +49,7 @@ func Describe(attachments flow.Attachments, now time.Time) (steps []Step, signal
 func describe(attachments flow.Attachments, s step, recorded *store.Attachment, now time.Time) Step {
 	var h header
 	result, err := flow.Unpack(recorded.Value, &h)
-	d := Step{Name: s.name, Type: h.Type, StartedAt: recorded.At.Add(-h.Took), order: h.Order}
+	d := Step{Name: s.name, Type: h.Type, StartedAt: recorded.At.Add(-h.Took), Key: h.Key, order: h.Order}
 	if h.Type == Sleep || h.For != 0 {
 		d.Until = recorded.At.Add(h.For)
 	}

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
@@ -95,7 +97,7 @@ func (j *Journal) load(ctx context.Context, tx store.Tx) error {
 	j.localTime = time.Now()
 	for name, attachment := range attachments {
 		if _, isStep := parseStep(name, stepPrefix); isStep {
-			j.resultBytes += len(attachment.Value)
+			j.resultBytes += sizeOf(attachment.Value)
 		}
 	}
 	return nil
@@ -174,12 +176,18 @@ func (j *Journal) attachmentFor(s step, h header, result []byte) (store.Attachme
 	defer j.mu.Unlock()
 	h.Order = len(j.attachments)
 	attachment := store.Attachment{Name: s.recordName(), Value: flow.Pack(h, result)}
-	if j.resultBytes+len(result) > MaxBytes {
+	if j.resultBytes+envelope.Size(result) > MaxBytes {
 		return attachment, misuse("the results of a job's steps can take at most %d bytes together", MaxBytes)
 	}
-	j.resultBytes += len(attachment.Value)
+	j.resultBytes += sizeOf(attachment.Value)
 	j.attachments[attachment.Name] = attachment
 	return attachment, nil
+}
+
+// sizeOf returns what the record of a step counts for against [MaxBytes].
+func sizeOf(record []byte) int {
+	header, result, _ := bytes.Cut(record, []byte("\n"))
+	return len(header) + envelope.Size(result)
 }
 
 // save returns once an attachment is durable. If ctx ends first, it is still stored along with the job's outcome.

@@ -48,6 +48,7 @@ type header struct {
 	Took  time.Duration `json:"took,omitzero"`  // for Run
 	For   time.Duration `json:"for,omitzero"`   // for Sleep and Receive; 0 is no limit on a Receive
 	Token string        `json:"token,omitzero"` // for Call
+	Key   *string       `json:"key,omitempty"`  // for Call, if the child has another key than its parent
 }
 
 // signalHeader describes what has ended a wait for a signal.
@@ -69,6 +70,12 @@ const (
 func (s step) recordName() string { return fmt.Sprintf("%s%d %s", stepPrefix, s.round, s.name) }
 func (s step) signalName() string { return fmt.Sprintf("%s%d %s", signalPrefix, s.round, s.name) }
 func (s step) voidName() string   { return fmt.Sprintf("void %d %s", s.round, s.name) }
+
+// Records reports whether an attachment is the record of a step with some name.
+func Records(attachment, name string) bool {
+	s, isStep := parseStep(attachment, stepPrefix)
+	return isStep && s.name == name
+}
 
 // currentRound returns the first round of a step that is not void.
 func currentRound(attachments flow.Attachments, name string) step {

@@ -21,7 +21,7 @@ type Signaller interface {
 
 // Signal gives a job a signal, and wakes it. Sending the same signal again does nothing.
 func Signal(ctx context.Context, s store.Store, id int64, name string, value []byte) error {
-	if err := cmp.Or(valid.Name("signal name", name), valid.Size("signal", value, MaxSignal)); err != nil {
+	if err := cmp.Or(valid.Name("signal name", name), valid.Value("signal", value, MaxSignal)); err != nil {
 		return err
 	}
 	if signaller, ok := s.(Signaller); ok {
@@ -48,6 +48,16 @@ func Signal(ctx context.Context, s store.Store, id int64, name string, value []b
 		}
 		wait = current
 	}
+}
+
+// ReadSignal returns the value of the signal that a job has under a name, or nil.
+func ReadSignal(ctx context.Context, s store.Store, id int64, name string) ([]byte, error) {
+	attachments, _, err := flow.ReadAttachments(ctx, s, id)
+	signal := attachments[currentRound(attachments, name).signalName()].Value
+	if err != nil || signal == nil {
+		return nil, err
+	}
+	return flow.Unpack(signal, &signalHeader{})
 }
 
 func isTimeout(signal []byte) bool {

@@ -152,6 +152,7 @@ func (j *Journal) call(ctx context.Context, name string, child *store.Spec) (flo
 	}
 
 	ending, err := flow.UnpackEnding(returned)
+	ending.Key = recorded.Key
 	if ending.Abandoned { // This job was cancelled, and has been retried.
 		j.recorder.Attach(voidOf(s))
 		s.round++
@@ -173,7 +174,11 @@ func (j *Journal) addChild(ctx context.Context, s step, child *store.Spec) error
 	if err != nil {
 		return MisuseError{err}
 	}
-	attachment, err := j.attachmentFor(s, header{Type: Call, Token: token}, nil)
+	h := header{Type: Call, Token: token}
+	if child.Key != j.job.Key {
+		h.Key = &child.Key
+	}
+	attachment, err := j.attachmentFor(s, h, nil)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func Spec(s *store.Spec, maxPayload int) error {
 	err := cmp.Or(
 		Options(s),
 		Together(s),
-		Size("payload", s.Payload, maxPayload),
+		Value("payload", s.Payload, maxPayload),
 		Size("metadata", s.Meta, MaxMeta),
 	)
 	if err != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"unicode/utf8"
+
+	"github.com/weir/weir/internal/envelope"
 )
 
 // MaxDepth is how deep a new payload, result or checkpoint may be nested. Even inside the
@@ -32,12 +34,20 @@ func Depth(field string, data []byte) error {
 	return nil
 }
 
+// Value is [Size] for a payload, a result or another value that may be sealed. What sealing has added does not count.
+func Value(field string, data []byte, limit int) error {
+	if len(data) <= limit || envelope.Size(data) <= limit {
+		return nil
+	}
+	return Size(field, data, limit)
+}
+
 // Output accepts nil, or a result or a checkpoint that a store can hold.
 func Output(field string, data []byte) error {
 	if data == nil {
 		return nil
 	}
-	if err := Size(field, data, MaxResult); err != nil {
+	if err := Value(field, data, MaxResult); err != nil {
 		return err
 	}
 	return JSON(field, data)

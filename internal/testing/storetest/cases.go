@@ -65,6 +65,15 @@ var cases = []struct {
 	{"steps/a step commits with the handler's writes", stepInTx},
 	{"steps/nothing repeats through kills and lost replies", stepsSurviveKills},
 
+	{"codec/no value is stored in plain text", codecSealsEverything},
+	{"codec/a sealed value needs its secret, and a plain one none", sealedValueNeedsItsSecret},
+	{"codec/setting a schedule again changes only a stale seal", sealedScheduleIsIdempotent},
+	{"codec/a signal and a close can be repeated", sealedSignalAndCloseAreIdempotent},
+	{"codec/limits count plain text", limitsCountPlainText},
+
+	{"rename/no job is stranded", renameStrandsNoJob},
+	{"rename/a unique name stays taken", uniqueNameOutlastsARename},
+
 	{"order/lower priority numbers go first", priorityOrder},
 	{"order/keys share by weight", sharesByWeight},
 	{"order/a lane is in the order of becoming ready", laneOrder},
