@@ -32,6 +32,12 @@ func freshStore(t *testing.T) (store.Store, place, *pgx.Conn) {
 	return store.Of(open(t, at.url())), at, at.connect(t)
 }
 
+func skipRaceIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it repeats a race many times")
+	}
+}
+
 func newLease(t *testing.T, s store.Store) *live.Lease { return live.NewLease(t, store.NewHandle(s)) }
 
 // tagged returns a job of the queue on which a [live.Lease] works.
@@ -116,8 +122,10 @@ func TestDeliveriesAndSubscriptionsReachJobsThatHaveOnlyJustArrived(t *testing.T
 func TestACompletionIsReportedOnceHoweverItsClaimEnds(t *testing.T) {
 	s, at, _ := freshStore(t)
 	for ending, end := range map[string]func(*live.Lease, store.Outcome){
-		"success":    func(l *live.Lease, o store.Outcome) { l.Settle(o) },
-		"failure":    func(l *live.Lease, o store.Outcome) { l.Settle(store.Outcome{ClaimRef: o.ClaimRef, Verdict: store.Fail}) },
+		"success": func(l *live.Lease, o store.Outcome) { l.Settle(o) },
+		"failure": func(l *live.Lease, o store.Outcome) {
+			l.Settle(store.Outcome{ClaimRef: o.ClaimRef, Verdict: store.Fail})
+		},
 		"lost lease": func(l *live.Lease, _ store.Outcome) { l.Close() },
 		"deletion":   func(_ *live.Lease, o store.Outcome) { must(s.Apply(t.Context(), store.DeleteJob, []int64{o.ID}, nil)) },
 	} {
@@ -147,6 +155,7 @@ func TestACompletionIsReportedOnceHoweverItsClaimEnds(t *testing.T) {
 }
 
 func TestASubscriptionThatRacesASuccessGetsOneMessage(t *testing.T) {
+	skipRaceIfShort(t)
 	s, at, _ := freshStore(t)
 	conn := at.connect(t)
 	l := newLease(t, s)
@@ -167,6 +176,26 @@ func TestASubscriptionThatRacesASuccessGetsOneMessage(t *testing.T) {
 		check(<-subscribed)
 		live.Equal(t, "messages", takeMessages(t, s), []string{fmt.Sprint("succeeded 1 from ", id)})
 	}
+}
+
+func TestAJobsMessagesStayInOrderWhenTheSequencesAreLost(t *testing.T) {
+	s, at, conn := freshStore(t)
+	run(conn, "SELECT setval('version', 1000)")
+	id := add(t, s, store.Tx{}, tagged(groupTag))
+	written := barrier("")
+	written.Name = store.OutboxOf("other") + "~by the Go code"
+	must(s.Swap(t.Context(), []store.Swap{{Record: written}}, nil))
+
+	run(conn, "ALTER SEQUENCE number RESTART; ALTER SEQUENCE version RESTART") // as after logical replication
+	moved := store.Of(open(t, at.url()))
+	must(moved.Apply(t.Context(), store.CancelJob, []int64{id}, nil))
+
+	var changes []store.Change
+	for record, err := range store.RecordsWithPrefix(t.Context(), moved, store.OutboxOf(groupTag.Topic)) {
+		check(err)
+		changes = append(changes, must(store.ReadMessage(&record)).Change)
+	}
+	live.Equal(t, "changes", changes, []store.Change{store.JobAdded, store.Change(store.Cancelled)})
 }
 
 func TestTagsAndAttachmentsNeedNoFurtherGrants(t *testing.T) {
