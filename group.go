@@ -148,7 +148,7 @@ func (g Groups) close(ctx context.Context, tx Tx, name string, then []Spec) erro
 		if g.client.codec == nil || !errors.Is(err, ErrGroupClosed) {
 			return err
 		}
-		if err := g.reuseSealed(ctx, group, final); err != nil {
+		if err := g.reuseSealed(ctx, group, then, final); err != nil {
 			return err
 		}
 		return g.client.flows.CloseGroup(ctx, tx, group, final)
@@ -156,13 +156,17 @@ func (g Groups) close(ctx context.Context, tx Tx, name string, then []Spec) erro
 }
 
 // reuseSealed gives final jobs their payloads as an earlier close has sealed them, since a repeat is told by its bytes.
-func (g Groups) reuseSealed(ctx context.Context, group flow.GroupRef, final []flow.Job) error {
+func (g Groups) reuseSealed(ctx context.Context, group flow.GroupRef, then []Spec, final []flow.Job) error {
 	closed, err := g.client.flows.Group(store.Apart(ctx), group, true)
 	if err != nil && !errors.Is(err, ErrNoGroup) { // The earlier close may be in a transaction that is still open.
 		return err
 	}
-	for i := range min(len(final), len(closed.FinalPayloads)) {
-		earlier := closed.FinalPayloads[i]
+	for i := range min(len(final), len(closed.SealedFinal)) {
+		earlier := closed.SealedFinal[i]
+		if earlier == "" { // The group was closed with no codec.
+			final[i].Payload = string(then[i].Payload())
+			continue
+		}
 		isRepeat, err := g.client.opensAlike(ctx, "payload", g.key, []byte(earlier), []byte(final[i].Payload))
 		if !isRepeat {
 			return err

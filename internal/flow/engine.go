@@ -34,7 +34,7 @@ type Service interface {
 	DeleteGroup(ctx context.Context, group GroupRef) error
 
 	// Group describes a group. Only with byState does it fill in [Group.Scheduled], Ready and Running,
-	// and [Group.FinalPayloads].
+	// and [Group.SealedFinal].
 	Group(ctx context.Context, group GroupRef, byState bool) (Group, error)
 
 	// Groups returns the next page of the groups that match, in no particular order. It is empty at the end.

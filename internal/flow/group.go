@@ -117,9 +117,9 @@ type Group struct {
 	Ready     int `json:"ready,omitzero"`
 	Running   int `json:"running,omitzero"`
 
-	// FinalPayloads has the payloads of the final jobs as they are stored, so that a client with a codec can repeat
-	// a close. It is sent by a server, but is no part of the stored formats.
-	FinalPayloads []string `json:"-" cbor:"final_payloads,omitempty"`
+	// SealedFinal has the payload of each final job if it is sealed, and otherwise "". A client with a codec needs
+	// them to repeat a close. A server sends them, but they are no part of the stored formats.
+	SealedFinal []string `json:"-" cbor:"sealed_final,omitempty"`
 }
 
 // closing is the value of the record that closes a group.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -116,9 +117,7 @@ func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group
 	}
 	described := g.describe()
 	if byState && g.closing != nil {
-		for i := range g.closing.Final {
-			described.FinalPayloads = append(described.FinalPayloads, g.closing.Final[i].Payload)
-		}
+		described.SealedFinal = sealedPayloads(g.closing.Final)
 	}
 	unfinished := described.Unfinished()
 	if !byState || unfinished == 0 {
@@ -243,4 +242,15 @@ func (e *Engine) Endings(ctx context.Context, group GroupRef, after int64) ([]En
 		}
 	}
 	return endings, nil
+}
+
+// sealedPayloads leaves out the payloads that are plain, since a token may see a group but not its jobs.
+func sealedPayloads(jobs []Job) []string {
+	payloads := make([]string, len(jobs))
+	for i := range jobs {
+		if envelope.Is([]byte(jobs[i].Payload)) {
+			payloads[i] = jobs[i].Payload
+		}
+	}
+	return payloads
 }

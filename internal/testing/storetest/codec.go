@@ -202,9 +202,11 @@ func sealedScheduleIsIdempotent(h *harness) {
 func sealedSignalAndCloseAreIdempotent(h *harness) {
 	id := h.add("a", weir.Group("g"))
 	h.signal(id, "plain", 1)
+	h.ok(h.client.CloseGroup(h.ctx, "plain", kind.Spec("first")))
 	for _, codec := range []weir.Codec{codecOf("old"), codecOf("old"), codecOf("new", "old")} {
 		h.useCodec(codec)
 		h.signal(id, "plain", 1)
+		h.ok(h.client.CloseGroup(h.ctx, "plain", kind.Spec("first")))
 		h.signal(id, "sealed", 1)
 		h.ok(h.client.CloseGroup(h.ctx, "g", kind.Spec("first"), kind.Spec("second")))
 	}
