@@ -122,16 +122,29 @@ func writeLinks(specs []Spec, jobs []store.Spec) error {
 			jobs[i].Meta = jobs[i-1].Meta
 		default:
 			links := *cmp.Or(labelled[i], specs[i].links)
-			if hook := links.OnFailure; hook != nil && hook.Key == "" {
-				links.OnFailure = new(*hook)
-				links.OnFailure.Key = jobs[i].Key
-			}
-			if err := links.Write(&jobs[i].Body); err != nil {
+			if err := writeWithKey(links, &jobs[i].Body); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// writeWithKey writes a job's links. A hook with no key gets the job's, and passes that on to its own hook.
+func writeWithKey(links flow.Links, job *store.Body) error {
+	if links.OnFailure != nil && links.OnFailure.Key == "" && job.Key != "" {
+		hook := links.OnFailure.Spec()
+		hook.Key = job.Key
+		hookLinks, err := flow.LinksOf(&hook.Body)
+		if err == nil && hookLinks.OnFailure != nil {
+			err = writeWithKey(hookLinks, &hook.Body)
+		}
+		if err != nil {
+			return err
+		}
+		links.OnFailure = new(flow.JobOf(&hook))
+	}
+	return links.Write(job)
 }
 
 // areLinkedAlike spares the members of a large group the encoding of the same metadata.

@@ -170,6 +170,17 @@ func afterInTx(h *harness) {
 	h.expectResult(second.ID, "b(a)")
 }
 
+func hookOfAHookHasTheKey(h *harness) {
+	once := weir.Attempts(1)
+	h.add("a", once, weir.Key("a"), weir.OnFailure(kind.Spec("hook", once, weir.OnFailure(kind.Spec("its hook", once)))))
+	var keys recorder
+	h.worker(1, func(_ context.Context, j *job) error {
+		keys.record(j.Key)
+		return errBoom
+	}).drain()
+	h.equal("keys", keys.String(), "a a a")
+}
+
 func failureHookIsAddedOnce(h *harness) {
 	hook := weir.OnFailure(kind.Spec("hook", weir.Queue("second")))
 	add := func(name string, options ...weir.Option) int64 {

@@ -54,6 +54,7 @@ var cases = []struct {
 	{"after/a job that has ended, a delay and an expiry", dependencyKeepsTimes},
 	{"after/in a transaction", afterInTx},
 	{"follow/a failure hook is added once, for each way of failing", failureHookIsAddedOnce},
+	{"follow/the hook of a hook has the job's key", hookOfAHookHasTheKey},
 	{"follow/then adds jobs only with a recorded success", thenFollowsOnlySuccess},
 
 	{"steps/a recorded step never runs again", recordedStepNeverRunsAgain},
