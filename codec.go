@@ -8,16 +8,16 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 )
 
 // Codec seals values before they reach the store, and opens them again: see [Config.Codec]. [AESGCM] returns one.
 //
 // key is the [Key] of the job that the value belongs to. The methods are called from several goroutines at once, and
-// must not change the bytes that they are given. In a run, an error of theirs spends an attempt and is never [Permanent].
+// must not change the bytes that they are given. In a run, their errors spend an attempt and are never [Permanent].
 type Codec interface {
 	// Seal may return any bytes. Up to 1 KiB that it adds does not count against the limit on the value's size.
 	// In a run its context does not end, so that a handler which is being stopped can still save its work.

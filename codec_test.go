@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/envelope"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/testing/storetest/live"
 	"github.com/weir/weir/store/memory"
 	"github.com/weir/weir/weirtest"

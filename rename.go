@@ -21,8 +21,8 @@ func (k Kind[T]) Formerly(names ...string) Kind[T] {
 		if k.defaults.err == nil {
 			k.defaults.err = valid.Name("former name", name)
 		}
-		if all := k.Names(); !slices.Contains(all, name) {
-			k.defaults.former = append(all[1:], name)
+		if !slices.Contains(k.Names(), name) {
+			k.defaults.former = slices.Concat(k.defaults.former, []string{name})
 		}
 	}
 	return k
@@ -78,7 +78,7 @@ func followIfTaken(job *store.Spec, former string, taken map[store.Identity]bool
 // takenNames returns unique names that jobs of some former kinds have taken. It leaves out none that matters to jobs.
 func (c *Client) takenNames(ctx context.Context, kinds []string, jobs []*store.Spec) (map[store.Identity]bool, error) {
 	queues := slices.Clone(kinds)
-	names := []string{""}
+	names := []string{""} // A filter with no name lists them all.
 	for _, job := range jobs {
 		if !slices.Contains(queues, job.Queue) {
 			queues = append(queues, job.Queue)
@@ -93,7 +93,8 @@ func (c *Client) takenNames(ctx context.Context, kinds []string, jobs []*store.S
 
 	taken := map[store.Identity]bool{}
 	for _, name := range names {
-		for page, err := range store.Pages(ctx, c.store, store.Filter{Queues: queues, Kinds: kinds, Name: name, Brief: true}) {
+		filter := store.Filter{Queues: queues, Kinds: kinds, Name: name, Brief: true}
+		for page, err := range store.Pages(ctx, c.store, filter) {
 			if err != nil {
 				return nil, err
 			}

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/enqueue"
-	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 )
 
 // GroupFilter selects groups.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/api/problem"
-	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 )
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"unicode/utf8"
 
-	"github.com/weir/weir/internal/envelope"
+	"github.com/weir/weir/internal/store/envelope"
 )
 
 // MaxDepth is how deep a new payload, result or checkpoint may be nested. Even inside the

@@ -70,6 +70,7 @@ var cases = []struct {
 	{"codec/a sealed value needs its secret, and a plain one none", sealedValueNeedsItsSecret},
 	{"codec/setting a schedule again changes only a stale seal", sealedScheduleIsIdempotent},
 	{"codec/a signal and a close can be repeated", sealedSignalAndCloseAreIdempotent},
+	{"codec/a server shows a sealed job, and gives it to no worker over HTTP", serverNeedsNoSecret},
 	{"codec/limits count plain text", limitsCountPlainText},
 
 	{"rename/no job is stranded", renameStrandsNoJob},

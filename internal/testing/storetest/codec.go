@@ -5,15 +5,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/envelope"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 )
 
 // This file has the cases for codecs.
@@ -214,6 +215,22 @@ func sealedSignalAndCloseAreIdempotent(h *harness) {
 	h.equal("another close", h.client.CloseGroup(h.ctx, "g", kind.Spec("first"), kind.Spec("2nd")), weir.ErrGroupClosed)
 	h.ok(h.client.Cancel(h.ctx, id))
 	h.equal("a repeat once the job has ended", h.client.Signal(h.ctx, id, "sealed", 1), weir.ErrWrongState)
+}
+
+func serverNeedsNoSecret(h *harness) {
+	h.add("plain")
+	h.useCodec(codecOf("one"))
+	sealed := h.add("private", weir.Attempts(1))
+	server, _ := h.serve()
+	shown := server.Do("GET /v1/jobs/%d", sealed).Is(http.StatusOK).Get("payload." + envelope.Member)
+	h.equal("the payload is shown sealed", shown != "", true)
+
+	lease := server.Do(`POST /v1/leases {"queues":["q"],"concurrency":2}`).Get("lease")
+	reply := server.Do(`POST /v1/exchange {"lease":%q,"seq":1}`, lease).Is(http.StatusOK)
+	h.equal("the jobs handed out", []string{reply.Get("jobs.0.payload"), reply.Get("jobs.1.id")}, []string{"plain", ""})
+	server.Do(`POST /v1/exchange {"lease":%q,"seq":2,"jobs":[{"claim":%q,"status":"succeeded"}]}`,
+		reply.Get("lease"), reply.Get("jobs.0.claim")).Is(http.StatusOK)
+	h.expectError(sealed, "the job is sealed")
 }
 
 func limitsCountPlainText(h *harness) {

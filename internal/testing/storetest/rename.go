@@ -65,5 +65,6 @@ func uniqueNameOutlastsARename(h *harness) {
 
 	receipt, err := renamed.Enqueue(h.ctx, h.client, "c", weir.Unique("waiting"), weir.OnDuplicate(weir.Replace))
 	h.ok(err)
-	h.equal("a replacement, and the old job", []any{receipt.Outcome, h.get(waiting).State}, []any{weir.Replaced, weir.Cancelled})
+	h.equal("a replacement, and the old job", []any{receipt.Outcome, h.get(waiting).State},
+		[]any{weir.Replaced, weir.Cancelled})
 }
