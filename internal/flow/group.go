@@ -116,6 +116,10 @@ type Group struct {
 	Scheduled int `json:"scheduled,omitzero"`
 	Ready     int `json:"ready,omitzero"`
 	Running   int `json:"running,omitzero"`
+
+	// SealedFinal has the payload of each final job if it is sealed, and otherwise "". A client with a codec needs
+	// them to repeat a close. A server sends them, but they are no part of the stored formats.
+	SealedFinal []string `json:"-" cbor:"sealed_final,omitempty"`
 }
 
 // closing is the value of the record that closes a group.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 )
 
 // GroupFilter selects groups.
@@ -115,6 +116,9 @@ func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group
 		return Group{}, err
 	}
 	described := g.describe()
+	if byState && g.closing != nil {
+		described.SealedFinal = sealedPayloads(g.closing.Final)
+	}
 	unfinished := described.Unfinished()
 	if !byState || unfinished == 0 {
 		return described, nil
@@ -238,4 +242,15 @@ func (e *Engine) Endings(ctx context.Context, group GroupRef, after int64) ([]En
 		}
 	}
 	return endings, nil
+}
+
+// sealedPayloads leaves out the payloads that are plain, since a token may see a group but not its jobs.
+func sealedPayloads(jobs []Job) []string {
+	payloads := make([]string, len(jobs))
+	for i := range jobs {
+		if envelope.Is([]byte(jobs[i].Payload)) {
+			payloads[i] = jobs[i].Payload
+		}
+	}
+	return payloads
 }
