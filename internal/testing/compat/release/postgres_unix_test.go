@@ -17,7 +17,7 @@ import (
 )
 
 // sharedObjects are the functions and views that keep their names in every format.
-const sharedObjects = "announce check_completion check_format current_format enqueue enqueue_each enqueue_many format jobs"
+const sharedObjects = "announce check_completion check_format commit_attachment current_format enqueue enqueue_each enqueue_many format jobs"
 
 // schema is also the name of the role that owns it.
 func (s *site) schema() string { return must(url.Parse(s.url)).Query().Get("schema") }
