@@ -113,6 +113,7 @@ func runLineup(ctx context.Context, l lineup, o options, out, log io.Writer) (re
 	if !o.peers {
 		l.peers = nil
 		l.untuned = nil
+		l.stepPeer = nil
 	}
 	about, err := l.prepare(o)
 	if err != nil {

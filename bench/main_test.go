@@ -46,7 +46,7 @@ func TestEveryWorkloadFillsItsRows(t *testing.T) {
 }
 
 func heavy(w workload) bool {
-	return w.long || slices.Contains([]string{"pages", "watched", "fleet", "kinds"}, w.name)
+	return w.long || slices.Contains([]string{"pages", "watched", "fleet", "kinds", "steps"}, w.name)
 }
 
 // Each trial starts a server, so this takes only what calls on the peers in a new way.
@@ -54,7 +54,7 @@ func TestWorkloadsOnServers(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it is for scripts/test --long")
 	}
-	for names, l := range map[string]lineup{"floor,single,steady,lateness,wal,snapshot": onPostgres, "drain,floor,bulk,steady,lateness,crash,memory,scripts": onRedis} {
+	for names, l := range map[string]lineup{"floor,single,steady,lateness,wal,snapshot,steps": onPostgres, "drain,floor,bulk,steady,lateness,crash,memory,scripts": onRedis} {
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
 			dir, err := os.MkdirTemp("", "weir-bench-") // a server's user must be able to reach it
@@ -150,7 +150,7 @@ func TestPeersNamesOnlyWorkloads(t *testing.T) {
 
 func TestSelectWorkloads(t *testing.T) {
 	workloads := onSQLite.workloads
-	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 4, "drain,backlog": 2, "peers,idle": 12, "drain,drian": 0, "": 0} {
+	for list, want := range map[string]int{"all": len(workloads), "default": len(workloads) - 6, "drain,backlog": 2, "peers,idle": 12, "drain,drian": 0, "": 0} {
 		selected, err := selectLineups("sqlite", list)
 		var got []workload
 		if len(selected) > 0 {

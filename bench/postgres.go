@@ -21,6 +21,7 @@ var onPostgres = lineup{
 	weir:     weirPostgres,
 	peers:    []*system{riverPostgres, graphile},
 	untuned:  untunedRiverPostgres,
+	stepPeer: dbosPostgres,
 	workloads: slices.Concat(commonWorkloads, []workload{
 		{name: "wal", about: "bytes of WAL for each job", rows: walRows},
 		{

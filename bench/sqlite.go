@@ -9,6 +9,7 @@ var onSQLite = lineup{
 	weir:      weirSQLite,
 	peers:     []*system{riverSQLite},
 	untuned:   untunedRiverSQLite,
+	stepPeer:  dbosSQLite,
 	workloads: append(slices.Clip(commonWorkloads), shellWorkload),
 	prepare:   func(options) (string, error) { return "SQLite in WAL mode, with synchronous=FULL", nil },
 	targets: map[string]target{

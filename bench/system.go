@@ -65,6 +65,7 @@ type lineup struct {
 	weir        *system
 	peers       []*system
 	untuned     *system // a peer at its default settings
+	stepPeer    *system // a peer that has durable steps
 	workloads   []workload
 	targets     map[string]target // by the title of the row
 
@@ -76,8 +77,10 @@ var lineups = []lineup{onSQLite, onPostgres, onRedis}
 
 func (l lineup) systems() []*system {
 	all := append([]*system{l.weir}, l.peers...)
-	if l.untuned != nil {
-		all = append(all, l.untuned)
+	for _, s := range []*system{l.untuned, l.stepPeer} {
+		if s != nil {
+			all = append(all, s)
+		}
 	}
 	return all
 }

@@ -23,6 +23,7 @@ type workerConfig struct {
 	Slots      int
 	NoPrefetch bool
 	Kinds      int
+	Results    bool   // each job sets a result; only weir can
 	Serve      string // serveWeir or serveEmpty makes the process an HTTP server instead of a worker
 }
 
@@ -54,6 +55,9 @@ type host func(ctx context.Context, tb *testbed, c workerConfig, f func(worker) 
 
 // inProcess runs the worker in this process.
 func inProcess(ctx context.Context, tb *testbed, c workerConfig, f func(worker) error) error {
+	if c.Results {
+		tb = tb.handledBy(setResult)
+	}
 	var p probe
 	work := bench.Work{Slots: c.Slots, NoPrefetch: c.NoPrefetch, Kinds: c.Kinds, Run: p.run, Succeeded: p.succeeded}
 	return working(ctx, tb, work, func(ctx context.Context) error {
