@@ -23,14 +23,16 @@ type pairing func(ctx context.Context, client *weir.Client, name string) error
 
 func finalRows(l lineup) (rows []row) {
 	for _, way := range []struct {
-		name string
-		pair pairing
+		name    string
+		measure measure
+		size    int
 	}{
-		{"Last member's end to final job", pairByGroup},
-		{"Job's end to the job After it", pairByAfter},
-		{"Job's end to its Then job", pairByThen},
+		{"Last member's end to final job", followLatency(pairByGroup, false), 300},
+		{"Job's end to its Then job", followLatency(pairByThen, false), 300},
+		{"Job's end to an After job, added by the worker's client", followLatency(pairByAfter, true), 300},
+		{"Job's end to an After job, just added by another client", followLatency(pairByAfter, false), 20},
 	} {
-		t := l.ours(trial{name: way.name, measure: followLatency(way.pair), size: 300, slots: 10})
+		t := l.ours(trial{name: way.name, measure: way.measure, size: way.size, slots: 10})
 		rows = append(rows, waitRow("p50", startP50, t, nil, target{}), waitRow("p99", startP99, t, nil, under(100)))
 	}
 	return rows
@@ -104,14 +106,19 @@ func (r relay) handOver(ctx context.Context) (time.Duration, error) {
 }
 
 // followLatency times pairs of jobs, one pair at a time, on a worker that has nothing else to do.
-func followLatency(pair pairing) measure {
+// Unless they come from the worker's own client, it learns of them only through the store, as from another process.
+func followLatency(pair pairing, byWorkersClient bool) measure {
 	return func(ctx context.Context, tb *testbed) (figures, error) {
 		r := relay{release: make(chan struct{}, 1), ended: make(chan time.Time, 1), started: make(chan time.Time, 1)}
 		work := bench.Work{Slots: tb.slots, Run: func(bench.Job) {}}
+		handled := tb.handledBy(r.handle)
 		client := tb.client()
+		if byWorkersClient {
+			client = handled.queue.(handledQueue).client
+		}
 		random := seeded()
 		var s status
-		err := working(ctx, tb.handledBy(r.handle), work, func(ctx context.Context) error {
+		err := working(ctx, handled, work, func(ctx context.Context) error {
 			for i := range tb.size {
 				if err := pair(ctx, client, strconv.Itoa(i)); err != nil {
 					return err

@@ -18,6 +18,7 @@ type handler func(ctx context.Context, job *weir.Job[bench.Job]) error
 // handledQueue is a weirQueue whose workers have a handler.
 type handledQueue struct {
 	weirQueue
+	client *weir.Client // of its workers
 	handle handler
 }
 
@@ -30,7 +31,7 @@ func (q handledQueue) Work(ctx context.Context, w bench.Work) error {
 		return nil
 	}
 	worker := weir.Worker{
-		Client:      weir.New(q.Store, nil),
+		Client:      q.client,
 		Concurrency: w.Slots,
 		Handlers:    []weir.Handler{benchKind.Handle(run)},
 	}
@@ -40,7 +41,7 @@ func (q handledQueue) Work(ctx context.Context, w bench.Work) error {
 // handledBy returns a copy of a testbed of weir's, whose workers in this process have a handler.
 func (tb *testbed) handledBy(h handler) *testbed {
 	handled := *tb
-	handled.queue = handledQueue{tb.queue.(weirQueue), h}
+	handled.queue = handledQueue{tb.queue.(weirQueue), tb.client(), h}
 	return &handled
 }
 
