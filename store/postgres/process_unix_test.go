@@ -4,7 +4,10 @@ package postgres_test
 
 import (
 	"context"
+	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/testing/storetest"
@@ -14,11 +17,26 @@ import (
 var backend = storetest.Backend{
 	NewAddress: func(t *testing.T) string { return newPlace(server(t)).url() },
 	Open:       func(ctx context.Context, url string) (weir.Store, error) { return postgres.Open(ctx, url) },
+	Connect: func(url string) func(context.Context) (storetest.Tx, error) {
+		direct, _, _ := strings.Cut(url, "&schema=")
+		pool := must(pgxpool.New(context.Background(), direct))
+		return func(ctx context.Context) (storetest.Tx, error) {
+			tx, err := pool.Begin(ctx)
+			if err != nil {
+				return storetest.Tx{}, err
+			}
+			commit := func() error { return tx.Commit(ctx) }
+			rollback := func() error { return tx.Rollback(ctx) }
+			return storetest.Tx{Tx: postgres.Tx(tx), Commit: commit, Rollback: rollback}, nil
+		}
+	},
 }
 
 func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
+
+func TestProcessesKilledAtRandom(t *testing.T) { storetest.RunKills(t, backend) }
 
 func TestALimitHoldsThroughARestart(t *testing.T) {
 	t.Parallel()

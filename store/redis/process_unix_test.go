@@ -20,6 +20,14 @@ func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
 
+func TestProcessesKilledAtRandom(t *testing.T) {
+	t.Run("server", func(t *testing.T) { storetest.RunKills(t, backend) })
+
+	cluster := backend
+	cluster.NewAddress = func(t *testing.T) string { return ownCluster(t, false)[0].URL() }
+	t.Run("cluster", func(t *testing.T) { storetest.RunKills(t, cluster) })
+}
+
 func TestALimitHoldsThroughARestart(t *testing.T) {
 	t.Parallel()
 	r := ownServer(t, "appendonly yes", "appendfsync always")

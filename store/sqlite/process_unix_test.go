@@ -22,8 +22,20 @@ var backend = storetest.Backend{
 		check(tx.Rollback())
 		check(db.Close())
 	},
+	Connect: func(path string) func(context.Context) (storetest.Tx, error) {
+		db := must(sql.Open("sqlite", path+"?_txlock=immediate&_busy_timeout=60000"))
+		return func(ctx context.Context) (storetest.Tx, error) {
+			tx, err := db.BeginTx(ctx, nil)
+			if err != nil {
+				return storetest.Tx{}, err
+			}
+			return storetest.Tx{Tx: sqlite.Tx(tx), Commit: tx.Commit, Rollback: tx.Rollback}, nil
+		}
+	},
 }
 
 func init() { storetest.PlayChild(backend) }
 
 func TestProcesses(t *testing.T) { storetest.RunProcesses(t, backend) }
+
+func TestProcessesKilledAtRandom(t *testing.T) { storetest.RunKills(t, backend) }

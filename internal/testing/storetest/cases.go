@@ -46,6 +46,7 @@ var cases = []struct {
 	{"groups/a cancel ends all members", cancelEndsAllMembers},
 	{"groups/members join and close in a transaction", groupInTx},
 	{"groups/final jobs are added once through kills and lost replies", finalJobsAreAddedOnce},
+	{"groups/they do not raise their tenant's share", groupsGetNoMore},
 	{"groups/an erasure takes groups, dependencies and steps", erasureTakesFlows},
 
 	{"after/a diamond runs in order and passes results", diamondPassesResults},
@@ -63,6 +64,8 @@ var cases = []struct {
 	{"steps/children end with their parent, and are called anew", childrenEndWithTheirParent},
 	{"steps/a manual retry goes on, and a restart does not", manualRetryGoesOn},
 	{"steps/a step commits with the handler's writes", stepInTx},
+	{"steps/woken jobs and children keep to their tenant's concurrency", childrenKeepToAConcurrency},
+	{"steps/woken jobs and children keep to their tenant's rate", childrenKeepToARate},
 	{"steps/nothing repeats through kills and lost replies", stepsSurviveKills},
 
 	{"order/lower priority numbers go first", priorityOrder},

@@ -24,6 +24,9 @@ type Backend struct {
 	// Between runs f while no process is in the middle of a call. A store needs it if a process
 	// that is suspended in mid-call would block all others. It may be nil.
 	Between func(address string, f func())
+	// Connect connects as the application would, and returns a function that begins
+	// a transaction. It is nil for a store that takes part in none.
+	Connect func(address string) (begin func(context.Context) (Tx, error))
 }
 
 // processHarness is a harness whose store can also be opened by child processes.

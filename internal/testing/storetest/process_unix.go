@@ -40,6 +40,9 @@ type role struct {
 	// If LockDir is set, each job holds one of Locks locks for a moment: see permit_unix.go.
 	LockDir string
 	Locks   int
+
+	Groups   bool   // its jobs are those of kill_group_unix.go
+	Evidence string // if it is set, its jobs are those of kill_step_unix.go, and write to this file
 }
 
 // PlayChild runs the role of a child process and exits, if [RunProcesses] has started this process. Otherwise
@@ -98,10 +101,33 @@ func (r *role) play(b Backend) error {
 		}
 		return resultErr
 	})}
+	if r.Groups || r.Evidence != "" {
+		handle, err := r.flowHandler(b, client)
+		if err != nil {
+			return err
+		}
+		w.Handlers = []weir.Handler{kind.Handle(func(ctx context.Context, j *job) error {
+			record("entered", j.ID)
+			return handle(ctx, j)
+		})}
+	}
 	if r.Drain {
 		return w.Drain(ctx)
 	}
 	return w.Run(ctx)
+}
+
+// flowHandler returns the handler for a case of [RunKills].
+func (r *role) flowHandler(b Backend, client *weir.Client) (handler, error) {
+	if !r.Groups {
+		evidence, err := os.OpenFile(r.Evidence, os.O_WRONLY|os.O_APPEND, 0)
+		return stepPlayer{evidence}.handle, err
+	}
+	player := groupPlayer{client: client}
+	if b.Connect != nil {
+		player.begin = b.Connect(r.Address)
+	}
+	return player.handle, nil
 }
 
 // handle does what a job's name says: exit the process, or work for a duration.

@@ -1,8 +1,9 @@
-// Package storetest is the conformance suite, which checks what every store must do. It has three entry points:
+// Package storetest is the conformance suite, which checks what every store must do. It has four entry points:
 //
 //   - [Run] has a named case for each of weir's promises and features. The cases run on a fake clock.
 //   - [Compare] makes the same random calls on a store and on the memory store, and expects the same answers.
 //   - [RunProcesses] kills and suspends real worker processes.
+//   - [RunKills] kills them at random, under large loads of groups and of steps.
 //
 // A case is a function of a harness (harness.go), and is listed in cases.go. It adds jobs through the client. It runs
 // them with real workers (worker.go), or with scripted workers that make one exchange at a time (lease.go).
