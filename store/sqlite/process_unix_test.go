@@ -22,6 +22,16 @@ var backend = storetest.Backend{
 		check(tx.Rollback())
 		check(db.Close())
 	},
+	Connect: func(path string) func(context.Context) (storetest.Tx, error) {
+		db := must(sql.Open("sqlite", path+"?_txlock=immediate&_busy_timeout=60000"))
+		return func(ctx context.Context) (storetest.Tx, error) {
+			tx, err := db.BeginTx(ctx, nil)
+			if err != nil {
+				return storetest.Tx{}, err
+			}
+			return storetest.Tx{Tx: sqlite.Tx(tx), Commit: tx.Commit, Rollback: tx.Rollback}, nil
+		}
+	},
 }
 
 func init() { storetest.PlayChild(backend) }
@@ -35,3 +45,5 @@ func TestSharedLimitsHoldThroughKills(t *testing.T) {
 	t.Parallel()
 	storetest.RunSharedLimits(t, backend, func() {}) // There is no server to restart.
 }
+
+func TestProcessesKilledAtRandom(t *testing.T) { storetest.RunKills(t, backend) }
