@@ -22,8 +22,10 @@ const (
 
 func timerName(at time.Time) string { return fmt.Sprintf("%s%019d ", timerPrefix, at.UnixMicro()) }
 
+// newTimer returns a timer with a name of its own, since a deleted group may have left one for the same time.
 func newTimer(group GroupRef, at time.Time) store.Record {
-	return store.Record{Name: timerName(at) + group.topic(), Value: []byte("forget")}
+	name := fmt.Sprintf("%s%s %x", timerName(at), group.topic(), store.RandomID())
+	return store.Record{Name: name, Value: []byte("forget")}
 }
 
 // expireGroups forgets the groups whose timers have run out.
@@ -48,7 +50,7 @@ func (e *Engine) expireGroups(ctx context.Context) error {
 // expire acts on one timer, and deletes it. The group may have been deleted, and its name used again.
 func (e *Engine) expire(ctx context.Context, timer store.Record, now time.Time) error {
 	swaps := []store.Swap{deletion(timer)}
-	topic := timer.Name[len(timerName(now)):]
+	topic, _, _ := strings.Cut(timer.Name[len(timerName(now)):], " ")
 	for g, err := range e.groupsAfter(ctx, groupPrefix+topic+" ", "") {
 		if err != nil {
 			return err
