@@ -23,7 +23,8 @@ type exporter struct {
 	counts  Counts
 	lastID  int64 // of the last job written
 
-	wroteNeedsOrder bool
+	needs map[string]bool // those that have been written
+	flows flowExport
 
 	ordered  map[string]bool // the queues that are ordered
 	replaced map[string]bool // the queues that forceReplacements has dealt with
@@ -35,6 +36,7 @@ type exporter struct {
 func Export(ctx context.Context, s store.Store, to io.Writer, progress func(jobs int)) (Counts, error) {
 	out := bufio.NewWriterSize(to, bufferSize)
 	e := &exporter{store: s, sum: sha256.New(), ordered: map[string]bool{}, replaced: map[string]bool{}}
+	e.needs = map[string]bool{}
 	e.encoder = json.NewEncoder(io.MultiWriter(out, e.sum))
 	e.encoder.SetEscapeHTML(false)
 	if err := e.writeAll(ctx, progress); err != nil {
@@ -63,8 +65,17 @@ func (e *exporter) writeAll(ctx context.Context, progress func(jobs int)) error 
 	if err := e.writeJobs(ctx, progress); err != nil {
 		return err
 	}
-	if err := e.write(schedules...); err != nil {
+	if err := e.writeFlows(ctx); err != nil {
 		return err
+	}
+	for _, l := range schedules {
+		var needs []string
+		if e.flows.latest.IsUsable && l.Schedule.hasLinks() {
+			needs = append(needs, needsFlow)
+		}
+		if err := e.writeNeeding(l, needs...); err != nil {
+			return err
+		}
 	}
 	last := endOf(e.counts, e.sum)
 	return e.write(line{End: &last})
@@ -80,13 +91,33 @@ func (e *exporter) write(lines ...line) error {
 	return nil
 }
 
-// writeJob writes a job's line, after the line of [needsOrder] if this is the first job to need it.
+// writeJob writes a job's line, after those that say what it needs.
 func (e *exporter) writeJob(j *job) error {
-	if j.hasOrder() && !e.wroteNeedsOrder {
-		e.wroteNeedsOrder = true
-		return e.write(line{Needs: needsOrder}, line{Job: j})
+	var needs []string
+	if j.hasOrder() {
+		needs = append(needs, needsOrder)
 	}
-	return e.write(line{Job: j})
+	if len(j.Costs) > 0 {
+		needs = append(needs, needsCosts)
+	}
+	if j.hasFlow() {
+		needs = append(needs, needsFlow)
+	}
+	return e.writeNeeding(line{Job: j}, needs...)
+}
+
+// writeNeeding writes a line, after one for each of its needs that no earlier line has had.
+func (e *exporter) writeNeeding(l line, needs ...string) error {
+	for _, need := range needs {
+		if e.needs[need] {
+			continue
+		}
+		e.needs[need] = true
+		if err := e.write(line{Needs: need}); err != nil {
+			return err
+		}
+	}
+	return e.write(l)
 }
 
 // writeSettings writes a line for each queue and key whose settings are not the defaults.

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,19 +27,24 @@ func (e *exporter) readJobs(ctx context.Context, page []store.Job) ([]*job, erro
 	group.SetLimit(parallelReads)
 	for i := range page {
 		listed := &store.ArchivedJob{Job: page[i]}
-		if hasNoHistory(&page[i]) && !stale[listed.ID] {
-			jobs[i] = e.restorableJob(listed)
-			continue
-		}
-		group.Go(func() (err error) {
-			jobs[i], err = e.readWithHistory(ctx, page[i].ID)
+		read := func() (err error) {
+			if hasNoHistory(&page[i]) && !stale[listed.ID] {
+				jobs[i], err = e.lineOf(ctx, listed)
+			} else {
+				jobs[i], err = e.readWithHistory(ctx, listed.ID)
+			}
 			return err
-		})
+		}
+		if listed.Attached || !hasNoHistory(&page[i]) || stale[listed.ID] {
+			group.Go(read)
+		} else if err := read(); err != nil { // That has not called the store.
+			return nil, cmp.Or(group.Wait(), err)
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(jobs, func(j *job) bool { return j == nil }), nil
+	return slices.DeleteFunc(jobs, func(j *job) bool { return j == nil || e.flows.isAddedAgain(j.Links) }), nil
 }
 
 // hasNoHistory reports whether a listed job is one to which nothing unusual has happened.
@@ -89,7 +95,7 @@ func (e *exporter) readWithHistory(ctx context.Context, id int64) (*job, error) 
 			return nil, err
 		}
 	}
-	return e.restorableJob(archived), nil
+	return e.lineOf(ctx, archived)
 }
 
 // interrupt changes a copy of a running job as a shutdown of its worker would. If a successor with the same unique
@@ -129,9 +135,10 @@ func (e *exporter) hasSuccessor(ctx context.Context, j *store.Job) (bool, error)
 // In an ordered queue, a job that waits to run again blocks its key. A restored job can block its key only by being
 // first in its lane, so such a job is written as ready.
 func (e *exporter) restorableJob(j *store.ArchivedJob) *job {
-	waitsToRunAgain := j.State == store.Scheduled && !j.Fresh
+	waitsToRunAgain := j.State == store.Scheduled && !j.Fresh && !j.IsHeld()
 	if waitsToRunAgain && e.ordered[j.Queue] {
 		j.State = store.Ready
+		j.Parked = false
 		j.RunAt = j.UpdatedAt
 	}
 	return jobOf(j)

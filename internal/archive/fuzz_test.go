@@ -41,6 +41,9 @@ func FuzzImport(f *testing.F) {
 		`"history":[{"at":"2030-01-02T00:00:00Z","event":"failed","error":"no"}]}}`)
 	f.Add(`{"schedule":{"name":"s","next_at":"2030-01-01T00:00:00Z","record":{"format":1,"cron":"@daily","zone":"UTC","missed":"all",` +
 		`"overlap":"allow","job":{"kind":"k","queue":"q","payload":"1","attempts":1},"history":[{"tick":1}]}}}`)
+	for _, lines := range flowSamples {
+		f.Add(lines)
+	}
 	f.Add("\x1f\x8b\x08")
 	f.Fuzz(func(t *testing.T, lines string) {
 		ctx := t.Context()
@@ -53,6 +56,9 @@ func FuzzImport(f *testing.F) {
 		}
 		s := store.Of(memory.New())
 		plan, err := Prepare(ctx, s, bytes.NewReader(file), nil)
+		if errors.Is(err, errCycle) {
+			return
+		}
 		if err != nil {
 			t.Fatal("prepare:", err)
 		}

@@ -1,12 +1,14 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
@@ -31,11 +33,12 @@ type Imported struct {
 type importer struct {
 	*Plan
 	Imported
+	flowImport
 	progress  func(jobs int)
 	markers   *markerCache
 	quotas    quotaBatch
-	batches   map[int]*batch // by partition
-	schedules []*schedule    // added last, so that no tick's job takes an id that an imported job needs
+	batches   map[string]*batch // by the name of their marker
+	schedules []*schedule       // added last, so that no tick's job takes an id that an imported job needs
 }
 
 // batch is jobs of one partition that have been read, and not yet sent to the store.
@@ -47,25 +50,32 @@ type batch struct {
 // Import carries out the plan. from must supply the same file that [Prepare] has read.
 // After an error, a new plan for the same file and queues continues where this one stopped.
 func (p *Plan) Import(ctx context.Context, from io.Reader, progress func(jobs int)) (Imported, error) {
-	im := &importer{Plan: p, progress: progress, markers: newMarkerCache(p.store, p.id), batches: map[int]*batch{}}
+	im := &importer{Plan: p, progress: progress, markers: newMarkerCache(p.store, p.id), batches: map[string]*batch{}}
 	im.quotas = quotaBatch{cache: quota.NewCache(p.store), limits: map[string]*namedLimit{}}
 	err := im.run(ctx, from)
 	return im.Imported, err
 }
 
 func (im *importer) run(ctx context.Context, from io.Reader) error {
+	if err := im.beginFlows(ctx); err != nil {
+		return err
+	}
 	if _, err := read(ctx, from, func(l *line) error { return im.importLine(ctx, l) }); err != nil {
 		return err
 	}
 	if err := im.flushQuotas(ctx); err != nil {
 		return err
 	}
-	for partition := range im.batches {
-		if err := im.flush(ctx, partition); err != nil {
-			return err
-		}
+	if err := im.finishJobs(ctx); err != nil {
+		return err
 	}
-	return im.finish(ctx)
+	if err := im.finishFlows(ctx); err != nil {
+		return err
+	}
+	if err := im.finish(ctx); err != nil || !im.flows.isNeeded {
+		return err
+	}
+	return im.markers.expireLists(ctx)
 }
 
 func (im *importer) importLine(ctx context.Context, l *line) error {
@@ -76,10 +86,12 @@ func (im *importer) importLine(ctx context.Context, l *line) error {
 		return err
 	}
 	switch {
+	case l.isFlow():
+		return im.importFlow(ctx, l)
+	case l.Job != nil:
+		return im.importJob(ctx, l.Job)
 	case l.Header != nil || !im.includes(l.queueName()):
 		return nil
-	case l.Job != nil:
-		return im.addToBatch(ctx, l.Job.archived())
 	case l.Schedule != nil:
 		im.schedules = append(im.schedules, l.Schedule)
 		return nil
@@ -111,78 +123,155 @@ func (im *importer) applySettings(ctx context.Context, l *line) error {
 	return im.store.ConfigureKey(ctx, l.Key.Queue, l.Key.Key, change)
 }
 
-// addToBatch adds a job to its partition's batch, and flushes the batch if that fills it.
-func (im *importer) addToBatch(ctx context.Context, j store.ArchivedJob) error {
-	partition := store.PartitionOf(im.store, j.Queue)
-	if im.batches[partition] == nil {
-		im.batches[partition] = &batch{}
+// importJob adds a job to its batch, or keeps it for later if it is late.
+func (im *importer) importJob(ctx context.Context, j *job) error {
+	if im.hasFlows() {
+		im.noteJob(j)
 	}
-	b := im.batches[partition]
-	b.jobs = append(b.jobs, j)
+	switch {
+	case !im.includes(j.Queue):
+		return nil
+	case im.flows.late[jobID(j.ID)] != 0:
+		im.late = append(im.late, j)
+		return nil
+	default:
+		return im.addToBatch(ctx, j)
+	}
+}
+
+// addToBatch adds a job to its marker's batch, and flushes the batch if that fills it.
+func (im *importer) addToBatch(ctx context.Context, j *job) error {
+	name, place := im.placeOf(jobID(j.ID), j.Queue)
+	m, err := im.markers.get(ctx, name)
+	if err != nil {
+		return err
+	}
+	archived := store.ArchivedJob{Job: store.Job{ID: j.ID, Body: store.Body{Queue: j.Queue}}} // enough to skip it
+	if place > m.LastID {
+		archived, err = im.prepareJob(ctx, j)
+		if err != nil {
+			return fmt.Errorf("job %d: %w", j.ID, err)
+		}
+	}
+	if b := im.batches[name]; b != nil && b.jobs[len(b.jobs)-1].ID > j.ID { // The ids of one call must rise.
+		if err := im.flush(ctx, name); err != nil {
+			return err
+		}
+	}
+
+	if im.batches[name] == nil {
+		im.batches[name] = &batch{}
+	}
+	b := im.batches[name]
+	b.jobs = append(b.jobs, archived)
 	b.bytes += len(j.Payload) + len(j.Result) + len(j.Checkpoint)
+	for i := range archived.Attachments {
+		b.bytes += len(archived.Attachments[i].Value)
+	}
 	if len(b.jobs) < batchJobs && b.bytes < batchBytes {
 		return nil
 	}
-	return im.flush(ctx, partition)
+	return im.flush(ctx, name)
 }
 
-// flush sends a partition's batch to the store, except for the jobs that another run has added.
-func (im *importer) flush(ctx context.Context, partition int) error {
-	jobs := im.batches[partition].jobs
-	im.batches[partition] = &batch{}
-	name := partitionMarker(partition)
+func (im *importer) flushAll(ctx context.Context) error {
+	for name := range im.batches {
+		if err := im.flush(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (im *importer) placeOfJob(j *store.ArchivedJob) int64 {
+	_, place := im.placeOf(jobID(j.ID), j.Queue)
+	return place
+}
+
+// flush sends a marker's batch to the store, except for the jobs that another run has added.
+func (im *importer) flush(ctx context.Context, name string) error {
+	if im.batches[name] == nil {
+		return nil
+	}
+	jobs := im.batches[name].jobs
+	delete(im.batches, name)
 	for {
 		m, err := im.markers.get(ctx, name)
 		if err != nil {
 			return err
 		}
 		before := len(jobs)
-		jobs = slices.DeleteFunc(jobs, func(j store.ArchivedJob) bool { return j.ID <= m.LastID })
+		jobs = slices.DeleteFunc(jobs, func(j store.ArchivedJob) bool { return im.placeOfJob(&j) <= m.LastID })
 		im.Skipped += before - len(jobs)
+		var done int
 		if len(jobs) > 0 {
-			err = im.restoreInParts(ctx, m, jobs)
+			done, err = im.restoreInParts(ctx, name, jobs)
 		}
 		if !errors.Is(err, store.ErrConflict) {
 			im.progress(im.Added.Jobs + im.Skipped)
 			return err
 		}
+		jobs = jobs[done:]
 		im.markers.forget(name) // Another run has advanced the marker, so read it again.
 	}
 }
 
 // restoreInParts calls restore, and splits the jobs in half whenever a server or a proxy refuses them as too large.
-func (im *importer) restoreInParts(ctx context.Context, m *marker, jobs []store.ArchivedJob) error {
-	err := im.restore(ctx, m, jobs)
-	if len(jobs) == 1 || !errors.Is(err, store.ErrTooLarge) {
-		return err
+// It returns how many it has added.
+func (im *importer) restoreInParts(ctx context.Context, name string, jobs []store.ArchivedJob) (int, error) {
+	err := im.restore(ctx, name, jobs)
+	switch {
+	case err == nil:
+		return len(jobs), nil
+	case len(jobs) == 1 || !errors.Is(err, store.ErrTooLarge):
+		return 0, err
 	}
 	half := len(jobs) / 2
-	if err := im.restoreInParts(ctx, m, jobs[:half]); err != nil {
-		return err
+	if done, err := im.restoreInParts(ctx, name, jobs[:half]); err != nil {
+		return done, err
 	}
-	return im.restoreInParts(ctx, m, jobs[half:])
+	done, err := im.restoreInParts(ctx, name, jobs[half:])
+	return half + done, err
 }
 
-// restore adds jobs to the store, and atomically advances their partition's marker past them.
-func (im *importer) restore(ctx context.Context, m *marker, jobs []store.ArchivedJob) error {
-	jobs, cancelled, err := im.cancelDuplicates(ctx, jobs)
+// restore adds jobs to the store, and atomically advances their marker past them.
+func (im *importer) restore(ctx context.Context, name string, given []store.ArchivedJob) error {
+	m, err := im.markers.get(ctx, name)
+	if err != nil {
+		return err
+	}
+	if m.LastID >= im.placeOfJob(&given[0]) {
+		return store.ErrConflict
+	}
+	jobs, cancelled, err := im.cancelDuplicates(ctx, given)
 	if err != nil {
 		return err
 	}
 	assignNames(jobs)
-	m.LastID = jobs[len(jobs)-1].ID
-	swap := m.swap(jobs[0].Queue)
+	next := marker{Format: format, LastID: im.placeOfJob(&jobs[len(jobs)-1]), record: m.record}
+	if im.hasFlows() {
+		if err := cmp.Or(flow.TagRestored(jobs), im.markers.saveList(ctx, name, m)); err != nil {
+			return err
+		}
+		next.batchList = listOf(given, jobs)
+	}
+	swap := next.swap(jobs[0].Queue)
 	keptIDs, err := im.store.Restore(ctx, swap, jobs)
 	if err != nil {
 		return err
 	}
-	m.record = swap.Record
+	next.record = swap.Record
+	*m = next
 	im.Added.Jobs += len(jobs)
 	im.Cancelled += cancelled
 	if !keptIDs {
 		im.Renumbered += len(jobs)
 	}
-	return nil
+	if im.hasFlows() { // The store has added the new ids to the marker.
+		im.markers.forget(name)
+		_, err = im.markers.get(ctx, name)
+	}
+	return err
 }
 
 // finish adds the schedules and marks the import as done, unless it was done before.

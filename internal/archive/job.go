@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/valid"
 )
 
 // job is the line of one job. [store.Job] describes the fields.
@@ -21,6 +22,7 @@ type job struct {
 	UniqueFor time.Duration `json:"unique_for,omitzero"`
 	Sequence  string        `json:"sequence,omitzero"`
 	Urgent    bool          `json:"urgent,omitzero"`
+	ties
 
 	Attempts  int           `json:"max_attempts"`
 	MaxStalls int           `json:"max_stalls"`
@@ -31,6 +33,7 @@ type job struct {
 	Stalls     int    `json:"stalls,omitzero"`
 	Suspect    bool   `json:"suspect,omitzero"`
 	Fresh      bool   `json:"fresh,omitzero"`
+	Parked     bool   `json:"parked,omitzero"`
 	Error      string `json:"error,omitzero"`
 	Result     string `json:"result,omitzero"`
 	Progress   string `json:"progress,omitzero"`
@@ -43,7 +46,15 @@ type job struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	ExpiresAt  time.Time `json:"expires_at,omitzero"`
 	History    []event   `json:"history,omitempty"`
+	journal
+
+	isRewound bool // see [job.rewind]
 }
+
+// hasFlow reports whether the job has links or steps.
+func (j *job) hasFlow() bool { return j.Links != nil || j.Parked || !j.isEmpty() }
+
+func (j *job) isHeld() bool { return j.State == store.Scheduled && j.RunAt.Equal(store.Never) }
 
 // hasOrder reports whether the job is in a sequence or urgent.
 func (j *job) hasOrder() bool { return j.Sequence != "" || j.Urgent }
@@ -57,7 +68,7 @@ type event struct {
 	Worker  string          `json:"worker,omitzero"`
 }
 
-// jobOf returns a job's line.
+// jobOf returns a job's line, but for its ties and its journal.
 func jobOf(archived *store.ArchivedJob) *job {
 	j := &job{
 		ID:        archived.ID,
@@ -82,6 +93,7 @@ func jobOf(archived *store.ArchivedJob) *job {
 		Stalls:     archived.Stalls,
 		Suspect:    archived.Suspect,
 		Fresh:      archived.Fresh,
+		Parked:     archived.Parked,
 		Error:      archived.Error,
 		Result:     string(archived.Result),
 		Progress:   string(archived.Progress),
@@ -111,7 +123,7 @@ func (j *job) archived() store.ArchivedJob {
 			Key:      j.Key,
 			Priority: j.Priority,
 			Payload:  bytesOf(j.Payload),
-			Meta:     bytesOf(j.Meta),
+			Meta:     plainMeta(j.Meta),
 			Policy:   store.Policy{Attempts: j.Attempts, MaxStalls: j.MaxStalls, Backoff: j.Backoff, Timeout: j.Timeout},
 		},
 		// Programs of store format 1 export a unique name as it is stored, which may be qualified by the job's kind.
@@ -123,6 +135,7 @@ func (j *job) archived() store.ArchivedJob {
 		Stalls:     j.Stalls,
 		Suspect:    j.Suspect,
 		Fresh:      j.Fresh,
+		Parked:     j.Parked,
 		Error:      j.Error,
 		Result:     bytesOf(j.Result),
 		Progress:   bytesOf(j.Progress),
@@ -139,6 +152,34 @@ func (j *job) archived() store.ArchivedJob {
 		archived.History = append(archived.History, store.Event(e))
 	}
 	return archived
+}
+
+// restorable is like archived, but adds the job's costs, links and attachments.
+func (j *job) restorable(ids idMap) (store.ArchivedJob, error) {
+	archived := j.archived()
+	archived.Attachments = j.attachments(ids)
+	if err := j.addCosts(&archived.Body); err != nil || j.Links == nil {
+		return archived, err
+	}
+	l, err := j.Links.stored(ids)
+	err = cmp.Or(err, l.WriteRestored(&archived))
+	return archived, err
+}
+
+// check validates the job, as all other input to a store is validated.
+func (j *job) check() error {
+	plain := j.archived()
+	if err := valid.ArchivedJob(&plain); err != nil || (!j.hasFlow() && j.Costs == nil) {
+		return err
+	}
+	if err := cmp.Or(j.Links.check(j.Key), j.checkJournal()); err != nil {
+		return err
+	}
+	if j.isHeld() && (j.Links == nil || len(j.Links.After)+len(j.Links.AfterLabels) == 0) {
+		return valid.Errorf("job", "it is held, and waits for no job")
+	}
+	whole, err := j.restorable(nil)
+	return cmp.Or(err, valid.ArchivedJob(&whole), j.Links.checkAsGiven(&store.Spec{Body: plain.Body, Unique: plain.Unique}))
 }
 
 // bytesOf converts a string to bytes, and the empty string to nil.

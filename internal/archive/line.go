@@ -1,8 +1,8 @@
 // Package archive exports a store to a file, and imports such a file into any store.
 //
 // The file is JSON Lines. Each line is an object with exactly one of the fields of [line]. The header comes first, then
-// the settings that span queues, those of queues and keys, the jobs in order of id, the schedules, and last an end line
-// with a checksum.
+// the settings that span queues, those of queues and keys, the jobs in order of id, the groups with their endings,
+// the pending jobs, the schedules, and last an end line with a checksum.
 // Durations are nanoseconds. Payloads and other job data are JSON strings, so that they are restored byte for byte.
 package archive
 
@@ -19,9 +19,13 @@ import (
 // format is the version of the file format.
 const format = 1
 
-// needsOrder is the value of a line that comes before the first job that is in a sequence or urgent. A program of
-// store format 1 would overlook those fields of a job, but it refuses a file with a line that it does not know.
-const needsOrder = "order"
+// A line with one of these values comes before the first line that uses its feature. A program of store format 1
+// would overlook the feature's fields in a job, but it refuses a file with a line that it does not know.
+const (
+	needsOrder = "order" // sequences and urgent jobs
+	needsCosts = "costs"
+	needsFlow  = "flow" // groups, links and steps
+)
 
 // OwnQueue holds the server's export and backup tasks. Exports leave it out, because restoring a backup would
 // otherwise run the backup task again.
@@ -37,6 +41,9 @@ type line struct {
 	Queue    *queue      `json:"queue,omitempty"`
 	Key      *key        `json:"key,omitempty"`
 	Job      *job        `json:"job,omitempty"`
+	Group    *group      `json:"group,omitempty"`
+	Ending   *keptEnding `json:"ending,omitempty"`
+	Pending  *pending    `json:"pending,omitempty"`
 	Schedule *schedule   `json:"schedule,omitempty"`
 	Needs    string      `json:"needs,omitempty"` // see needsOrder
 	End      *end        `json:"end,omitempty"`
@@ -62,6 +69,7 @@ func (l *line) queueName() string {
 func (l *line) fieldCount() int {
 	fields := []bool{l.Header != nil, l.Queue != nil, l.Key != nil, l.Job != nil, l.Schedule != nil, l.End != nil}
 	fields = append(fields, l.Needs != "", l.Plan != nil, l.Limit != nil, l.Uses != nil, l.Tenant != nil)
+	fields = append(fields, l.Group != nil, l.Ending != nil, l.Pending != nil)
 	count := 0
 	for _, isSet := range fields {
 		if isSet {
@@ -98,6 +106,7 @@ type Counts struct {
 	Tenants   int `json:"tenants,omitzero"`
 	Plans     int `json:"plans,omitzero"`
 	Limits    int `json:"limits,omitzero"`
+	Groups    int `json:"groups,omitzero"`
 }
 
 func (c *Counts) add(l *line) {
@@ -116,6 +125,8 @@ func (c *Counts) add(l *line) {
 		c.Plans++
 	case l.Limit != nil:
 		c.Limits++
+	case l.Group != nil:
+		c.Groups++
 	}
 }
 
@@ -144,6 +155,12 @@ func (s *schedule) parse() (*cron.Record, error) {
 func (s *schedule) hasOrder() bool {
 	record, err := s.parse()
 	return err == nil && record.Job.HasOrder()
+}
+
+// hasLinks reports whether the schedule can be read, and its job has links.
+func (s *schedule) hasLinks() bool {
+	record, err := s.parse()
+	return err == nil && readLinks(new(record.Job.Spec().Body)) != nil
 }
 
 // omitIfEqual returns the zero value if value equals implied, so that the field is left out of the file.

@@ -16,8 +16,9 @@ import (
 // with the jobs that are added there. One more marker is written when the whole import is done. So an import can be
 // interrupted, repeated, or run twice at once.
 type marker struct {
-	Format int   `json:"format"`
-	LastID int64 `json:"last_id,omitzero"` // the id, in the file, of the last job imported
+	Format    int   `json:"format"`
+	LastID    int64 `json:"last_id,omitzero"` // the place of the last job imported: see [Plan.placeOf]
+	batchList       // only in an import that has links
 
 	record store.Record // the internal record that stores the marker
 }
@@ -34,6 +35,9 @@ func (m *marker) exists() bool { return m.record.Version != 0 }
 func (m *marker) swap(queue string) store.Swap {
 	swap := m.record.Next()
 	swap.Value, _ = json.Marshal(m) // Encoding numbers cannot fail.
+	if len(m.Sent) > 0 {
+		swap.Value = append(swap.Value, store.IDsFollow...)
+	}
 	if swap.Old == 0 {
 		swap.Queue = queue
 	}
@@ -45,6 +49,7 @@ type markerCache struct {
 	store    store.Store
 	importID string
 	byName   map[string]*marker
+	ids      *newIDs // nil unless the import has links
 }
 
 func newMarkerCache(s store.Store, importID string) *markerCache {
@@ -62,7 +67,16 @@ func (c *markerCache) get(ctx context.Context, name string) (*marker, error) {
 	}
 	m := &marker{Format: format, record: record}
 	if record.Value != nil {
-		if err := json.Unmarshal(record.Value, m); err != nil {
+		value, ids, _ := strings.Cut(string(record.Value), store.IDsFollow)
+		if err := json.Unmarshal([]byte(value), m); err != nil {
+			return nil, err
+		}
+		if err := m.readNewIDs(ids); err != nil {
+			return nil, err
+		}
+	}
+	if c.ids != nil && len(m.Sent) > 0 {
+		if err := c.readLists(ctx, name, m); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -32,6 +33,9 @@ func (e *exporter) writeJobs(ctx context.Context, progress func(int)) error {
 	for number := 1; number <= maxPasses; number++ {
 		now, err := storeTime(ctx, e.store)
 		if err != nil {
+			return err
+		}
+		if err := e.readFlows(ctx); err != nil {
 			return err
 		}
 		horizon, err := store.LastIDs(ctx, e.store)
@@ -67,6 +71,7 @@ func (e *exporter) writePass(ctx context.Context, p *pass, progress func(int)) e
 		}
 		for _, j := range jobs {
 			p.guardEnqueuedJobs(j)
+			e.flows.note(j)
 			e.lastID = j.ID
 			if err := e.writeJob(j); err != nil {
 				return err
@@ -87,10 +92,11 @@ func storeTime(ctx context.Context, s store.Store) (time.Time, error) {
 }
 
 // guardEnqueuedJobs makes sure that a restore cannot lose the jobs that j has enqueued beyond the horizon. They are at
-// risk if j will not repeat its work, because it has finished or will resume from a checkpoint.
+// risk if j will not repeat its work, because it has finished or will resume from a checkpoint or a step.
 func (p *pass) guardEnqueuedJobs(j *job) {
 	finishedDuringPass := j.State.Final() && !j.FinishedAt.Before(p.began)
-	willResume := !j.State.Final() && j.Checkpoint != ""
+	hasNewStep := slices.ContainsFunc(j.Steps, func(r stepRecord) bool { return r.At.After(p.began) })
+	willResume := !j.State.Final() && (j.Checkpoint != "" || hasNewStep)
 	if !finishedDuringPass && !willResume {
 		return
 	}
@@ -101,8 +107,11 @@ func (p *pass) guardEnqueuedJobs(j *job) {
 	}
 }
 
-// rewind resets the job to how it was before its first run.
+// rewind resets the job to how it was before its first run. It keeps its signals, and the steps from before now.
 func (j *job) rewind(now time.Time) {
+	j.isRewound = j.State.Final()
+	j.Steps = slices.DeleteFunc(j.Steps, func(r stepRecord) bool { return r.At.After(now) && steps.IsRun(r.attachment()) })
+	j.wake()
 	j.State = store.Ready
 	if j.RunAt.After(now) {
 		j.State = store.Scheduled

@@ -27,6 +27,8 @@ type Plan struct {
 
 	// lastHolder maps the hash of each unique name to the id of the file's last unfinished job with that name.
 	lastHolder map[uint64]int64
+
+	flows flowPlan
 }
 
 // OverlapError refuses an import that would duplicate jobs.
@@ -54,11 +56,13 @@ func listQueues(names []string) string {
 // earlier run of the same import has added them.
 func Prepare(ctx context.Context, s store.Store, file io.Reader, queues []string) (*Plan, error) {
 	p := &planner{
-		Plan:       &Plan{store: s, queues: queues, lastHolder: map[uint64]int64{}},
-		present:    map[uint64]int32{},
-		takenNames: map[uint64]bool{},
-		inFile:     map[string]bool{},
-		overlaps:   map[string]int{},
+		Plan:        &Plan{store: s, queues: queues, lastHolder: map[uint64]int64{}, flows: newFlowPlan()},
+		flowPlanner: flowPlanner{queueIndex: map[string]int32{}, lastInOrder: map[store.SequencePath]jobID{}},
+		present:     map[uint64]int32{},
+		takenNames:  map[uint64]bool{},
+		heldNames:   map[jobID]uint64{},
+		inFile:      map[string]bool{},
+		overlaps:    map[string]int{},
 	}
 	if _, err := read(ctx, file, func(l *line) error { return p.planLine(ctx, l) }); err != nil {
 		return nil, err
@@ -69,7 +73,16 @@ func Prepare(ctx context.Context, s store.Store, file io.Reader, queues []string
 			return nil, fmt.Errorf("the file has nothing of the queue %q; its queues are: %s", queue, available)
 		}
 	}
+	if err := p.orderJobs(); err != nil {
+		return nil, err
+	}
+	if err := p.planJobs(ctx); err != nil {
+		return nil, err
+	}
 	if err := p.refuseOverlap(); err != nil {
+		return nil, err
+	}
+	if err := p.planFlows(ctx); err != nil {
 		return nil, err
 	}
 	if p.hasOrder {
@@ -93,9 +106,11 @@ func (p *Plan) includes(queue string) bool {
 // planner compares a file with a store. It keeps hashes, so that it needs little memory for each job.
 type planner struct {
 	*Plan
+	flowPlanner
 	markers    *markerCache
 	present    map[uint64]int32 // how many jobs the store has with each fingerprint
 	takenNames map[uint64]bool  // the hashes of the unique names of the store's unfinished jobs
+	heldNames  map[jobID]uint64 // the hashes of the unique names of the file's unfinished jobs
 	inFile     map[string]bool  // the file's queues
 	overlaps   map[string]int   // for each queue that has jobs to import, how many of them the store has
 	hasOrder   bool             // a job or a schedule to import is in a sequence or urgent
@@ -126,18 +141,21 @@ func (p *planner) planLine(ctx context.Context, l *line) error {
 		p.planQuota(l)
 		return nil
 	}
+	if l.isFlow() {
+		p.noteFlow(l)
+		return nil
+	}
 	queue := l.queueName()
 	p.inFile[queue] = true
 	switch {
-	case !p.includes(queue):
-		return nil
 	case l.Job != nil:
-		p.hasOrder = p.hasOrder || l.Job.hasOrder()
-		archived := l.Job.archived()
-		return p.planJob(ctx, &archived.Job)
-	case p.Repeated:
+		p.hasOrder = p.hasOrder || (p.includes(queue) && l.Job.hasOrder())
+		p.noteJob(l.Job, new(l.Job.archived().Job))
+		return nil
+	case !p.includes(queue), p.Repeated:
 		return nil
 	case l.Schedule != nil:
+		p.flows.isNeeded = p.flows.isNeeded || l.Schedule.hasLinks()
 		p.hasOrder = p.hasOrder || l.Schedule.hasOrder()
 		return p.planSchedule(ctx, l.Schedule.Name)
 	default:
@@ -184,32 +202,62 @@ func (p *planner) readStore(ctx context.Context, fileID string) (err error) {
 	return err
 }
 
-func (p *planner) planJob(ctx context.Context, j *store.Job) error {
-	m, err := p.markers.get(ctx, partitionMarker(store.PartitionOf(p.store, j.Queue)))
-	if err != nil {
-		return err
+// planJobs adds to the plan what importing the jobs would do. The jobs that an earlier run has added are
+// matched with the store's first, since a late job can have the same fingerprint as they.
+func (p *planner) planJobs(ctx context.Context) error {
+	var left []*fileJob
+	for i := range p.flows.jobs {
+		j := &p.flows.jobs[i]
+		queue := p.flows.queues[j.queue]
+		if !p.includes(queue) {
+			continue
+		}
+		marker, place := p.placeOf(j.id, queue)
+		m, err := p.markers.get(ctx, marker)
+		switch {
+		case err != nil:
+			return err
+		case place <= m.LastID:
+			p.match(j)
+			p.Expected.Skipped++
+		default:
+			left = append(left, j)
+		}
 	}
-	// Each job of the store matches at most one job of the file.
-	copies := 0
-	if hash := fingerprint(j); p.present[hash] > 0 {
-		p.present[hash]--
-		copies = 1
+	for _, j := range left {
+		p.planJob(j)
 	}
-	if j.ID <= m.LastID {
-		p.Expected.Skipped++
-		return nil
+	return nil
+}
+
+// match returns 1 if the store has a job like this one, and otherwise 0. Each job of the store matches only once.
+func (p *planner) match(j *fileJob) (copies int) {
+	if p.present[j.fingerprint] == 0 {
+		return 0
 	}
-	p.overlaps[j.Queue] += copies // Adding 0 still records that the queue has jobs to import.
+	p.present[j.fingerprint]--
+	return 1
+}
+
+func (p *planner) planJob(j *fileJob) {
+	p.overlaps[p.flows.queues[j.queue]] += p.match(j) // Adding 0 still records that the queue has jobs to import.
 	p.Expected.Added.Jobs++
 
-	if holdsName(j) {
-		name := nameHash(j)
+	if name, isHolder := p.heldNames[j.id]; isHolder {
 		if p.takenNames[name] || p.lastHolder[name] != 0 {
 			p.Expected.Cancelled++
 		}
-		p.lastHolder[name] = j.ID
+		p.lastHolder[name] = int64(j.id)
 	}
-	return nil
+}
+
+// placeOf returns the name of the marker that covers a job, and the job's place in the order that the marker follows.
+func (p *Plan) placeOf(id jobID, queue string) (marker string, place int64) {
+	marker = partitionMarker(store.PartitionOf(p.store, queue))
+	if place, isLate := p.flows.late[id]; isLate {
+		return "late-" + marker, int64(place)
+	}
+	return marker, int64(id)
 }
 
 func (p *planner) planSchedule(ctx context.Context, name string) error {

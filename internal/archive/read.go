@@ -12,10 +12,12 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -98,6 +100,8 @@ type parser struct {
 	counts    Counts
 	lastJobID int64
 	limits    []string // the names of those so far
+	flows     flowParser
+	hasFlow   bool // a line has said that the file needs it
 	sawHeader bool
 	sawEnd    bool
 }
@@ -149,14 +153,21 @@ func (p *parser) check(l *line) error {
 	switch {
 	case l.fieldCount() != 1:
 		return errors.New("it is of no known sort")
-	case l.Needs != "" && l.Needs != needsOrder:
+	case !slices.Contains([]string{"", needsOrder, needsCosts, needsFlow}, l.Needs):
 		return fmt.Errorf("it needs %.40q, which this weir does not know; upgrade weir", l.Needs)
+	case l.Needs == needsFlow:
+		p.hasFlow = true
 	case l.Job != nil:
 		if l.Job.ID <= p.lastJobID {
 			return errors.New("the ids do not rise")
 		}
+		if p.flows.sawAny() {
+			return errors.New("a job comes after the groups or the pending jobs")
+		}
 		p.lastJobID = l.Job.ID
-		return valid.ArchivedJob(new(l.Job.archived()))
+		return l.Job.check()
+	case l.isFlow():
+		return p.flows.check(l)
 	case l.isQuota():
 		return p.checkQuota(l)
 	case l.Queue != nil:
@@ -164,12 +175,12 @@ func (p *parser) check(l *line) error {
 	case l.Key != nil:
 		return valid.KeyChange(l.Key.Queue, l.Key.Key, new(l.Key.change()))
 	case l.Schedule != nil:
-		return checkSchedule(l.Schedule)
+		return p.checkSchedule(l.Schedule)
 	}
 	return nil
 }
 
-func checkSchedule(s *schedule) error {
+func (p *parser) checkSchedule(s *schedule) error {
 	if s.Unread != nil {
 		if len(s.Unread.Record) == 0 {
 			return errors.New("the schedule has no record")
@@ -180,5 +191,11 @@ func checkSchedule(s *schedule) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(valid.ScheduleName(s.Name), valid.Spec(new(record.Job.Spec()), valid.MaxBatchBytes))
+	if plain := string(plainMeta(record.Job.Meta)); !p.hasFlow && plain != record.Job.Meta {
+		record.Job.Meta = plain
+		s.Record = record.Bytes()
+	}
+	spec := record.Job.Spec()
+	links, err := flow.LinksOf(&spec.Body)
+	return cmp.Or(valid.ScheduleName(s.Name), valid.Spec(&spec, valid.MaxBatchBytes), err, links.Check(&spec))
 }

@@ -115,6 +115,10 @@ func describeCounts(c archive.Counts) string {
 		settings = append(settings, plural(c.Tenants, "tenant"), plural(c.Plans, "plan"), plural(c.Limits, "limit"))
 	}
 	last := len(settings) - 1
+	jobs := plural(c.Jobs, "job")
+	if c.Groups > 0 {
+		jobs += ", " + plural(c.Groups, "group")
+	}
 	return fmt.Sprintf("%s, %s, and the settings of %s and %s",
-		plural(c.Jobs, "job"), plural(c.Schedules, "schedule"), strings.Join(settings[:last], ", "), settings[last])
+		jobs, plural(c.Schedules, "schedule"), strings.Join(settings[:last], ", "), settings[last])
 }

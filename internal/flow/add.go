@@ -68,8 +68,8 @@ func (r *round) addJobs(ctx context.Context, messages []*message) error {
 			}
 		}
 		for partition, jobs := range elsewhere {
-			name := fmt.Sprintf("%sadded %s %d", recordPrefix, hash(m.record.Name+string(m.record.Value)), partition)
-			transfers = append(transfers, transfer{marker: store.Record{Name: name, Queue: jobs[0].Queue}, jobs: jobs})
+			marker := store.Record{Name: m.markerName(partition), Queue: jobs[0].Queue}
+			transfers = append(transfers, transfer{marker: marker, jobs: jobs})
 		}
 	}
 
@@ -85,6 +85,11 @@ func (r *round) addJobs(ctx context.Context, messages []*message) error {
 		spent = append(spent, t.marker.Next())
 	}
 	return r.commit(ctx, spent, nil)
+}
+
+// markerName names the marker of those of a message's jobs that belong in a partition.
+func (m *message) markerName(partition int) string {
+	return fmt.Sprintf("%sadded %s %d", recordPrefix, hash(m.record.Name+string(m.record.Value)), partition)
 }
 
 // transfer adds the jobs whose markers do not exist yet. It leaves each marker as it is stored.
@@ -127,6 +132,15 @@ func (r *round) commitAll(ctx context.Context, all batches) error {
 
 // jobsToAdd returns a message's jobs, ready for the store. Neither a cap nor a closed group refuses them.
 func (r *round) jobsToAdd(m *message) ([]store.Spec, error) {
+	jobs, err := m.jobs()
+	if err != nil {
+		return nil, err
+	}
+	return jobs, Prepare(r.store, jobs)
+}
+
+// jobs returns the jobs that a message adds, before [Prepare].
+func (m *message) jobs() ([]store.Spec, error) {
 	isFailure := m.Change == store.Change(store.Failed) || m.Change == store.Change(store.Expired)
 	if m.Change != store.Posted && !isFailure {
 		return nil, nil
@@ -145,7 +159,7 @@ func (r *round) jobsToAdd(m *message) ([]store.Spec, error) {
 			return nil, err
 		}
 	}
-	return jobs, Prepare(r.store, jobs)
+	return jobs, nil
 }
 
 func amendLinks(job *store.Body, amend func(*Links)) error {

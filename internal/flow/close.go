@@ -17,7 +17,7 @@ const maxFinalOfBytes = 4 << 10
 
 // CloseGroup implements [Service].
 func (e *Engine) CloseGroup(ctx context.Context, tx store.Tx, group GroupRef, final []Job) error {
-	if err := cmp.Or(group.Check(), checkFinal(group, final)); err != nil {
+	if err := cmp.Or(group.Check(), CheckFinal(group, final)); err != nil {
 		return err
 	}
 	if err := e.Require(ctx, tx); err != nil {
@@ -44,7 +44,8 @@ func (e *Engine) CloseGroup(ctx context.Context, tx store.Tx, group GroupRef, fi
 	return e.advance(ctx, group)
 }
 
-func checkFinal(group GroupRef, final []Job) error {
+// CheckFinal refuses final jobs that a group cannot have.
+func CheckFinal(group GroupRef, final []Job) error {
 	err := valid.Each(final, func(job *Job) error {
 		spec := job.Spec()
 		links, err := LinksOf(&spec.Body)

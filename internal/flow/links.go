@@ -27,6 +27,10 @@ type Links struct {
 	Label       string   `json:"label,omitzero"`
 	Call        string   `json:"call,omitzero"` // tells the labels of one call from those of others
 
+	// A held job is due never, so [Prepare] keeps its own [store.Spec.Delay] and At here, where an export finds them.
+	Delay time.Duration `json:"delay,omitzero"`
+	At    time.Time     `json:"at,omitzero"`
+
 	OnFailure *Job `json:"on_failure,omitempty"`
 
 	// Only weir sets these.

@@ -32,6 +32,7 @@ func Prepare(s store.Store, jobs []store.Spec) error {
 			job.Unless = GroupRef{Key: job.Key, Name: links.Group}.closeName(store.PartitionOf(s, job.Queue))
 		}
 		if links.Waits() {
+			links.keepDueTime(job)
 			job.Delay = 0
 			job.At = store.Never
 		} else {
@@ -39,6 +40,19 @@ func Prepare(s store.Store, jobs []store.Spec) error {
 		}
 	}
 	return nil
+}
+
+// keepDueTime notes in a job's metadata when the job would be due if it were not held, unless there is no room.
+func (l *Links) keepDueTime(job *store.Spec) {
+	at := storableTime(job.At)
+	if l.Delay == job.Delay && l.At.Equal(at) {
+		return
+	}
+	l.Delay = job.Delay
+	l.At = at
+	if amended := job.Body; l.Write(&amended) == nil {
+		job.Body = amended
+	}
 }
 
 func isPreparedAlike(a, b *store.Spec) bool {

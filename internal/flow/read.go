@@ -61,17 +61,7 @@ func (e *Engine) readGroup(ctx context.Context, group GroupRef) (*groupState, er
 
 // messagesOf yields the messages that are waiting in a group's topic.
 func (e *Engine) messagesOf(ctx context.Context, group GroupRef) iter.Seq2[*message, error] {
-	return func(yield func(*message, error) bool) {
-		for record, err := range e.withPrefix(ctx, store.OutboxOf(group.topic()), "") {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if !yield(readMessage(&record)) {
-				return
-			}
-		}
-	}
+	return e.messagesWith(ctx, store.OutboxOf(group.topic()))
 }
 
 // currentGroup is like readGroup, but includes the members that no worker has counted yet. It writes nothing.

@@ -16,6 +16,8 @@ type tally struct {
 	FirstID   int64     `json:"first_id"`
 	Queues    []string  `json:"queues"`
 	CreatedAt time.Time `json:"created_at"`
+	// Import is set if the group has been imported: see [Restorer].
+	Import importProgress `json:"import,omitzero"`
 }
 
 // count applies a member's message, and reports whether it was one. A job that is retried after its group has

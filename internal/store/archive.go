@@ -1,5 +1,29 @@
 package store
 
+import (
+	"bytes"
+	"fmt"
+	"slices"
+)
+
+// IDsFollow asks [Store.Restore] for the ids that it gives to its jobs. If the value of its record ends with this
+// text, the store appends a space and an id in decimal for each job. So the ids are as durable as the jobs.
+const IDsFollow = "\nids:"
+
+// WantsIDs reports whether the record's value ends with [IDsFollow].
+func (r *Record) WantsIDs() bool { return bytes.HasSuffix(r.Value, []byte(IDsFollow)) }
+
+// ListIDs appends ids to the record's value, if that asks for them.
+func (r *Record) ListIDs(ids []int64) {
+	if !r.WantsIDs() {
+		return
+	}
+	r.Value = slices.Clone(r.Value)
+	for _, id := range ids {
+		r.Value = fmt.Appendf(r.Value, " %d", id)
+	}
+}
+
 // ArchivedJob is a job for [Store.Restore] to add, with its state and history. The job must
 // be waiting or finished, and have no Predecessor and no Seq. A ready job goes to the back
 // of its lane. A waiting job that has a sequence joins it: see [Job.JoinSequence].

@@ -131,7 +131,7 @@ type Store interface {
 
 	// Restore replaces one record as Swap does, and in the same atomic step adds
 	// archived jobs to the record's partition. It reports whether the jobs kept
-	// their ids. [ArchivedJob] gives the rules.
+	// their ids. [ArchivedJob] gives the rules, and [IDsFollow] tells the ids.
 	Restore(ctx context.Context, swap Swap, jobs []ArchivedJob) (keptIDs bool, err error)
 
 	// ConfigureQueue changes a queue's settings. The queue need not exist. The

@@ -13,12 +13,15 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 			return store.ErrConflict
 		}
 		keptIDs = jobs[0].ID > e.lastID
+		var ids []int64
 		for _, archived := range jobs {
 			if !keptIDs {
 				archived.ID = e.lastID + 1
 			}
 			e.restoreJob(&archived)
+			ids = append(ids, archived.ID)
 		}
+		swap.ListIDs(ids)
 		e.giveTurns()
 		e.writeRecord(swap.Record, store.Receipt{})
 		return nil

@@ -13,6 +13,7 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 	c := p.swapCall("restore", []store.Swap{swap}, noJobPositions)
 	c.replicas = p.replicas
 	c.add(mayKeepIDs, jobs[0].ID)
+	c.add(swap.WantsIDs(), len(e.partitions), p.index)
 	for i := range jobs {
 		addArchivedJob(c, &jobs[i])
 	}

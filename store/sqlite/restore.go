@@ -12,15 +12,19 @@ func (e *engine) Restore(ctx context.Context, swap store.Swap, jobs []store.Arch
 			return store.ErrConflict
 		}
 		keptIDs = jobs[0].ID > t.meta.lastID
+		var ids []int64
 		for _, archived := range jobs {
 			if !keptIDs {
 				archived.ID = t.meta.lastID + 1
 			}
 			t.restoreJob(&archived)
+			ids = append(ids, archived.ID)
 		}
 		t.giveTurns()
-		swap.Job = 0
-		t.writeRecords([]store.Swap{swap}, nil)
+		written := swap
+		written.Job = 0
+		written.ListIDs(ids)
+		t.writeRecords([]store.Swap{written}, nil)
 		return nil
 	})
 	return keptIDs, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
@@ -264,6 +265,9 @@ var (
 			return cmp.Or(valid.Records(in.Jobs), checkSwaps([]store.Swap{in.Swap}, nil))
 		},
 		do: func(ctx context.Context, s store.Store, in *Restoration) (bool, error) {
+			if err := flow.TagRestored(in.Jobs); err != nil {
+				return false, err
+			}
 			return s.Restore(ctx, in.Swap, in.Jobs)
 		},
 	}

@@ -91,7 +91,7 @@ func (d *Step) addReturn(returned store.Attachment) {
 		return
 	}
 	d.FinishedAt = returned.At
-	d.Child = ending.ID
+	d.Child = cmp.Or(ending.ID, d.Child)
 	d.Result = ending.Result
 	if ending.State != store.Succeeded {
 		d.Error = ending.String()

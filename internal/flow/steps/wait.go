@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/weir/weir/internal/flow"
@@ -156,6 +157,9 @@ func (j *Journal) call(ctx context.Context, name string, child *store.Spec) (flo
 		j.recorder.Attach(voidOf(s))
 		s.round++
 		return flow.Ending{}, j.addChild(ctx, s, child)
+	}
+	if ending.ID == 0 { // An import restores an ending before it knows the child's new id.
+		ending.ID, _ = strconv.ParseInt(string(j.lookUp(flow.ChildName(recorded.Token))), 10, 64)
 	}
 	if ending.State != store.Succeeded {
 		j.failWait(s)

@@ -43,16 +43,16 @@ func ArchivedJob(j *store.ArchivedJob) error {
 		Output("result", j.Result),
 		Output("progress", j.Progress),
 		Output("checkpoint", j.Checkpoint),
-		checkTime(j.CreatedAt),
-		checkTime(j.UpdatedAt),
-		checkTime(j.RunAt),
+		Time(j.CreatedAt),
+		Time(j.UpdatedAt),
+		Time(j.RunAt),
 		checkOptionalTime(j.StartedAt),
 		checkOptionalTime(j.FinishedAt),
 		checkOptionalTime(j.ExpiresAt),
 		Range("history", len(j.History), 0, store.MaxHistory),
 		Each(j.History, checkEvent),
 		checkAttachments(j.Attachments),
-		Each(j.Attachments, func(a *store.Attachment) error { return checkTime(a.At) }),
+		Each(j.Attachments, func(a *store.Attachment) error { return Time(a.At) }),
 	)
 }
 
@@ -97,25 +97,25 @@ func checkEvent(e *store.Event) error {
 		return Errorf("event", "it is of no known type")
 	}
 	return cmp.Or(
-		checkTime(e.At),
+		Time(e.At),
 		Range("attempt", e.Attempt, 0, MaxLimit),
 		checkErrorText("error", e.Error),
 		Key("worker", e.Worker),
 	)
 }
 
-// checkTime accepts a time that every store holds exactly.
-func checkTime(t time.Time) error {
+// Time accepts a time that every store holds exactly.
+func Time(t time.Time) error {
 	if t.Unix() <= 0 || t.Year() >= 2250 {
 		return Errorf("time", "%s is not between 1970 and 2250", t.Format(time.RFC3339))
 	}
 	return nil
 }
 
-// checkOptionalTime is like checkTime, but also accepts a time that has not been set.
+// checkOptionalTime is like Time, but also accepts a time that has not been set.
 func checkOptionalTime(t time.Time) error {
 	if t.IsZero() {
 		return nil
 	}
-	return checkTime(t)
+	return Time(t)
 }

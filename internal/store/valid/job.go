@@ -55,10 +55,15 @@ func Spec(s *store.Spec, maxPayload int) error {
 	if err != nil {
 		return err
 	}
-	if s.Meta != nil && !holdsStrings(s.Meta) {
+	return cmp.Or(Meta(s.Meta), JSON("payload", s.Payload))
+}
+
+// Meta checks the form of a job's metadata, which may be nil.
+func Meta(meta []byte) error {
+	if meta != nil && !holdsStrings(meta) {
 		return Errorf("metadata", "it must be a JSON object whose values are strings")
 	}
-	return JSON("payload", s.Payload)
+	return nil
 }
 
 // holdsStrings reports whether data decodes into a map of strings. A JSON null does.

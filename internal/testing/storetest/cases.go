@@ -254,6 +254,12 @@ var cases = []struct {
 	{"export/an import that was cut short goes on", cutImportGoesOn},
 	{"export/an import leaves one unfinished job for a name", importKeepsNamesUnique},
 	{"export/a job that has ended is written with the jobs that it added", exportLosesNoChainedJob},
+	{"export/flows go on in another store", flowsAreExported},
+	{"export/flows go on in a store that has other jobs", flowsAreImported},
+	{"export/flows survive an import that is cut anywhere, beside workers", cutImportKeepsFlows},
+	{"export/flows of a store in use neither hang nor end early", liveExportKeepsFlowsSafe},
+	{"export/links keep their ids in a new store", linksKeepTheirIDs},
+	{"export/an import that would break a group or a dependency is refused", importRefusesToBreakFlows},
 
 	{"stalls/only a started job stalls", onlyStartedJobsStall},
 	{"stalls/past its limit a job fails", stallLimit},

@@ -121,10 +121,13 @@ BEGIN
     kept_ids := weir.reserve_ids(_ids[1], _ids[cardinality(_ids)]);
     CALL weir.start_afresh();
     _locked := weir.lock_records(_record_names, _old_versions);
-    PERFORM weir.put_records(_locked, _record_names, _record_queues, _versions, _next_ats, _values, _job_numbers);
     IF NOT kept_ids THEN
         _ids := ARRAY(SELECT nextval('weir.number') FROM unnest(_ids));
     END IF;
+    IF substring(_values[1] FROM length(_values[1]) - 4) = convert_to(E'\nids:', 'UTF8') THEN -- See store.IDsFollow.
+        _values[1] := _values[1] || convert_to(' ' || array_to_string(_ids, ' '), 'UTF8');
+    END IF;
+    PERFORM weir.put_records(_locked, _record_names, _record_queues, _versions, _next_ats, _values, _job_numbers);
     _jobs := weir.parse_briefs(_briefs, _ids);
     _names := weir.restore_names(_jobs, _ids, _named, _now);
 

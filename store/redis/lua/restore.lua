@@ -10,6 +10,9 @@ local swaps = read_swaps()
 if not swaps then return redis.error_reply(CONFLICT) end
 local may_keep_ids = flag_arg()
 local first_id = number_arg()
+local lists_ids = flag_arg() -- see store.IDsFollow
+local partition_count = number_arg()
+local partition_index = number_arg()
 -- The other arguments are the jobs: see restore_job.
 
 local keeps_ids = may_keep_ids and first_id > last_number
@@ -111,8 +114,13 @@ local function restore_job()
   end
 end
 
+local ids = {}
 while args_read < #ARGV do
   restore_job()
+  ids[#ids + 1] = string.format(' %.0f', last_number * partition_count + partition_index)
+end
+if lists_ids then
+  swaps[1].value = swaps[1].value .. table.concat(ids)
 end
 if Sequence.changed[1] then
   Move.give_turns()
