@@ -176,7 +176,8 @@ func (e *exporter) writeFlows(ctx context.Context) error {
 		}
 	}
 	for _, p := range e.flows.latest.Pending {
-		jobs := slices.DeleteFunc(futureJobsOf(p.Jobs), func(j futureJob) bool { return e.flows.isRepeat(&j, p.Source) })
+		isRepeat := func(j futureJob) bool { return e.flows.isRepeat(&j, p.Source) }
+		jobs := slices.DeleteFunc(futureJobsOf(p.Jobs), isRepeat)
 		if len(jobs) == 0 {
 			continue
 		}

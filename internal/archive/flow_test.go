@@ -77,7 +77,9 @@ func TestMetadataSetsNoLinks(t *testing.T) {
 }
 
 func TestBadLinksAreRefused(t *testing.T) {
-	ready := func(fields string) string { return `{"job":{"id":"1",` + plainJob + `,"state":"ready",` + fields + `}}` }
+	ready := func(fields string) string {
+		return `{"job":{"id":"1",` + plainJob + `,"state":"ready",` + fields + `}}`
+	}
 	for want, lines := range map[string]string{
 		"waits for no job":       `{"job":{"id":"1",` + heldJob + `,"links":{"group":"g"}}}`,
 		"in a cycle":             `{"job":{"id":"1",` + heldJob + `,"links":{"after":["1"]}}}`,

@@ -47,7 +47,9 @@ func checkGroup(g *flow.Group) error {
 	}
 	return cmp.Or(
 		g.Check(),
-		valid.Each(counts, func(count *int) error { return valid.Range("count of members", int64(*count), 0, store.MaxExact) }),
+		valid.Each(counts, func(count *int) error {
+			return valid.Range("count of members", int64(*count), 0, store.MaxExact)
+		}),
 		valid.Time(g.CreatedAt),
 		valid.Time(cmp.Or(g.ClosedAt, g.CreatedAt)),
 		valid.Time(cmp.Or(g.CancelledAt, g.CreatedAt)),

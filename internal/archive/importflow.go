@@ -238,7 +238,8 @@ func (im *importer) finishJobs(ctx context.Context) error {
 	if err := im.flushAll(ctx); err != nil {
 		return err
 	}
-	slices.SortFunc(im.late, func(a, b *job) int { return cmp.Compare(im.flows.late[jobID(a.ID)], im.flows.late[jobID(b.ID)]) })
+	places := im.flows.late
+	slices.SortFunc(im.late, func(a, b *job) int { return cmp.Compare(places[jobID(a.ID)], places[jobID(b.ID)]) })
 	for _, j := range im.late {
 		if err := im.addToBatch(ctx, j); err != nil {
 			return err
@@ -360,7 +361,8 @@ func (im *importer) flushPending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return im.writeOnce(ctx, pendingMarker, im.pendingCount-int64(len(lines)), len(lines), func(i int) ([]store.Swap, error) {
+	first := im.pendingCount - int64(len(lines))
+	return im.writeOnce(ctx, pendingMarker, first, len(lines), func(i int) ([]store.Swap, error) {
 		jobs := slices.DeleteFunc(slices.Clone(lines[i].Jobs), func(j futureJob) bool { return !im.includes(j.Queue) })
 		for k := range jobs {
 			im.resolveLabels(jobs[k].Links)

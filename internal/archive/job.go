@@ -179,7 +179,8 @@ func (j *job) check() error {
 		return valid.Errorf("job", "it is held, and waits for no job")
 	}
 	whole, err := j.restorable(nil)
-	return cmp.Or(err, valid.ArchivedJob(&whole), j.Links.checkAsGiven(&store.Spec{Body: plain.Body, Unique: plain.Unique}))
+	given := store.Spec{Body: plain.Body, Unique: plain.Unique}
+	return cmp.Or(err, valid.ArchivedJob(&whole), j.Links.checkAsGiven(&given))
 }
 
 // bytesOf converts a string to bytes, and the empty string to nil.

@@ -81,8 +81,9 @@ func (c *markerCache) listsPrefix() string {
 // readLists catches up with a marker that has just been read.
 func (c *markerCache) readLists(ctx context.Context, name string, m *marker) error {
 	c.ids.include(&m.batchList)
+	filter := store.RecordFilter{Prefix: c.listsPrefix() + name + " ", Limit: store.MaxPage}
 	for {
-		filter := store.RecordFilter{Prefix: c.listsPrefix() + name + " ", After: c.ids.lastList[name], Limit: store.MaxPage}
+		filter.After = c.ids.lastList[name]
 		page, err := c.store.Records(ctx, filter)
 		if err != nil || len(page.Records) == 0 {
 			return err

@@ -110,7 +110,8 @@ func (p *pass) guardEnqueuedJobs(j *job) {
 // rewind resets the job to how it was before its first run. It keeps its signals, and the steps from before now.
 func (j *job) rewind(now time.Time) {
 	j.isRewound = j.State.Final()
-	j.Steps = slices.DeleteFunc(j.Steps, func(r stepRecord) bool { return r.At.After(now) && steps.IsRun(r.attachment()) })
+	isNew := func(r stepRecord) bool { return r.At.After(now) && steps.IsRun(r.attachment()) }
+	j.Steps = slices.DeleteFunc(j.Steps, isNew)
 	j.wake()
 	j.State = store.Ready
 	if j.RunAt.After(now) {

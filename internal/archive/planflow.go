@@ -27,7 +27,7 @@ type flowPlan struct {
 	late     map[jobID]int   // the place of each late job in the order in which they are restored, from 1
 	awaited  map[jobID]bool  // the jobs that a held job has yet to be told of
 	children map[string]bool // the tokens of the children that are imported, or whose endings the file has
-	inStore  map[jobID]bool  // the named jobs of the queues that are not imported, which the store has with the same ids
+	inStore  map[jobID]bool  // the named jobs of other queues that the store has, with the same ids
 }
 
 // fileJob is the little that is remembered of every job.
@@ -118,7 +118,8 @@ func (p *planner) noteJob(j *job, stored *store.Job) {
 		f.queues = append(f.queues, j.Queue)
 	}
 	id := jobID(j.ID)
-	f.jobs = append(f.jobs, fileJob{id: id, fingerprint: fingerprint(stored), queue: index, isFinished: j.State.Final()})
+	remembered := fileJob{id: id, fingerprint: fingerprint(stored), queue: index, isFinished: j.State.Final()}
+	f.jobs = append(f.jobs, remembered)
 
 	linked := linkedJob{id: id, isHeld: stored.IsHeld()}
 	if j.Links != nil {
@@ -341,7 +342,9 @@ func (p *planner) findNamedJobs(ctx context.Context) error {
 	for i := range p.linked {
 		named = append(named, p.linked[i].named...)
 	}
-	named = slices.DeleteFunc(named, func(id jobID) bool { return p.flows.fileJob(id) == nil || p.importedJob(id) != nil })
+	named = slices.DeleteFunc(named, func(id jobID) bool {
+		return p.flows.fileJob(id) == nil || p.importedJob(id) != nil
+	})
 	for page := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(named))), store.MaxPage) {
 		filter := store.Filter{Brief: true}
 		for _, id := range page {
@@ -399,7 +402,8 @@ func (p *planner) planGroups(ctx context.Context) error {
 
 // sortedGroups returns the groups that have lines, by key and name.
 func (f *flowPlan) sortedGroups() []*plannedGroup {
-	groups := slices.DeleteFunc(slices.Collect(maps.Values(f.groups)), func(g *plannedGroup) bool { return g.line == nil })
+	groups := slices.Collect(maps.Values(f.groups))
+	groups = slices.DeleteFunc(groups, func(g *plannedGroup) bool { return g.line == nil })
 	slices.SortFunc(groups, func(a, b *plannedGroup) int { return compareGroups(a.line.GroupRef, b.line.GroupRef) })
 	return groups
 }

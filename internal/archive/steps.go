@@ -163,7 +163,8 @@ func (j *job) attachments(ids idMap) (all []store.Attachment) {
 	}
 	for _, c := range j.Children {
 		if e := c.Ending; e != nil {
-			all = append(all, store.Attachment{Name: flow.ReturnName(c.Token), Value: e.stored(0).Pack(), At: toldAt(e)})
+			returned := store.Attachment{Name: flow.ReturnName(c.Token), Value: e.stored(0).Pack(), At: toldAt(e)}
+			all = append(all, returned)
 		}
 	}
 	return all

@@ -106,8 +106,8 @@ func (l *linking) resolve(ctx context.Context, m *message) (ids []int64, unknown
 	if err != nil {
 		return nil, "", err
 	}
-	if ids = attachments.awaitedByLabel(); ids != nil {
-		return ids, "", nil
+	if known := attachments.awaitedByLabel(); known != nil {
+		return known, "", nil
 	}
 	return nil, unknown, nil
 }

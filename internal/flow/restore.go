@@ -28,6 +28,17 @@ func TagRestored(jobs []store.ArchivedJob) error {
 	return nil
 }
 
+// AdmitRestored is [TagRestored] for jobs from a client. If any has tags or attachments, it calls [Service.Require].
+func AdmitRestored(ctx context.Context, s store.Store, jobs []store.ArchivedJob) error {
+	if err := TagRestored(jobs); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(jobs, func(j store.ArchivedJob) bool { return len(j.Tags)+len(j.Attachments) > 0 }) {
+		return nil
+	}
+	return ServiceOf(s, nil).Require(ctx, store.Tx{})
+}
+
 // unknownLabel stands for the jobs to wait for, when only an attachment has room for their ids.
 const unknownLabel = "weir:imported"
 
@@ -111,7 +122,12 @@ func (r *Restorer) homeTally(group GroupRef) string { return group.tallyName(r.h
 
 // newTally returns a tally that has no member yet.
 func (r *Restorer) newTally(saved *Group, queue string) *tally {
-	return &tally{GroupRef: saved.GroupRef, FirstID: store.MaxExact, Queues: []string{queue}, CreatedAt: saved.CreatedAt}
+	return &tally{
+		GroupRef:  saved.GroupRef,
+		FirstID:   store.MaxExact,
+		Queues:    []string{queue},
+		CreatedAt: saved.CreatedAt,
+	}
 }
 
 // Begin returns the swaps that create an absent group. They are in the partition of the queue "".

@@ -273,7 +273,7 @@ var (
 			return cmp.Or(valid.Records(in.Jobs), checkSwaps([]store.Swap{in.Swap}, nil))
 		},
 		do: func(ctx context.Context, s store.Store, in *Restoration) (bool, error) {
-			if err := flow.TagRestored(in.Jobs); err != nil {
+			if err := flow.AdmitRestored(ctx, s, in.Jobs); err != nil {
 				return false, err
 			}
 			return s.Restore(ctx, in.Swap, in.Jobs)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -222,8 +223,15 @@ func flowsAreImported(h *harness) {
 	s.build(source)
 	file := source.export()
 	h.occupy()
-	done := h.restore(file)
-	h.equal("a second import", h.restore(file), archive.Imported{Skipped: done.Added.Jobs})
+	var importers sync.WaitGroup
+	for _, plan := range []*archive.Plan{h.prepare(file), h.prepare(file)} {
+		importers.Go(func() {
+			_, err := plan.Import(h.ctx, bytes.NewReader(file), func(int) {})
+			h.ok(err)
+		})
+	}
+	importers.Wait()
+	h.equal("a third import", h.restore(file), archive.Imported{Skipped: len(source.list(weir.Filter{}))})
 	s.finish(h)
 }
 
