@@ -23,6 +23,7 @@ const (
 
 func timerName(at time.Time) string { return fmt.Sprintf("%s%019d ", timerPrefix, at.UnixMicro()) }
 
+// newTimer returns a timer with a name of its own, since a deleted group may have left one for the same time.
 func newTimer(group GroupRef, at time.Time) store.Record {
 	name := fmt.Sprintf("%s%s %x", timerName(at), group.topic(), store.RandomID())
 	return store.Record{Name: name, Value: []byte("forget")}
