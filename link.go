@@ -169,7 +169,8 @@ func (c *Client) checkScheduledLinks(ctx context.Context, job *Spec) error {
 func (j *JobInfo) addLinks(job *store.Job) {
 	j.Parked = job.Parked
 	j.Held = job.IsHeld()
-	isTimeless := job.Parked && job.RunAt.Sub(job.UpdatedAt) >= valid.MaxDuration
+	// A wait with no timeout is stored as the longest that there can be. That time outlasts an urge or a cancel.
+	isTimeless := job.Attached && job.RunAt.Sub(job.UpdatedAt) > valid.MaxDuration/2
 	if job.RunAt.Equal(store.Never) { // That stays so if it is cancelled.
 		j.RunAt = time.Time{}
 		j.ExpiresAt = time.Time{}

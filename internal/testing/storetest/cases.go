@@ -58,6 +58,7 @@ var cases = []struct {
 
 	{"steps/a recorded step never runs again", recordedStepNeverRunsAgain},
 	{"steps/a job sleeps, receives and calls", jobSleepsReceivesAndCalls},
+	{"steps/a wait with no timeout never has a due time", endlessWaitHasNoDueTime},
 	{"steps/no signal is lost", noSignalIsLost},
 	{"steps/a handler cannot succeed past a wait", handlerCannotSucceedPastAWait},
 	{"steps/children end with their parent, and are called anew", childrenEndWithTheirParent},

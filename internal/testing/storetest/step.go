@@ -140,6 +140,23 @@ func jobSleepsReceivesAndCalls(h *harness) {
 	h.equal("it was reported as parked", w.events.count("parked") > 0, true)
 }
 
+func endlessWaitHasNoDueTime(h *harness) {
+	id := h.add("a")
+	h.worker(1, func(ctx context.Context, _ *job) error {
+		_, err := weir.Receive[bool](ctx, "approval", 0)
+		return err
+	}).start()
+	for _, change := range []func(context.Context, int64) error{h.client.Urge, h.client.Cancel} {
+		sleep(time.Second)
+		h.ok(change(h.ctx, id))
+		h.equal("the due time", h.get(id).RunAt, time.Time{})
+		for listed, err := range h.client.List(h.ctx, weir.Filter{}) {
+			h.ok(err)
+			h.equal("the due time in a listing", listed.RunAt, time.Time{})
+		}
+	}
+}
+
 func noSignalIsLost(h *harness) {
 	early := h.add("early")
 	running := h.add("running")
