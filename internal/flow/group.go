@@ -174,6 +174,12 @@ func (g *groupState) exists() bool { return g.closing != nil || g.describe().Tot
 
 func (g *groupState) isDone() bool { return g.closing != nil && g.closing.Done != nil }
 
+// awaitsFinish reports whether a group is closed and has no unfinished member, but has yet to be marked as done.
+func (g *groupState) awaitsFinish() bool {
+	counts := g.describe().Counts
+	return g.closing != nil && !g.isDone() && counts.Unfinished() == 0
+}
+
 // hasSameVersions reports whether no record of the group has changed between two readings.
 func (g *groupState) hasSameVersions(later *groupState) bool {
 	return slices.EqualFunc(g.records, later.records, func(a, b store.Record) bool { return a.Version == b.Version })

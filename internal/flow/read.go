@@ -111,6 +111,11 @@ func (e *Engine) existingGroup(ctx context.Context, group GroupRef) (*groupState
 // Group implements [Service].
 func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group, error) {
 	g, err := e.existingGroup(ctx, group)
+	if err == nil && g.awaitsFinish() {
+		// If the last member was cancelled or deleted, no worker need be up. A store that is read-only stays as it is.
+		_ = e.settle(ctx, store.OutboxOf(group.topic()))
+		g, err = e.existingGroup(ctx, group)
+	}
 	if err != nil {
 		return Group{}, err
 	}

@@ -44,6 +44,7 @@ var cases = []struct {
 	{"groups/a manual retry counts until the group is done", manualRetryCountsUntilDone},
 	{"groups/counts and results outlast their jobs", groupsOutlastTheirJobs},
 	{"groups/a cancel ends all members", cancelEndsAllMembers},
+	{"groups/a group becomes done with no worker up", groupIsDoneWithNoWorker},
 	{"groups/members join and close in a transaction", groupInTx},
 	{"groups/final jobs are added once through kills and lost replies", finalJobsAreAddedOnce},
 	{"groups/an erasure takes groups, dependencies and steps", erasureTakesFlows},

@@ -251,6 +251,14 @@ func (h *harness) expectNoRecords(prefixes ...string) {
 	}
 }
 
+func groupIsDoneWithNoWorker(h *harness) {
+	id := h.add("a", weir.Group("g"))
+	h.ok(h.client.CloseGroup(h.ctx, "g", kind.Spec("final")))
+	h.ok(h.client.Cancel(h.ctx, id))
+	h.equal("the group is done", h.group("", "g").Done, true)
+	h.equal("final jobs", len(h.list(weir.Filter{States: []weir.State{weir.Ready}})), 1)
+}
+
 func cancelEndsAllMembers(h *harness) {
 	member := weir.Group("g")
 	var f finals
