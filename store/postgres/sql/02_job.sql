@@ -86,6 +86,10 @@ SELECT id, kind, queue, key, priority, state, counted_state, seq, spent, stalls,
        checkpoint_size, sequence, urgent, parked
 FROM weir.job_record;
 
+-- When a held job is due. It is store.Never.
+CREATE OR REPLACE FUNCTION weir.never() RETURNS timestamptz
+LANGUAGE sql IMMUTABLE AS $$ SELECT timestamptz '2149-01-01 00:00:00+00' $$;
+
 CREATE OR REPLACE FUNCTION weir.is_unfinished(_state text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT _state IN ('scheduled', 'ready', 'running') $$;
 

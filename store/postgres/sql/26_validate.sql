@@ -191,6 +191,9 @@ BEGIN
     IF EXISTS (SELECT FROM jsonb_object_keys(_meta) AS name WHERE starts_with(name, weir.cost_prefix())) THEN
         PERFORM weir.refuse('metadata name', format('names that begin with "%s" are reserved', weir.cost_prefix()));
     END IF;
+    PERFORM weir.refuse('metadata name', format('"%s" is reserved', name))
+    FROM unnest('{weir:group, weir:flow}'::text[]) AS name
+    WHERE _meta ? name;
     _meta := _meta || weir.check_costs(_costs);
     RETURN weir.check_size('metadata', convert_to(_meta::text, 'UTF8'), _limit => 16 << 10);
 END $$;

@@ -1,21 +1,28 @@
 -- The stable interface for people, triggers and other languages: weir.jobs, weir.enqueue, weir.enqueue_many and
 -- weir.enqueue_each. Nothing else in the schema is public. docs/postgres.md describes them.
 
--- Returns metadata without the entries that store costs, or NULL if it has no others. It works on the text, because
--- PostgreSQL cannot take JSON apart that has the character NUL. It does not call weir.cost_prefix, because a role that
--- reads weir.jobs through another view may have no rights to the schema.
+-- Returns metadata without the entries that store costs and links, or NULL if it has no others. It works on the text,
+-- because PostgreSQL cannot take JSON apart that has the character NUL. It does not call weir.cost_prefix, because a
+-- role that reads weir.jobs through another view may have no rights to the schema.
 CREATE OR REPLACE FUNCTION weir.visible_meta(_meta text) RETURNS json
 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE
-    _cost CONSTANT text := E'"weir:cost:([^"\\\\]|\\\\.)*": ?"[0-9]+"';
+    _text CONSTANT text := E'(?:[^"\\\\]|\\\\.)*';
+    _hidden CONSTANT text := '"weir:(?:cost:' || _text || '|group|flow)": ?"' || _text || '"';
 BEGIN
-    IF strpos(_meta, 'weir:cost:') = 0 THEN
+    IF strpos(_meta, '"weir:') = 0 THEN
         RETURN _meta;
     END IF;
-    _meta := regexp_replace(_meta, ', ?' || _cost, '', 'g');
-    _meta := regexp_replace(_meta, '^[{]' || _cost || ',? ?', '{');
+    _meta := regexp_replace(_meta, ', ?' || _hidden, '', 'g');
+    _meta := regexp_replace(_meta, '^[{]' || _hidden || ',? ?', '{');
     RETURN nullif(_meta, '{}');
 END $$;
+
+-- Returns the name of the group in a job's metadata, or NULL. It too works on the text.
+CREATE OR REPLACE FUNCTION weir.group_in(_meta text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT substring(_meta FROM E'[{,] ?"weir:group": ?("(?:[^"\\\\]|\\\\.)*")')::json #>> '{}'
+$$;
 
 CREATE OR REPLACE VIEW weir.jobs AS
 SELECT id, kind, queue, key, priority, state,
@@ -32,10 +39,17 @@ SELECT id, kind, queue, key, priority, state,
        convert_from(progress, 'UTF8')::json   AS progress,
        convert_from(checkpoint, 'UTF8')::json AS checkpoint,
        nullif(worker, '')                     AS worker,
-       cancelling, created_at, updated_at, run_at, started_at, finished_at, expires_at,
+       cancelling, created_at, updated_at,
+       CASE WHEN has_due_time THEN run_at END AS run_at,
+       started_at, finished_at,
+       CASE WHEN run_at <> weir.never() THEN expires_at END AS expires_at,
        split_part(unique_name, chr(31), 1)    AS unique_name, -- without the kind that weir.qualify may have added
-       unique_for, sequence, urgent
-FROM weir.job_record;
+       unique_for, sequence, urgent,
+       weir.group_in(convert_from(meta, 'UTF8')) AS group_name
+FROM weir.job_record, LATERAL (
+    -- A job that waits for others has no due time, and neither has one that waits in a step with no timeout.
+    SELECT run_at <> weir.never() AND NOT (attached AND run_at - updated_at > weir.max_duration() / 2) AS has_due_time
+) AS derived;
 
 -- Finds the payloads of one call that share a key and a unique name. Only one job is added for them: the first if the
 -- policy is to skip, and otherwise the last. For each payload, chosen has the number of the payload that stands for it,
@@ -67,7 +81,9 @@ CREATE OR REPLACE FUNCTION weir.enqueue_each(
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL,
     unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
-    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL,
+    group_name text DEFAULT NULL, after bigint[] DEFAULT NULL, anyway boolean DEFAULT NULL,
+    on_failure text DEFAULT NULL)
 RETURNS TABLE (id bigint, outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -78,8 +94,16 @@ DECLARE
     _sequences text[];
     _urgent boolean[];
     _options record; -- checked, and as the arrays that weir.add_jobs takes
+    _after bigint[] := nullif(after, '{}');
+    _is_linked boolean := group_name IS NOT NULL OR _after IS NOT NULL OR on_failure IS NOT NULL;
+    _links record;
+    _unless text[];
+    _tagging weir.tagging;
+    _periods interval[];
+    _max_waits interval[];
     _chosen integer[];
     _firsts integer[];
+    _kept integer[]; -- the numbers of the payloads that stand for all the others
     _added record;
 BEGIN
     IF coalesce(_count, 0) = 0 THEN
@@ -119,7 +143,7 @@ BEGIN
         PERFORM weir.require_format(2, 'an urgent job');
     END IF;
 
-    IF unique_names IS NULL THEN
+    IF unique_names IS NULL AND NOT _is_linked THEN
         PERFORM weir.refuse_overflow(weir.refusals(_options.queues, _keys, _count) -> 0);
         RETURN QUERY
         SELECT unnest(weir.add_jobs(
@@ -130,28 +154,46 @@ BEGIN
         RETURN;
     END IF;
 
-    _names := ARRAY(
-        SELECT CASE WHEN given IS NULL THEN '' ELSE weir.check_name('unique name', given) END
-        FROM unnest(unique_names) AS given);
-    SELECT chosen, firsts INTO _chosen, _firsts FROM weir.deduplicate(_keys, _names, _options.policy);
-    SELECT added.*, kept.numbers INTO _added
-    FROM (
-        SELECT array_agg(n) AS numbers, array_agg(_payloads[n]) AS payloads,
-               array_agg(weir.nth(_keys, n)) AS keys, array_agg(_names[n]) AS names
+    IF unique_names IS NOT NULL THEN
+        _names := ARRAY(
+            SELECT CASE WHEN given IS NULL THEN '' ELSE weir.check_name('unique name', given) END
+            FROM unnest(unique_names) AS given);
+        _periods := ARRAY[weir.span(weir.check_duration('unique period', unique_for))];
+        _max_waits := ARRAY[weir.span(weir.check_duration('max wait', max_wait))];
+        SELECT chosen, firsts INTO _chosen, _firsts FROM weir.deduplicate(_keys, _names, _options.policy);
+        SELECT array_agg(n), array_agg(_payloads[n]), array_agg(weir.nth(_keys, n)), array_agg(_names[n])
+        INTO _kept, _payloads, _keys, _names
         FROM generate_series(1, _count) AS n
-        WHERE _chosen[n] = n
-    ) AS kept, weir.add_unique(
-        weir.format(), NULL, kept.payloads, _options.kinds, _options.queues, kept.keys, _options.priorities,
+        WHERE _chosen[n] = n;
+    END IF;
+    IF _is_linked THEN
+        PERFORM weir.check_links(
+            group_name, _after, on_failure, _replaces => _names IS NOT NULL AND _options.policy <> weir.policy_skip());
+        _links := weir.link_jobs(
+            cardinality(_payloads), _keys, _options.metas[1], _options.delays[1], _options.run_ats[1],
+            group_name, _after, anyway, on_failure);
+        _options.metas := _links.metas;
+        _options.delays := _links.delays;
+        _options.run_ats := _links.run_ats;
+        _unless := _links.unless;
+        _tagging := _links.tagging;
+    END IF;
+
+    _added := weir.add_unique(
+        weir.format(), NULL, _payloads, _options.kinds, _options.queues, _keys, _options.priorities,
         _options.attempts, _options.max_stalls, _options.backoff_nanos, _options.timeout_nanos,
         _options.metas, _options.delays, _options.run_ats, _options.expires,
-        _names => kept.names,
-        _periods => ARRAY[weir.span(weir.check_duration('unique period', unique_for))],
-        _policies => ARRAY[_options.policy],
-        _max_waits => ARRAY[weir.span(weir.check_duration('max wait', max_wait))],
-        _sequences => _sequences,
-        _urgent => _urgent
-    ) AS added;
+        _names, _periods, ARRAY[_options.policy], _max_waits, _sequences, _urgent,
+        _unless => _unless, _tagging => _tagging);
+    IF _added.barred THEN
+        RAISE 'the group is closed, so no job can join %', to_json(group_name)
+            USING ERRCODE = 'object_not_in_prerequisite_state', COLUMN = 'group';
+    END IF;
     PERFORM weir.refuse_overflow(_added.refusals -> 0);
+    IF unique_names IS NULL THEN
+        RETURN QUERY SELECT unnest(_added.ids), 'added';
+        RETURN;
+    END IF;
 
     RETURN QUERY
     SELECT job.id,
@@ -162,7 +204,7 @@ BEGIN
                ELSE 'added'
            END
     FROM generate_series(1, _count) AS n
-    JOIN unnest(_added.numbers, _added.ids, _added.admissions) AS job (number, id, admission)
+    JOIN unnest(_kept, _added.ids, _added.admissions) AS job (number, id, admission)
         ON job.number = _chosen[n]
     ORDER BY n;
 END $$;
@@ -176,13 +218,15 @@ CREATE OR REPLACE FUNCTION weir.enqueue_many(
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_names text[] DEFAULT NULL, on_duplicate text DEFAULT NULL,
     unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
-    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL,
+    group_name text DEFAULT NULL, after bigint[] DEFAULT NULL, anyway boolean DEFAULT NULL,
+    on_failure text DEFAULT NULL)
 RETURNS bigint[]
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT id FROM weir.enqueue_each(
         kind, payloads, keys, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout, max_stalls, meta,
-        unique_names, on_duplicate, unique_for, max_wait, sequence, urgent, costs));
+        unique_names, on_duplicate, unique_for, max_wait, sequence, urgent, costs, group_name, after, anyway, on_failure));
 END $$;
 
 -- Adds a job, and returns its id. If the job is skipped as a duplicate, it returns the id of the earlier job. The
@@ -195,12 +239,14 @@ CREATE OR REPLACE FUNCTION weir.enqueue(
     max_stalls integer DEFAULT NULL, meta jsonb DEFAULT NULL,
     unique_name text DEFAULT NULL, on_duplicate text DEFAULT NULL,
     unique_for interval DEFAULT NULL, max_wait interval DEFAULT NULL,
-    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL)
+    sequence text DEFAULT NULL, urgent boolean DEFAULT NULL, costs jsonb DEFAULT NULL,
+    group_name text DEFAULT NULL, after bigint[] DEFAULT NULL, anyway boolean DEFAULT NULL,
+    on_failure text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT id FROM weir.enqueue_each(
         kind, ARRAY[payload::text], NULL, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout,
         max_stalls, meta, CASE WHEN unique_name IS NOT NULL THEN ARRAY[unique_name] END, on_duplicate, unique_for,
-        max_wait, sequence, urgent, costs));
+        max_wait, sequence, urgent, costs, group_name, after, anyway, on_failure));
 END $$;

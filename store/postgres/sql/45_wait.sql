@@ -1,10 +1,6 @@
 -- Held and parked jobs, and the deliveries that they wait for. internal/store/wait.go gives the rules. A job that is
 -- held in this sense has nothing to do with weir.held, which has the claims of workers.
 
--- When a held job is due. It is store.Never.
-CREATE OR REPLACE FUNCTION weir.never() RETURNS timestamptz
-LANGUAGE sql IMMUTABLE AS $$ SELECT timestamptz '2149-01-01 00:00:00+00' $$;
-
 -- Reports whether a job is held, as Job.IsHeld does.
 CREATE OR REPLACE FUNCTION weir.is_on_hold(_state text, _run_at timestamptz) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$ SELECT _state = 'scheduled' AND _run_at = weir.never() $$;
