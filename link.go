@@ -90,6 +90,22 @@ func OnFailure(hook Spec) Option {
 // Group returns the name of the job's group, or "".
 func (s Spec) Group() string { return s.linksOrZero().Group }
 
+// OnFailure returns the kind of the job that is added if this one fails, or "".
+func (s Spec) OnFailure() string {
+	if s.links != nil && s.links.OnFailure != nil {
+		return s.links.OnFailure.Kind
+	}
+	return storedHookKind(&s.job.Body) // A schedule's job has its links in its metadata.
+}
+
+func storedHookKind(job *store.Body) string {
+	links, _ := flow.LinksOf(job) // Metadata is validated before it is stored.
+	if links.OnFailure == nil {
+		return ""
+	}
+	return links.OnFailure.Kind
+}
+
 func (s Spec) linksOrZero() flow.Links {
 	if s.links == nil {
 		return flow.Links{}

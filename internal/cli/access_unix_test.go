@@ -19,7 +19,7 @@ import (
 
 // TestScriptsWithATenantsToken runs those in which $ADMIN, $ACME and $PRODUCER are tokens of one server.
 func TestScriptsWithATenantsToken(t *testing.T) {
-	runScripts(t, "testdata/token/*.txtar", func(env *testscript.Env) error {
+	runScripts(t, scriptsIn("testdata/token"), func(env *testscript.Env) error {
 		tokens, err := server.ParseTokens(`
 			the-secret-of-admin admin name=ann
 			the-secret-of-acme admin name=acme-api key=acme

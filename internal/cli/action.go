@@ -12,17 +12,27 @@ import (
 )
 
 func (a *app) retryCommand() *cobra.Command {
-	return a.actionCommand(&weir.Bulk{Action: weir.ActionRetry}, "retried", &cobra.Command{
+	bulk := &weir.Bulk{Action: weir.ActionRetry}
+	cmd := a.actionCommand(bulk, "retried", &cobra.Command{
 		Short: "Run jobs again, now",
 		Long: `Make jobs ready now. A finished job gets all its attempts back, and a scheduled
-one is only brought forward.
+one is only brought forward. A job with steps goes on from the one that failed.
 
 Filters select failed, cancelled and expired jobs, unless --state names others.
 A job whose unique name now belongs to another job is skipped and reported.`,
 		Example: `  weir retry 42 43
   weir retry --queue mail --error 'connection refused' --dry-run
+  weir retry --group import-7 --from-start
   weir retry --all`,
 	})
+	fromStart := cmd.Flags().Bool("from-start", false,
+		"drop a finished job's steps, signals and checkpoint, so that all of it runs again")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if *fromStart {
+			bulk.Action = weir.ActionRestart
+		}
+	}
+	return cmd
 }
 
 func (a *app) cancelCommand() *cobra.Command {
@@ -48,7 +58,8 @@ only those of the default key unless --key names others.`,
 		if f.Keys == nil {
 			f.Keys = []string{""}
 		}
-		otherFlag := anyGiven(cmd, "state", "meta", "error", "since", "until", "newest", "limit", "all", "dry-run")
+		otherFlag := anyGiven(cmd,
+			"state", "group", "meta", "error", "since", "until", "newest", "limit", "all", "dry-run")
 		if len(args) == 0 && len(f.Queues) == 1 && len(f.Keys) == 1 && otherFlag == "" {
 			return a.cancelUnique(cmd, f)
 		}
@@ -149,9 +160,10 @@ func parseSelection(bulk weir.Bulk, args []string) ([]int64, error) {
 
 // inapplicableStates has the states in which an action does nothing to a job.
 var inapplicableStates = map[weir.Action][]weir.State{
-	weir.ActionRetry:  {weir.Ready, weir.Running},
-	weir.ActionCancel: {weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
-	weir.ActionUrge:   {weir.Running, weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
+	weir.ActionRetry:   {weir.Ready, weir.Running},
+	weir.ActionRestart: {weir.Scheduled, weir.Ready, weir.Running},
+	weir.ActionCancel:  {weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
+	weir.ActionUrge:    {weir.Running, weir.Succeeded, weir.Failed, weir.Cancelled, weir.Expired},
 }
 
 // checkStates refuses a --state with which the action could never do anything.

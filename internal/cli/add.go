@@ -18,8 +18,9 @@ import (
 
 type addFlags struct {
 	jobFlags
-	wait time.Duration // how long to wait for the job to end: 0 is not at all, and weir.NoLimit is for ever
-	file fileFlags
+	links linkFlags
+	wait  time.Duration // how long to wait for the job to end: 0 is not at all, and weir.NoLimit is for ever
+	file  fileFlags
 }
 
 func (a *app) addCommand() *cobra.Command {
@@ -41,6 +42,8 @@ Write durations as in 500ms, 30s, 1h30m and 7d.`,
   weir add sync --unique user-7 --on-duplicate replace --in 5s --max-wait 1m
   weir add hook '{"event":"paid"}' --key acme --sequence endpoint-3
   weir add summarize --key acme --urgent --cost tokens=1500
+  weir add publish --after 41,42 --on-failure alert
+  weir add row --from rows.csv --key acme --group import-7
   weir add resize '{"file":"a.png"}' --wait=30s
   weir add mail --from customers.csv --key-field company --unique-field email
   weir add mail --from export.csv.gz --encoding windows-1252 --dry-run
@@ -66,22 +69,24 @@ func (a *app) add(cmd *cobra.Command, args []string, f *addFlags) error {
 		// Each record's own sequence replaces this one, which only lets the library validate the other flags.
 		f.options = append(f.options, weir.Sequence("any"))
 	}
-	kind := weir.Define[json.RawMessage](args[0], f.allOptions()...)
+	ctx, links := a.link(cmd, f.links)
+	kind := weir.Define[json.RawMessage](args[0], append(f.allOptions(), links...)...)
 	if err := kind.Spec(nil).Err(); err != nil {
 		return err
 	}
 	if f.file.path != "" {
-		return a.addFrom(cmd.Context(), kind, f.file)
+		return a.addFrom(ctx, kind, f)
 	}
 	payload, err := a.payload(args[1:])
 	if err != nil {
 		return err
 	}
-	return a.addOne(cmd.Context(), kind.Spec(payload), f.wait)
+	return a.addOne(ctx, kind.Spec(payload), f)
 }
 
 func (f *addFlags) define(cmd *cobra.Command) {
 	f.jobFlags.define(cmd)
+	f.links.define(cmd)
 	flags := cmd.Flags()
 	flags.Var(option(&f.options, parseTime, weir.At), "at", "start at `TIME`: local \"2030-01-31 09:00\", or RFC 3339")
 	flags.Var(into(&f.wait, positiveOrNone(parseDuration)), "wait",
@@ -121,6 +126,9 @@ func checkAddFlags(cmd *cobra.Command, args []string) error {
 		return usagef("--unique would give every record the same name; " +
 			"take each one's from a field, with --unique-field")
 	}
+	if given("anyway") && !given("after") {
+		return usagef("--anyway is for a job that waits for others; name them with --after")
+	}
 	return checkUniqueFlags(cmd)
 }
 
@@ -158,23 +166,37 @@ func checkPayloadArgument(arg string) error {
 	return usagef("the payload %s is not JSON: %w; %s", abridge(arg, 60), err, advice)
 }
 
-func (a *app) addOne(ctx context.Context, spec weir.Spec, wait time.Duration) error {
+// withClientToAdd creates a missing store, unless the new jobs are to wait for some that it would have to have.
+func (a *app) withClientToAdd(ctx context.Context, f *addFlags, add func(*weir.Client) error) error {
+	if len(f.links.after) > 0 {
+		return a.withExistingClient(ctx, add)
+	}
+	return a.withClient(ctx, add)
+}
+
+func (a *app) addOne(ctx context.Context, spec weir.Spec, f *addFlags) error {
 	var added []weir.Receipt
 	enqueue := func(c *weir.Client) (err error) {
 		added, err = c.Enqueue(ctx, spec)
 		return err
 	}
-	if err := tryOnScratchStore(enqueue); err != nil {
-		return err
+	if len(f.links.after) == 0 { // A scratch store would lack those jobs.
+		if err := tryOnScratchStore(enqueue); err != nil {
+			return err
+		}
 	}
-	return a.withClient(ctx, func(c *weir.Client) error {
-		if err := enqueue(c); err != nil {
+	return a.withClientToAdd(ctx, f, func(c *weir.Client) error {
+		err := enqueue(c)
+		if errors.Is(err, weir.ErrGroupClosed) {
+			return fmt.Errorf("%v is closed, and only its running members can add more", groupOf(spec))
+		}
+		if err != nil {
 			return err
 		}
 		id := added[0].ID
 		a.noteDuplicate(added[0])
-		if wait != 0 {
-			return a.await(ctx, c, id, spec.Queue(), wait)
+		if f.wait != 0 {
+			return a.await(ctx, c, id, spec.Queue(), f.wait)
 		}
 		if _, err := fmt.Fprintln(a.stdout, id); err != nil {
 			return fmt.Errorf("added job %d, but %w", id, err)

@@ -64,6 +64,7 @@ schedules:
     timeout: 1m30s
     max-stalls: 0
     meta: {"x=y": "1, 2"}
+    on-failure: alert
     in: 10m
   b:
     cron: "@hourly"

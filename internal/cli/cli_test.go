@@ -13,7 +13,7 @@ import (
 
 func TestCommandsAreDocumented(t *testing.T) {
 	var reference []byte
-	for _, page := range []string{"cli", "commands", "input", "run", "server"} {
+	for _, page := range []string{"audit", "cli", "commands", "config", "input", "run", "server"} {
 		text, err := os.ReadFile("../../docs/" + page + ".md")
 		if err != nil {
 			t.Fatal(err)

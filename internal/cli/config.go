@@ -45,6 +45,9 @@ func (a *app) printConfig(entries manifest.Entries, asJSON bool) error {
 			delete(entries, e.ID)
 			unreadable = errors.Join(unreadable, fmt.Errorf("%v cannot be read, and is left out; see 'weir cron show'", e))
 		}
+		if e.Omits != "" {
+			a.console.say("note: %v is printed without %s, which a file cannot hold", e, e.Omits)
+		}
 	}
 	if asJSON {
 		return errors.Join(writeJSON(a.stdout, entries), unreadable)

@@ -108,6 +108,7 @@ func (a *app) printSchedule(s *weir.ScheduleInfo) {
 		{"sequence", s.Job.Sequence()},
 		{"urgent", yesOrNothing(s.Job.Urgent())},
 		{"costs", costsText(s.Job.Costs())},
+		{"on failure", s.Job.OnFailure()},
 		{"payload", string(s.Job.Payload())},
 		{"error", s.Error},
 		{"next", strings.Join(next, "\n")},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/cli/relation"
 )
 
 var (
@@ -88,7 +90,7 @@ func jobEnvironment(run *weir.Run) []string {
 		schedule = run.Schedule
 		tick = run.Tick.Format(time.RFC3339Nano)
 	}
-	return []string{
+	variables := []string{
 		"WEIR_JOB_ID=" + strconv.FormatInt(run.ID, 10),
 		"WEIR_KIND=" + run.Kind,
 		"WEIR_QUEUE=" + run.Queue,
@@ -96,5 +98,32 @@ func jobEnvironment(run *weir.Run) []string {
 		"WEIR_ATTEMPT=" + strconv.Itoa(run.Attempt),
 		"WEIR_SCHEDULE=" + schedule,
 		"WEIR_TICK=" + tick,
+		"WEIR_AFTER=",
+		"WEIR_AFTER_FILE=",
 	}
+	for _, fact := range relation.Facts(run) {
+		variables = append(variables, fact.Variable())
+	}
+	return variables
+}
+
+// dependencyEnvironment writes how a job's dependencies have ended to a temporary file, since their results can be far
+// too large for a variable. It returns the variables that describe them, and a function that removes the file.
+func dependencyEnvironment(endings []weir.Ending) (variables []string, remove func(), err error) {
+	if len(endings) == 0 {
+		return nil, func() {}, nil
+	}
+	file, err := os.CreateTemp("", "weir-after-*.jsonl")
+	if err != nil {
+		return nil, nil, err
+	}
+	remove = func() { _ = os.Remove(file.Name()) } // the command may have moved it
+	for _, ending := range endings {
+		err = cmp.Or(err, writeJSON(file, ending))
+	}
+	if err := cmp.Or(err, file.Close()); err != nil {
+		remove()
+		return nil, nil, err
+	}
+	return []string{"WEIR_AFTER=" + relation.IDs(endings), "WEIR_AFTER_FILE=" + file.Name()}, remove, nil
 }

@@ -18,6 +18,7 @@ func (a *app) filterFlags(cmd *cobra.Command, f *weir.Filter) {
 	flags.Var(appendTo(&f.Keys), "key", "only jobs with key `K` (repeatable); \"\" is the default key")
 	flags.Var(appendNonEmptyTo(&f.Kinds), "kind", "only jobs of kind `K` (repeatable)")
 	flags.Var(into(&f.Unique, parseNonEmpty), "unique", "only jobs with the unique `NAME`")
+	flags.Var(into(&f.Group, parseNonEmpty), "group", "only members of a group with this `NAME`, in any key")
 	flags.Var(addMetaTo(&f.Meta), "meta", "only jobs whose metadata has `NAME=VALUE` (repeatable; all must match)")
 	flags.Var(into(&f.Error, parseNonEmpty), "error", "only jobs whose error contains `TEXT`")
 	flags.Var(into(&f.Since, parsePast), "since", "only jobs that last changed at or after `TIME`, or a duration ago")
@@ -60,7 +61,7 @@ func addMetaTo(meta *map[string]string) flagFunc {
 // hasCondition reports whether f has a condition that a job could fail.
 func hasCondition(f weir.Filter) bool {
 	return len(f.Queues) > 0 || len(f.States) > 0 || len(f.Keys) > 0 || len(f.Kinds) > 0 ||
-		f.Unique != "" || len(f.Meta) > 0 || f.Error != "" || !f.Since.IsZero() || !f.Until.IsZero()
+		f.Unique != "" || f.Group != "" || len(f.Meta) > 0 || f.Error != "" || !f.Since.IsZero() || !f.Until.IsZero()
 }
 
 // checkTimeRange refuses an empty range of time. It is easy to swap --since and --until when they are durations.

@@ -187,6 +187,24 @@ func parsePast(s string) (time.Time, error) {
 	return t, nil
 }
 
+// parseIDs parses at least one id. They are separated by commas, or by the spaces and line ends of a command's output.
+func parseIDs(list string) ([]int64, error) {
+	var ids []int64
+	for part := range strings.SplitSeq(list, ",") {
+		if strings.TrimSpace(part) == "" { // That is most often an unset variable.
+			return nil, usagef("an id is missing")
+		}
+		for word := range strings.FieldsSeq(part) {
+			id, err := parseID(word)
+			if err != nil {
+				return nil, err
+			}
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
 func parseID(s string) (int64, error) {
 	id, err := strconv.ParseInt(s, 10, 64)
 	if err != nil || id < 1 {

@@ -66,7 +66,8 @@ func parseOptionalCount(s string) (*int, error) {
 }
 
 // addFrom adds a job for each record of a file.
-func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], f fileFlags) error {
+func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], flags *addFlags) error {
+	f := flags.file
 	file, err := a.openInput(f.path)
 	if err != nil {
 		return err
@@ -94,12 +95,16 @@ func (a *app) addFrom(ctx context.Context, kind weir.Kind[json.RawMessage], f fi
 	if f.dryRun {
 		return a.preview(reading, src, in)
 	}
-	return a.withClient(reading, func(c *weir.Client) error {
+	return a.withClientToAdd(reading, flags, func(c *weir.Client) error {
 		l := &loader{to: c, stdout: a.stdout, console: a.console, rejects: rejects{console: a.console}}
 		stopBar := a.showReading(in, func() string { return plural(int(l.added.Load()), "job") + " added" })
 		err := l.run(reading, committing, src)
 		stopBar()
 		reported := l.report(kind.Spec(nil).Queue(), err)
+		if src.keyed && flags.links.group != "" && l.added.Load() > 0 {
+			a.console.say("note: each key has its own group %q, to be closed with --key; 'weir group ls' lists them",
+				flags.links.group)
+		}
 		if err != nil && !src.named && l.added.Load() > 0 {
 			a.console.say("to go on, add only the rest: " +
 				"these jobs have no unique names, so the same input would add them twice")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/weir/weir"
@@ -27,7 +28,18 @@ func (h *commandHandler) handle(ctx context.Context, run *weir.Run) error {
 		return err
 	}
 	return h.guard.attempt(ctx, run, func() (failureCause, error) {
-		out, err := h.runner.Run(ctx, command.Input{Payload: run.Payload, Env: jobEnvironment(run)})
+		endings, err := run.Dependencies(ctx)
+		if err != nil {
+			return causePossibleShutdown, fmt.Errorf("read the results of the jobs that it waited for: %w", err)
+		}
+		variables, remove, err := dependencyEnvironment(endings)
+		if err != nil {
+			return causeOverload, fmt.Errorf("write the file for WEIR_AFTER_FILE: %w", err)
+		}
+		defer remove()
+
+		env := append(jobEnvironment(run), variables...)
+		out, err := h.runner.Run(ctx, command.Input{Payload: run.Payload, Env: env})
 		if err == nil {
 			return causeJob, h.setResult(run, out)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/weir/weir"
 )
 
-// jobFlags are the flags that set a job's options. Both "add" and "cron set" have them.
+// jobFlags are the flags that set a job's options. "add", "cron set" and "group close" have them.
 type jobFlags struct {
 	options     []weir.Option
 	onDuplicate weir.Duplicate
@@ -40,6 +41,8 @@ func (f *jobFlags) define(cmd *cobra.Command) {
 	flags.Var(option(options, parseDuration, weir.Timeout), "timeout", "stop a run after `DUR`")
 	flags.Var(option(options, parseInt, weir.MaxStalls), "max-stalls", "survive `N` deaths of its worker (default 3)")
 	flags.Var(option(options, parsePair, meta), "meta", "keep `NAME=VALUE` with the job (repeatable)")
+	flags.Var(option(options, parseNonEmpty, onFailure), "on-failure",
+		"add a job of `KIND` if this one fails for good or expires")
 	flags.Var(option(options, parseNonEmpty, weir.Unique), "unique",
 		"allow one unfinished job with this `NAME` in its kind, queue and key")
 	flags.Var(option(options, parseNonEmpty, onDuplicate), "on-duplicate",
@@ -98,6 +101,10 @@ func parsePair(s string) ([2]string, error) {
 }
 
 func meta(pair [2]string) weir.Option { return weir.Meta(pair[0], pair[1]) }
+
+func onFailure(kind string) weir.Option {
+	return weir.OnFailure(weir.Define[json.RawMessage](kind).Spec([]byte("{}")))
+}
 
 // A limitCost is the value of --cost.
 type limitCost struct {

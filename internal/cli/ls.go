@@ -26,6 +26,7 @@ any one value of a filter that is repeated. It must match every --meta.
 The table abridges long values. --json and 'weir show' give them whole.`,
 		Example: `  weir ls --state failed --error timeout
   weir ls --queue mail --key acme --newest --limit 10
+  weir ls --key acme --group import-7 --state failed
   weir ls --key acme --meta order=1234
   weir ls --state succeeded --limit 0 --json | jq -j .result`,
 		SuggestFor: []string{"jobs"},

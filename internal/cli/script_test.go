@@ -104,7 +104,7 @@ func runScripts(t *testing.T, files []string, setStore func(*testscript.Env) err
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return setStore(env)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "orders": drainOrders},
 	})
 }
 

@@ -17,7 +17,7 @@ func (a *app) showCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "show ID",
-		Short: "Show a job, its history, and why it is waiting",
+		Short: "Show a job, its steps and history, and why it is waiting",
 		Example: `  weir show 42
   weir show 42 --json | jq -j .result`,
 		SuggestFor: []string{"get", "info"},
@@ -36,6 +36,7 @@ func (a *app) showCommand() *cobra.Command {
 					return writeJSON(a.stdout, job)
 				}
 				a.printJob(job)
+				a.printSteps(job.Steps)
 				a.printHistory(job.History)
 				return nil
 			})
@@ -59,6 +60,12 @@ func (a *app) printJob(job *weir.JobInfo) {
 		{"key", job.Key},
 		{"unique", uniqueText(job)},
 		{"sequence", job.Sequence},
+		{"group", job.Group},
+		{"after", idsText(job.After)},
+		{"parent", idText(job.Parent)},
+		{"final of", finalOfText(job.FinalOf)},
+		{"added for", endingText(job.Failure)},
+		{"on failure", job.OnFailure},
 		{"priority", strconv.Itoa(job.Priority)},
 		{"urgent", yesOrNothing(job.Urgent)},
 		{"costs", costsText(job.Costs)},
@@ -77,6 +84,7 @@ func (a *app) printJob(job *weir.JobInfo) {
 		{"payload", string(job.Payload)},
 		{"progress", progressText(job.Progress)},
 		{"checkpoint", string(job.Checkpoint)},
+		{"signals", signalsText(job.Signals)},
 		{"result", resultText(job.Result)},
 		{"error", job.Error},
 	})

@@ -25,6 +25,17 @@ func TestDrainOnTerminal(t *testing.T) {
 	p.exits(1)
 }
 
+func TestGroupWaitOnTerminal(t *testing.T) {
+	s := newSite(t)
+	s.sh("weir add q --group g; weir add q --group g; weir group close g; weir cancel 1")
+	p := s.startOnTerminal("group", "wait", "g")
+	p.says("50% |██████████ ")
+	p.says("1 ready, 1 cancelled")
+	fmt.Fprint(p.stdin, ctrlC)
+	p.says(`interrupted, and group "g" is not done`)
+	p.exits(1)
+}
+
 func TestNoBarOffTerminal(t *testing.T) {
 	s := newSite(t)
 	if out := s.sh("weir add q; weir work q --drain -- sleep 0.3 2>&1"); strings.Contains(out, "\r") {

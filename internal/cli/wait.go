@@ -4,23 +4,123 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
 )
 
+func (a *app) waitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "wait ID...",
+		Short: "Wait for jobs to end, and print their results",
+		Long: `Wait for jobs to end, and print their results in the order given. The exit
+status is 0 only if all have succeeded.`,
+		Example: `  weir wait 42 43 && echo both have succeeded
+  weir wait $(weir add resize --from images.csv) --timeout 10m`,
+		Args: argCount(1, math.MaxInt),
+	}
+	limit := defineWaitLimit(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print each job as a JSON object, in place of its result")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ids, err := parseIDs(strings.Join(args, ","))
+		if err != nil {
+			return err
+		}
+		ctx, release := boundWait(cmd.Context(), *limit)
+		defer release()
+		return a.withExistingClient(ctx, func(c *weir.Client) error { return a.awaitAll(ctx, c, ids, *asJSON) })
+	}
+	return cmd
+}
+
+// awaitAll prints what becomes of each job, in order. It goes on after a job that has not succeeded, and fails at the end.
+func (a *app) awaitAll(ctx context.Context, c *weir.Client, ids []int64, asJSON bool) error {
+	show, stop := a.console.showCount("jobs ended", len(ids))
+	defer stop()
+	var verdict error
+	reported := 0
+	for job, err := range waitInOrder(ctx, c, ids) {
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return fmt.Errorf("%w, and job %d has not ended; it goes on, see 'weir show %[2]d'",
+				context.Cause(ctx), ids[reported])
+		case err != nil && !errors.Is(err, weir.ErrNotFound):
+			return err
+		case err == nil:
+			a.console.setStatus("")
+			err = a.printEnded(job, asJSON)
+		}
+		if err != nil {
+			a.console.printError(err)
+			verdict = errReported
+		}
+		reported++
+		show(reported)
+	}
+	return verdict
+}
+
+// maxWaits is how many jobs are waited for at once. Their queues do not prune those.
+const maxWaits = 64
+
+// waitInOrder yields what [weir.Client.Wait] returns for each id.
+func waitInOrder(ctx context.Context, c *weir.Client, ids []int64) iter.Seq2[*weir.JobInfo, error] {
+	type answer struct {
+		job *weir.JobInfo
+		err error
+	}
+	return func(yield func(*weir.JobInfo, error) bool) {
+		var waits sync.WaitGroup
+		defer waits.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+
+		var pending []chan answer
+		for next := 0; next < len(ids) || len(pending) > 0; pending = pending[1:] {
+			for ; next < len(ids) && len(pending) < maxWaits; next++ {
+				id := ids[next]
+				answered := make(chan answer, 1)
+				pending = append(pending, answered)
+				waits.Go(func() {
+					job, err := c.Wait(ctx, id)
+					answered <- answer{job, err}
+				})
+			}
+			first := <-pending[0]
+			if !yield(first.job, first.err) {
+				return
+			}
+		}
+	}
+}
+
+// printEnded prints a finished job or its result. It returns an error unless the job has succeeded.
+func (a *app) printEnded(job *weir.JobInfo, asJSON bool) error {
+	if asJSON {
+		_ = writeJSON(a.stdout, job) // the output keeps its error
+	}
+	if job.State != weir.Succeeded {
+		return &weir.JobError{Job: job}
+	}
+	text, err := wholeResultText(job)
+	if !asJSON {
+		a.printResult(text)
+	}
+	return err
+}
+
 // await waits for a job that has just been added, and prints its result.
 // It fails unless the job succeeds before the limit has passed and before Ctrl-C.
 func (a *app) await(ctx context.Context, c *weir.Client, id int64, queue string, limit time.Duration) error {
-	waiting, _, release := catchInterrupts(ctx)
+	waiting, release := boundWait(ctx, limit)
 	defer release()
-	if limit != weir.NoLimit {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeoutCause(waiting, limit, fmt.Errorf("waited %v", limit))
-		defer cancel()
-	}
 	if isServed(ctx, c, queue) {
 		a.console.say("added job %d; waiting for it", id)
 	} else {
@@ -40,12 +140,29 @@ func (a *app) await(ctx context.Context, c *weir.Client, id int64, queue string,
 	case !job.State.Final():
 		return fmt.Errorf("%w, and job %d is still %s; it goes on, see 'weir show %[2]d'",
 			context.Cause(waiting), id, job.State)
-	case job.State != weir.Succeeded:
-		return &weir.JobError{Job: job}
 	}
-	text, err := wholeResultText(job)
-	a.printResult(text)
-	return err
+	return a.printEnded(job, false)
+}
+
+// boundWait returns a context that ends at Ctrl-C, or once the limit has passed. Its cause says which.
+func boundWait(ctx context.Context, limit time.Duration) (waiting context.Context, release func()) {
+	waiting, _, stopCatching := catchInterrupts(ctx)
+	if limit == weir.NoLimit {
+		return waiting, stopCatching
+	}
+	waiting, cancel := context.WithTimeoutCause(waiting, limit, fmt.Errorf("waited %v", limit))
+	return waiting, func() {
+		cancel()
+		stopCatching()
+	}
+}
+
+// defineWaitLimit gives a command that waits the flag --timeout.
+func defineWaitLimit(cmd *cobra.Command) *time.Duration {
+	limit := time.Duration(weir.NoLimit)
+	cmd.Flags().Var(into(&limit, positiveOrNone(parseDuration)), "timeout",
+		"give up after `DUR`, and leave the jobs as they are (default none)")
+	return &limit
 }
 
 // isServed reports whether a live worker serves the queue. The answer is only for a hint, so an error counts as yes.

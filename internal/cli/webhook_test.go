@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -95,5 +97,47 @@ func TestABadGatewaySpendsAnAttemptAndSlowsItsKeyDown(t *testing.T) {
 		if reasons := reasonsText(waiting.Waiting); !strings.Contains(reasons, `snoozed key "slow"`) {
 			t.Errorf("after a %d, the key's next job waits because %s", status, reasons)
 		}
+	}
+}
+
+func TestAWebhookIsToldOfTheJobsThatItsJobIsTiedTo(t *testing.T) {
+	var mu sync.Mutex
+	told := map[string]http.Header{} // by payload
+	handler := deliverTo(t, func(w http.ResponseWriter, r *http.Request) {
+		payload, _ := io.ReadAll(r.Body)
+		mu.Lock()
+		defer mu.Unlock()
+		told[strings.Trim(string(payload), `"`)] = r.Header
+		switch string(payload) {
+		case `"bad"`:
+			http.Error(w, "no good", http.StatusUnprocessableEntity)
+		case `"large"`:
+			fmt.Fprint(w, strings.Repeat("x", 5000))
+		default:
+			fmt.Fprint(w, 7)
+		}
+	})
+	q := weirtest.NewClient(t, nil)
+	good := live.Add(t, q, "good", weir.Group("é 1"))
+	bad := live.Add(t, q, "bad", weir.Group("é 1"), weir.OnFailure(live.Kind.Spec("hook")))
+	live.Add(t, q, "next", weir.After(good))
+	live.Add(t, q, "last", weir.After(live.Add(t, q, "large")))
+	live.Equal(t, "error", q.CloseGroup(t.Context(), "é 1", live.Kind.Spec("final")), nil)
+	w := weir.Worker{Client: q, Queues: []string{live.Kind.Name()}, Handlers: []weir.Handler{handler}}
+	live.Equal(t, "error", w.Drain(t.Context()), nil)
+
+	for _, c := range []struct{ job, header, want string }{
+		{"good", "Weir-Group", "%C3%A9%201"},
+		{"good", "Weir-Final-Total", ""},
+		{"final", "Weir-Final-Of", "%C3%A9%201"},
+		{"final", "Weir-Final-Total", "2"},
+		{"final", "Weir-Final-Expired", "0"},
+		{"hook", "Weir-Failure-Id", fmt.Sprint(bad)},
+		{"hook", "Weir-Failure-Error", "422%20Unprocessable%20Entity%0Ano%20good"},
+		{"next", "Weir-After", fmt.Sprint(good)},
+		{"next", "Weir-After-Endings", url.PathEscape(fmt.Sprintf(`[{"id":"%d","state":"succeeded","result":7}]`, good))},
+		{"last", "Weir-After-Endings", "too-large"},
+	} {
+		live.Equal(t, c.header+" of "+c.job, told[c.job].Get(c.header), c.want)
 	}
 }

@@ -41,6 +41,8 @@ func (a *app) workCommand() *cobra.Command {
 no placeholder gets the payload on standard input. It also gets WEIR_JOB_ID,
 WEIR_KIND, WEIR_QUEUE, WEIR_KEY and WEIR_ATTEMPT in its environment, but none of
 weir's secrets. For a job from 'weir cron', WEIR_TICK is its scheduled time.
+WEIR_GROUP, WEIR_FINAL_OF, WEIR_FAILURE_ID and WEIR_AFTER_FILE tell of its group,
+the group that it follows, the job that has failed and the results it waited for.
 
 Exit status 0 is a success, and up to 1 MiB of standard output becomes the job's
 result. Status 65 fails the job for good. After any other status the job is

@@ -126,7 +126,7 @@ func (all Entries) MarshalJSON() ([]byte, error) {
 }
 
 // textFields are the fields whose text is a name, even if it looks like a number.
-var textFields = []string{"plan", "kind", "queue", "key", "sequence", "unique", "payload-json"}
+var textFields = []string{"plan", "kind", "queue", "key", "sequence", "on-failure", "unique", "payload-json"}
 
 // values returns the fields as JSON has them, or nil for a nil entry.
 func (e *Entry) values() map[string]any {

@@ -72,6 +72,8 @@ type Entry struct {
 	ID
 	Line   int // 0 unless it is from a file
 	Fields []Field
+	// Omits names what the store has for the entry but no field can hold. It is usually empty.
+	Omits string
 }
 
 // Field is one setting. Most have a Text, but "uses" has a List, and "meta" and "cost" have a Map.

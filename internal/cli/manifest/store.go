@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
 	"github.com/weir/weir/internal/schedule/cron"
@@ -178,11 +179,26 @@ func (e *Entry) addJob(job store.Spec) {
 	e.addDuration("timeout", job.Policy.Timeout, 0)
 	e.add("max-stalls", strconv.Itoa(job.Policy.MaxStalls), strconv.Itoa(store.DefaultPolicy.MaxStalls))
 	e.addMap("meta", enqueue.DecodeMeta(job.Meta))
+	e.addHook(&job)
 	e.add("unique", job.Unique.Name, "")
 	e.add("on-duplicate", string(duplicates[job.OnDuplicate]), "")
 	e.addDuration("unique-for", job.Unique.Period, 0)
 	e.addDuration("max-wait", job.MaxWait, 0)
 	e.addDuration("in", job.Delay, 0)
+}
+
+// addHook adds the kind of a job's failure hook. Only a Go program can give the hook a payload or options.
+func (e *Entry) addHook(job *store.Spec) {
+	links, _ := flow.LinksOf(&job.Body) // Metadata is validated before it is stored.
+	hook := links.OnFailure
+	if hook == nil {
+		return
+	}
+	e.add("on-failure", hook.Kind, "")
+	plain := store.Body{Kind: hook.Kind, Queue: hook.Kind, Key: job.Key, Payload: []byte("{}"), Policy: store.DefaultPolicy}
+	if *hook != flow.JobOf(&store.Spec{Body: plain}) {
+		e.Omits = "the payload and options of its on-failure job"
+	}
 }
 
 // retentionTexts returns the texts of a queue's three fields of retention, by name.

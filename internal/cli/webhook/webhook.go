@@ -137,6 +137,9 @@ func (s *Sender) Send(ctx context.Context, run *weir.Run) ([]byte, error) {
 		return nil, err
 	}
 	req.Header = s.header(run)
+	if err := addRelations(ctx, req.Header, run); err != nil {
+		return nil, err
+	}
 	reply, err := s.client.Do(req)
 	if err != nil {
 		return nil, requestError(err)
