@@ -259,7 +259,8 @@ func (a *app) printGroups(groups []*weir.GroupInfo, asJSON bool) {
 		"NAME", "KEY", "STATE", "TOTAL", "UNFINISHED", "SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED", "AGE")
 	for _, info := range groups {
 		row := []string{info.Name, cmp.Or(info.Key, "-"), groupState(info)}
-		for _, n := range []int{info.Total, info.Unfinished, info.Succeeded, info.Failed, info.Cancelled, info.Expired} {
+		counts := []int{info.Total, info.Unfinished, info.Succeeded, info.Failed, info.Cancelled, info.Expired}
+		for _, n := range counts {
 			row = append(row, strconv.Itoa(n))
 		}
 		t.add(append(row, age(time.Since(info.CreatedAt)))...)

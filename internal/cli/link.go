@@ -25,7 +25,8 @@ func (f *linkFlags) define(cmd *cobra.Command) {
 	}
 	flags := cmd.Flags()
 	flags.Var(into(&f.group, parseNonEmpty), "group", "join its key's group `NAME`; see 'weir group'")
-	flags.Var(flagFunc(addAfter), "after", "wait for the jobs `ID[,ID]`, and be cancelled unless all succeed (repeatable)")
+	flags.Var(flagFunc(addAfter), "after",
+		"wait for the jobs `ID[,ID]`, and be cancelled unless all succeed (repeatable)")
 	flags.BoolVar(&f.anyway, "anyway", false, "with --after, run however those jobs end")
 }
 

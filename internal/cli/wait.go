@@ -33,24 +33,27 @@ status is 0 only if all have succeeded.`,
 		if err != nil {
 			return err
 		}
-		ctx, release := boundWait(cmd.Context(), *limit)
-		defer release()
-		return a.withExistingClient(ctx, func(c *weir.Client) error { return a.awaitAll(ctx, c, ids, *asJSON) })
+		ctx := cmd.Context()
+		return a.withExistingClient(ctx, func(c *weir.Client) error { return a.awaitAll(ctx, c, ids, *limit, *asJSON) })
 	}
 	return cmd
 }
 
-// awaitAll prints what becomes of each job, in order. It goes on after a job that has not succeeded, and fails at the end.
-func (a *app) awaitAll(ctx context.Context, c *weir.Client, ids []int64, asJSON bool) error {
+// awaitAll prints what becomes of each job, in order. It fails at the end unless all have succeeded.
+func (a *app) awaitAll(ctx context.Context, c *weir.Client, ids []int64, limit time.Duration, asJSON bool) error {
+	waiting, release := boundWait(ctx, limit)
+	defer release()
 	show, stop := a.console.showCount("jobs ended", len(ids))
 	defer stop()
 	var verdict error
 	reported := 0
-	for job, err := range waitInOrder(ctx, c, ids) {
+	for job, err := range waitInOrder(waiting, c, ids) {
+		if err != nil && waiting.Err() != nil {
+			job, err = c.Get(ctx, ids[reported])
+		}
 		switch {
-		case err != nil && ctx.Err() != nil:
-			return fmt.Errorf("%w, and job %d has not ended; it goes on, see 'weir show %[2]d'",
-				context.Cause(ctx), ids[reported])
+		case err == nil && !job.State.Final():
+			return gaveUpOn(waiting, job)
 		case err != nil && !errors.Is(err, weir.ErrNotFound):
 			return err
 		case err == nil:
@@ -138,10 +141,15 @@ func (a *app) await(ctx context.Context, c *weir.Client, id int64, queue string,
 	case err != nil:
 		return err
 	case !job.State.Final():
-		return fmt.Errorf("%w, and job %d is still %s; it goes on, see 'weir show %[2]d'",
-			context.Cause(waiting), id, job.State)
+		return gaveUpOn(waiting, job)
 	}
 	return a.printEnded(job, false)
+}
+
+// gaveUpOn returns the error for a wait that has ended before its job.
+func gaveUpOn(waiting context.Context, job *weir.JobInfo) error {
+	return fmt.Errorf("%w, and job %d is still %s; it goes on, see 'weir show %[2]d'",
+		context.Cause(waiting), job.ID, job.State)
 }
 
 // boundWait returns a context that ends at Ctrl-C, or once the limit has passed. Its cause says which.

@@ -195,7 +195,8 @@ func (e *Entry) addHook(job *store.Spec) {
 		return
 	}
 	e.add("on-failure", hook.Kind, "")
-	plain := store.Body{Kind: hook.Kind, Queue: hook.Kind, Key: job.Key, Payload: []byte("{}"), Policy: store.DefaultPolicy}
+	plain := store.Body{Kind: hook.Kind, Queue: hook.Kind, Key: job.Key, Policy: store.DefaultPolicy}
+	plain.Payload = []byte("{}")
 	if *hook != flow.JobOf(&store.Spec{Body: plain}) {
 		e.Omits = "the payload and options of its on-failure job"
 	}

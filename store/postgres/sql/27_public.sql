@@ -226,7 +226,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT id FROM weir.enqueue_each(
         kind, payloads, keys, queue, key, priority, delay, run_at, expire, attempts, backoff, timeout, max_stalls, meta,
-        unique_names, on_duplicate, unique_for, max_wait, sequence, urgent, costs, group_name, after, anyway, on_failure));
+        unique_names, on_duplicate, unique_for, max_wait, sequence, urgent, costs,
+        group_name, after, anyway, on_failure));
 END $$;
 
 -- Adds a job, and returns its id. If the job is skipped as a duplicate, it returns the id of the earlier job. The

@@ -93,7 +93,8 @@ RETURNS TABLE (topic text, flags integer, data text)
 LANGUAGE sql STABLE AS $$
     SELECT weir.group_topic(_key, _group),
            weir.tag_on_open() | weir.tag_on_success() | weir.tag_on_other_end() | weir.tag_mergeable(),
-           '{"member":' || weir.json_fields('"key":' || weir.json_name(_key), '"name":' || weir.json_name(_group)) || '}'
+           '{"member":' || weir.json_fields(
+               '"key":' || weir.json_name(_key), '"name":' || weir.json_name(_group)) || '}'
     WHERE _group IS NOT NULL
     UNION ALL
     SELECT coalesce(weir.group_topic(_key, _group), 'm' || weir.topic_hash(_key)),
