@@ -90,7 +90,7 @@ func scriptsForEachStore() []string {
 		return scriptsIn("testdata")
 	}
 	var files []string
-	for _, name := range []string{"add", "export", "migrate", "secret", "serve", "wait"} {
+	for _, name := range []string{"add", "export", "migrate", "secret", "serve", "signal", "wait"} {
 		files = append(files, "testdata/"+name+".txtar")
 	}
 	return files
