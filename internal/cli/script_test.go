@@ -90,7 +90,7 @@ func scriptsForEachStore() []string {
 		return scriptsIn("testdata")
 	}
 	var files []string
-	for _, name := range []string{"add", "export", "migrate", "secret", "serve", "wait"} {
+	for _, name := range []string{"add", "export", "migrate", "secret", "serve", "signal", "wait"} {
 		files = append(files, "testdata/"+name+".txtar")
 	}
 	return files
@@ -104,7 +104,7 @@ func runScripts(t *testing.T, files []string, setStore func(*testscript.Env) err
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return setStore(env)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "orders": drainOrders},
 	})
 }
 

@@ -45,6 +45,7 @@ var cases = []struct {
 	{"groups/a manual retry counts until the group is done", manualRetryCountsUntilDone},
 	{"groups/counts and results outlast their jobs", groupsOutlastTheirJobs},
 	{"groups/a cancel ends all members", cancelEndsAllMembers},
+	{"groups/a group becomes done with no worker up", groupIsDoneWithNoWorker},
 	{"groups/members join and close in a transaction", groupInTx},
 	{"groups/final jobs are added once through kills and lost replies", finalJobsAreAddedOnce},
 	{"groups/they do not raise their tenant's share", groupsGetNoMore},
@@ -61,6 +62,7 @@ var cases = []struct {
 
 	{"steps/a recorded step never runs again", recordedStepNeverRunsAgain},
 	{"steps/a job sleeps, receives and calls", jobSleepsReceivesAndCalls},
+	{"steps/a wait with no timeout never has a due time", endlessWaitHasNoDueTime},
 	{"steps/no signal is lost", noSignalIsLost},
 	{"steps/a handler cannot succeed past a wait", handlerCannotSucceedPastAWait},
 	{"steps/children end with their parent, and are called anew", childrenEndWithTheirParent},
