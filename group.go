@@ -65,12 +65,12 @@ func groupInfoOrNil(g *flow.Group) *GroupInfo {
 	}
 }
 
-// Groups is the groups of one key. A group begins when a job joins it with the option [Group]. Once it is closed and all
-// of its members have ended, it is done, and its final jobs are added exactly once.
+// Groups is the groups of one key. A group begins when a job joins it with the option [Group]. Once it is closed
+// and all of its members have ended, it is done, and its final jobs are added exactly once.
 //
-// A member that is retried by hand before then counts as unfinished again. A group is forgotten a week after it is done,
-// or later if a final job is still unfinished, and its name is then free. One that is never closed is kept until it is
-// deleted. Methods return [ErrNoGroup] for a group that does not exist, except for Close.
+// A member that is retried by hand before then counts as unfinished again. A group is forgotten a week after it
+// is done, or later if a final job is still unfinished, and its name is then free. One that is never closed is kept
+// until it is deleted. Methods return [ErrNoGroup] for a group that does not exist, except for Close.
 type Groups struct {
 	client *Client
 	key    string

@@ -95,11 +95,7 @@ func (s Spec) OnFailure() string {
 	if s.links != nil && s.links.OnFailure != nil {
 		return s.links.OnFailure.Kind
 	}
-	return storedHookKind(&s.job.Body) // A schedule's job has its links in its metadata.
-}
-
-func storedHookKind(job *store.Body) string {
-	links, _ := flow.LinksOf(job) // Metadata is validated before it is stored.
+	links, _ := flow.LinksOf(&s.job.Body) // A schedule's job has its links in its metadata, which is valid.
 	if links.OnFailure == nil {
 		return ""
 	}

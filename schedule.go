@@ -300,7 +300,6 @@ type scheduledJobJSON struct {
 	Sequence    string            `json:"sequence,omitzero"`
 	Urgent      bool              `json:"urgent,omitzero"`
 	Costs       map[string]int64  `json:"costs,omitempty"`
-	OnFailure   string            `json:"on_failure,omitzero"`
 	MaxAttempts int               `json:"max_attempts"`
 	MaxStalls   int               `json:"max_stalls"`
 	Backoff     float64           `json:"backoff_seconds"`
@@ -334,7 +333,6 @@ func scheduledJobJSONOf(job *store.Spec, payload json.RawMessage) scheduledJobJS
 		Sequence:    job.Sequence,
 		Urgent:      job.Urgent,
 		Costs:       job.Costs(),
-		OnFailure:   storedHookKind(&job.Body),
 		MaxAttempts: job.Policy.Attempts,
 		MaxStalls:   job.Policy.MaxStalls,
 		Backoff:     job.Policy.Backoff.Seconds(),

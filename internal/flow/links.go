@@ -141,7 +141,11 @@ func (l *Links) checkOnFailure() error {
 	}
 	// The failure is added to the metadata later, and must fit then.
 	const room = valid.MaxMeta - maxFailureBytes
-	return cmp.Or(valid.Spec(&hook, valid.MaxMeta), valid.Size("on-failure's metadata", hook.Meta, room), links.Check(&hook))
+	return cmp.Or(
+		valid.Spec(&hook, valid.MaxMeta),
+		valid.Size("on-failure's metadata", hook.Meta, room),
+		links.Check(&hook),
+	)
 }
 
 // Job is a job that is to be added later, in the form in which it is kept until then.

@@ -53,15 +53,11 @@ func FormatOf(ctx context.Context, s Store) (Format, error) {
 type Migrator interface {
 	Store
 	Versioned
-	Finalizer
 
 	// Expand makes the additive changes up to [CurrentFormat], which older programs do not
 	// notice. If there is no store, it creates one that older programs are locked out of.
 	Expand(ctx context.Context) error
-}
 
-// Finalizer is the second step of a [Migrator]. A store that wraps another passes it on.
-type Finalizer interface {
 	// Finalize locks out the programs that are older than format, ends their workers' leases,
 	// and makes the changes that would break those programs.
 	//

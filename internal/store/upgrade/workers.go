@@ -49,12 +49,12 @@ func LockOut(ctx context.Context, s store.Store, tx store.Tx, format int, featur
 	if stored.Oldest >= format {
 		return nil
 	}
-	finalizer, canFinalize := s.(store.Finalizer)
-	if !canFinalize || tx != (store.Tx{}) {
+	migrator, canMigrate := s.(store.Migrator)
+	if !canMigrate || tx != (store.Tx{}) {
 		return fmt.Errorf("%s needs a store that older versions of weir are locked out of; run weir migrate --finalize",
 			feature)
 	}
-	err = finalizer.Finalize(ctx, format, store.SpareAll)
+	err = migrator.Finalize(ctx, format, store.SpareAll)
 	if errors.Is(err, store.ErrInUse) {
 		return cmp.Or(Require(ctx, s, format, feature), err)
 	}
