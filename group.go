@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -75,8 +76,10 @@ type Groups struct {
 	key    string
 }
 
-// Groups returns the groups of a key.
-func (c *Client) Groups(key string) Groups { return Groups{client: c, key: key} }
+// Groups returns the groups of a key. With a token that is confined to a tenant, "" stands for its key.
+func (c *Client) Groups(key string) Groups {
+	return Groups{client: c, key: cmp.Or(key, store.TenantKeyOf(c.store))}
+}
 
 // CloseGroup is [Groups.Close] for the key of the first final job, or for the key "" if there is none. It refuses
 // to close an empty group if the members seem to have been given a key and the final jobs not, or the other way round.
