@@ -29,8 +29,9 @@ func (s *Server) maxClaimBytes() int {
 // memory that the request can reserve.
 type claimLimiter struct {
 	store.Store
-	call         *call
-	claimedBytes int // in all of the request's exchanges so far
+	call          *call
+	claimedBytes  int // in all of the request's exchanges so far
+	attachedBytes int // the same for the attachments that it has read
 }
 
 func (c *call) limitClaims() *claimLimiter { return &claimLimiter{Store: c.store, call: c} }

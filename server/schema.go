@@ -123,6 +123,9 @@ func newRegistry() huma.Registry {
 	r.RegisterTypeAlias(reflect.TypeFor[weir.TenantInfo](), reflect.TypeFor[tenantShape]())
 	r.RegisterTypeAlias(reflect.TypeFor[weir.PlanInfo](), reflect.TypeFor[planShape]())
 	r.RegisterTypeAlias(reflect.TypeFor[weir.LimitInfo](), reflect.TypeFor[limitShape]())
+	r.RegisterTypeAlias(reflect.TypeFor[relay.StepList](), reflect.TypeFor[[]relay.StepRequest]())
+	r.RegisterTypeAlias(reflect.TypeFor[relay.NewJob](), reflect.TypeFor[valueShape[newJob]]())
+	r.RegisterTypeAlias(reflect.TypeFor[relay.NewJobs](), reflect.TypeFor[valueShape[[]newJob]]())
 	return r
 }
 

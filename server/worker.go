@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/weir/weir"
@@ -24,6 +25,8 @@ func (in *exchangeRequest) field(name string) any {
 		return &in.Lease
 	case "seq":
 		return &in.Seq
+	case "want":
+		return &in.Want
 	case "close":
 		return &in.Close
 	}
@@ -33,6 +36,11 @@ func (in *exchangeRequest) field(name string) any {
 func (in *exchangeRequest) decodeJob(d *json.Decoder) error {
 	var job relay.JobUpdate
 	err := d.Decode(&job)
+	// The decoder reads on after a value of the wrong type, such as a handler's progress of 0.5.
+	if _, isWrongType := errors.AsType[*json.UnmarshalTypeError](err); isWrongType && job.Claim != "" && job.Status != "" {
+		job.Fault = explainDecoding(err)
+		err = nil
+	}
 	in.Jobs = append(in.Jobs, job)
 	return err
 }
@@ -80,9 +88,10 @@ func takeLease(c *call, in *relay.NewLease) (*relay.Reply, error) {
 func exchange(c *call, in *exchangeRequest) (*relay.Reply, error) {
 	kept := len(in.Lease) // These bytes stay in memory during a long poll.
 	for i := range in.Jobs {
-		kept += len(in.Jobs[i].Claim)
+		kept += len(in.Jobs[i].Claim) + len(in.Jobs[i].Journal)
 	}
-	return c.server.relay.Exchange(c.ctx, c.limitClaims(), &in.Request, relay.Options{
+	reply, err := c.server.relay.Exchange(c.ctx, c.limitClaims(), &in.Request, relay.Options{
+		Host:      workerHost{call: c},
 		Wait:      c.wait,
 		PeekFirst: c.account.Reserved(budget.Work) == 0,
 		BeginWait: func() (done func(), err error) {
@@ -90,4 +99,8 @@ func exchange(c *call, in *exchangeRequest) (*relay.Reply, error) {
 			return c.beginWait(jobCopies * kept)
 		},
 	})
+	if errors.Is(err, relay.ErrNoRoom) {
+		return nil, errBusy
+	}
+	return reply, err
 }

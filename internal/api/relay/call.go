@@ -1,12 +1,17 @@
 package relay
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/enqueue"
+	"github.com/weir/weir/internal/flow"
+	"github.com/weir/weir/internal/private"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/dispatch"
@@ -21,6 +26,7 @@ const exchangesPerRequest = 1 << 16
 type call struct {
 	*Relay
 	guarded store.Store // enforces the rights of the worker's token
+	host    Host
 	lease   lease
 	number  int64 // the number of the latest exchange
 
@@ -38,36 +44,51 @@ type call struct {
 	hasCalls    bool          // some held lanes could start jobs now
 	callsAt     time.Time     // when others could; zero if that is not known
 
-	running map[store.ClaimRef]*run
+	running map[store.ClaimRef]*run // with the prefetched jobs that wait
+	stops   []Stop                  // of the runs that the relay itself has ended
+	prefetching
+
+	hasSteps  bool // some handler waits for the reply
+	stepBytes int  // of the attachments that have been read
+	answers   []StepAnswers
 
 	// newJobs go into the reply. As in package dispatch, their size is capped.
 	newJobs     []Job
 	newBytes    int
 	maxNewBytes int
+	maxNewJobs  int
 }
 
-// run is a job that the worker is running, or that the reply will tell it to start.
+// run is a job that the worker holds, or that the reply will give it.
 type run struct {
 	*claim
 	sealed     string
+	isWaiting  bool   // it is prefetched, and has not started
 	stopReason string // empty unless the worker must stop the job
 }
 
 func (r *Relay) newCall(guarded store.Store, l lease) *call {
-	return &call{Relay: r, guarded: guarded, lease: l, running: map[store.ClaimRef]*run{}, newJobs: []Job{}}
+	return &call{Relay: r, guarded: guarded, lease: l, running: map[store.ClaimRef]*run{}, newJobs: []Job{}, stops: []Stop{}}
 }
 
 // readRequest rebuilds the worker's state from its request, and queues its updates for the next exchange.
-func (c *call) readRequest(req *Request) error {
+func (c *call) readRequest(ctx context.Context, req *Request) error {
 	c.number = req.Seq * exchangesPerRequest
 	c.pending.Close = req.Close
 
 	// A reply that never arrived may have been too large, so each one halves the cap.
 	c.lostReplies = req.Seq - c.lease.lastSeq() - 1
 	c.maxNewBytes = dispatch.MaxBytes >> min(c.lostReplies, dispatch.MaxHalvings)
+	c.maxNewJobs = math.MaxInt
+	if req.Want != nil {
+		c.maxNewJobs = *req.Want
+	}
+	if c.maxNewJobs < 0 {
+		return valid.Errorf("want", "it is below 0")
+	}
 
 	for i := range req.Jobs {
-		err := c.readUpdate(&req.Jobs[i])
+		err := c.readUpdate(ctx, &req.Jobs[i])
 		if invalid, ok := errors.AsType[*valid.Error](err); ok {
 			return valid.Errorf(fmt.Sprintf("jobs[%d].%s", i, invalid.Field), "%s", invalid.Reason)
 		}
@@ -75,47 +96,22 @@ func (c *call) readRequest(req *Request) error {
 			return err
 		}
 	}
-	if req.Close && c.lease.Solo != nil {
+	if (req.Close || c.maxNewJobs == 0) && c.lease.Solo != nil {
 		c.release(c.lease.Solo)
+	}
+	if c.lease.Prefetch > 0 {
+		c.sizeRefill(time.Now())
 	}
 	return nil
 }
 
-// readUpdate queues a job's report and outcome. A job without an outcome counts as running.
-func (c *call) readUpdate(update *JobUpdate) error {
-	job, err := unsealClaim(update.Claim)
-	if err != nil {
-		return err
+// hold counts a job that the worker has, or is about to have.
+func (c *call) hold(r *run) {
+	c.running[r.ref()] = r
+	if r.isWaiting {
+		c.waitingJobs++
+		c.waitingBytes += r.Size
 	}
-	outcome, err := update.outcome(job)
-	if err != nil {
-		return err
-	}
-	if err := update.checkLimits(); err != nil {
-		return err
-	}
-	if err := valid.NewOutput("checkpoint", update.Checkpoint); err != nil {
-		update.Checkpoint = nil
-		outcome = failedAttempt(job, err)
-	}
-	if report, ok := update.report(job); ok {
-		c.pending.Reports = append(c.pending.Reports, report)
-	}
-	if outcome.Verdict != 0 {
-		c.finish(job, outcome)
-		c.endings = append(c.endings, update.ending(job))
-		if len(update.Costs) > 0 {
-			c.corrections = append(c.corrections, gate.Ending{Job: job.gated(), Corrected: update.Costs})
-		}
-		return nil
-	}
-
-	r := &run{claim: job, sealed: update.Claim}
-	if job.Timeout > 0 && job.age() > job.Timeout {
-		r.stopReason = stopTimeout
-	}
-	c.running[job.ref()] = r
-	return nil
 }
 
 // eventTypes has the event for each verdict. Releasing a job that never started has none.
@@ -126,6 +122,7 @@ var eventTypes = map[store.Verdict]weir.EventType{
 	store.Expire:    weir.EventExpired,
 	store.Snooze:    weir.EventSnoozed,
 	store.SnoozeKey: weir.EventSnoozed,
+	store.Park:      weir.EventParked,
 	store.Interrupt: weir.EventInterrupted,
 }
 
@@ -157,8 +154,21 @@ func (c *call) release(job *claim) {
 
 // giveToWorker adds a job to the reply.
 func (c *call) giveToWorker(stored *store.Claim, job *claim) {
-	r := &run{claim: job, sealed: job.seal()}
-	c.running[job.ref()] = r
+	links, _ := flow.LinksOf(&stored.Body) // Metadata is validated before it is stored.
+	job.Group = links.Group
+	if c.lease.Prefetch > 0 {
+		job.Priority = stored.Priority
+	}
+	var within time.Duration
+	if job.Prefetched {
+		job.Size = stored.Size()
+		within = startWithin(stored)
+	} else {
+		c.onEvent(job.event(weir.EventStarted))
+	}
+
+	r := &run{claim: job, sealed: job.seal(), isWaiting: job.Prefetched}
+	c.hold(r)
 	c.newBytes += stored.Size()
 	c.newJobs = append(c.newJobs, Job{
 		Claim:       r.sealed,
@@ -167,22 +177,36 @@ func (c *call) giveToWorker(stored *store.Claim, job *claim) {
 		Queue:       stored.Queue,
 		Key:         stored.Key,
 		Priority:    stored.Priority,
-		Payload:     stored.Payload,
+		Payload:     c.lease.writeValue(stored.Payload),
 		Meta:        enqueue.VisibleMeta(stored.Meta),
-		Checkpoint:  stored.Checkpoint,
+		Checkpoint:  c.lease.writeValue(stored.Checkpoint),
 		Attempt:     stored.Spent + 1,
 		MaxAttempts: stored.Policy.Attempts,
 		Timeout:     stored.Policy.Timeout.Seconds(),
+		Stalls:      stored.Stalls,
+		CreatedAt:   stored.CreatedAt.UTC(),
+		Costs:       job.Costs,
+		StartWithin: within.Seconds(),
+		Group:       links.Group,
+		FinalOf:     private.GroupInfo(links.FinalOf).(*weir.GroupInfo),
+		Failure:     endingOf(links.Failure),
+		HasHistory:  stored.Attached,
 	})
-	c.onEvent(job.event(weir.EventStarted))
 }
 
 func (c *call) reply() *Reply {
-	reply := &Reply{Lease: seal(c.lease), Jobs: c.newJobs, Stop: []Stop{}}
+	reply := &Reply{Lease: seal(c.lease), Jobs: c.newJobs, Stop: c.stops, Steps: c.answers}
+	if c.lease.Prefetch > 0 {
+		reply.PrefetchSlots = c.lease.Worker.Concurrency - c.lease.reserve()
+	}
+	lost := map[string]bool{}
 	for _, r := range c.running {
 		if r.stopReason != "" {
 			reply.Stop = append(reply.Stop, Stop{Claim: r.sealed, Reason: r.stopReason})
+			lost[r.sealed] = r.stopReason == stopLost
 		}
 	}
+	// The store has recorded nothing for a job that the lease has lost.
+	reply.Steps = slices.DeleteFunc(reply.Steps, func(a StepAnswers) bool { return lost[a.Claim] })
 	return reply
 }

@@ -18,31 +18,52 @@ const (
 	slowBytesPerSecond = 64 << 10
 )
 
-// freeSlots counts the slots that can take a job. There are none beside a job that must run alone.
-func (c *call) freeSlots() int {
+// mustRunAlone reports whether the worker has a job beside which nothing may start.
+func (c *call) mustRunAlone() bool {
 	if c.lease.Solo != nil {
-		return 0
+		return true
 	}
 	for _, r := range c.running {
 		if r.Alone {
-			return 0
+			return true
 		}
 	}
-	return max(0, c.lease.Worker.Concurrency-len(c.running))
+	return false
+}
+
+// wanted returns how many more jobs the worker has said that it takes.
+func (c *call) wanted() int { return c.maxNewJobs - len(c.newJobs) }
+
+// idleSlots counts the slots in which no job runs, as far as the worker wants jobs for them.
+func (c *call) idleSlots() int {
+	running := len(c.running) - c.waitingJobs
+	return max(0, min(c.lease.Worker.Concurrency-running, c.wanted()))
+}
+
+// freeSlots counts the slots that can take a job. Prefetched jobs that wait come first.
+func (c *call) freeSlots() int {
+	if c.waitingJobs > 0 || c.mustRunAlone() {
+		return 0
+	}
+	return c.idleSlots()
 }
 
 // hasCapacity reports whether both the worker and the reply can take another job.
-func (c *call) hasCapacity() bool { return c.freeSlots() > 0 && c.newBytes < c.maxNewBytes }
+func (c *call) hasCapacity() bool {
+	return (c.toPrefetch > 0 || c.freeSlots() > 0) && c.newBytes < c.maxNewBytes
+}
 
 // fillSlots sends all pending updates, and claims jobs for the free slots.
 func (c *call) fillSlots(ctx context.Context) error {
 	if err := c.claimInRounds(ctx); err != nil {
 		return err
 	}
-	if c.newBytes <= smallReplyBytes {
+	c.toPrefetch = 0 // The worker's pace will be out of date after a wait.
+	size := c.newBytes + c.stepBytes
+	if size <= smallReplyBytes {
 		return nil
 	}
-	timeToRead := time.Duration(c.newBytes) * time.Second / slowBytesPerSecond
+	timeToRead := time.Duration(size) * time.Second / slowBytesPerSecond
 	return c.exchange(ctx, c.lease.TTL+timeToRead)
 }
 
@@ -56,7 +77,7 @@ func (c *call) claimInRounds(ctx context.Context) error {
 		c.pending.Wants = wants
 		startingSolo := c.mayStartSolo()
 		if startingSolo {
-			c.pending.Starts = []store.ClaimRef{c.lease.Solo.ref()}
+			c.pending.Starts = append(c.pending.Starts, c.lease.Solo.ref())
 		}
 		if err := c.exchange(ctx, c.lease.TTL); err != nil {
 			return err

@@ -52,19 +52,25 @@ func (c *call) exchange(ctx context.Context, ttl time.Duration) error {
 // reconcile makes the worker agree with a store that may have lost writes. Jobs that the lease
 // no longer holds are stopped, and held jobs that the worker does not know of are handed back.
 func (c *call) reconcile(held []store.ClaimRef, justSent []store.Outcome) {
+	isHeld := map[store.ClaimRef]bool{}
+	for _, ref := range held {
+		isHeld[ref] = true
+	}
+	hasEnded := map[store.ClaimRef]bool{}
+	for i := range justSent {
+		hasEnded[justSent[i].ClaimRef] = true
+	}
+
 	for ref, r := range c.running {
-		if !slices.Contains(held, ref) {
+		if !isHeld[ref] {
 			r.stopReason = stopLost
 		}
 	}
-	if solo := c.lease.Solo; solo != nil && !slices.Contains(held, solo.ref()) {
+	if solo := c.lease.Solo; solo != nil && !isHeld[solo.ref()] {
 		c.lease.Solo = nil
 	}
 	for _, ref := range held {
-		if c.running[ref] != nil || c.isSolo(ref) {
-			continue
-		}
-		if !slices.ContainsFunc(justSent, func(o store.Outcome) bool { return o.ClaimRef == ref }) {
+		if c.running[ref] == nil && !c.isSolo(ref) && !hasEnded[ref] {
 			c.release(&claim{ID: ref.ID, Queue: ref.Queue, Token: ref.Token})
 		}
 	}
@@ -72,7 +78,7 @@ func (c *call) reconcile(held []store.ClaimRef, justSent []store.Outcome) {
 
 func (c *call) stopCancelled(ids []int64) {
 	for ref, r := range c.running {
-		if slices.Contains(ids, ref.ID) {
+		if slices.Contains(ids, ref.ID) && r.stopReason != stopLost {
 			r.stopReason = stopCancelled
 		}
 	}
@@ -83,7 +89,7 @@ func (c *call) stopCancelled(ids []int64) {
 
 // accept reports whether the worker can start a job that has just been claimed. If not, it deals with the job.
 func (c *call) accept(stored *store.Claim, job *claim) bool {
-	mustRunAlone := !stored.Started // The store starts every other job that it claims into a free slot.
+	mustRunAlone := !stored.Started && !job.Prefetched // The store starts every other job that it claims for a slot.
 
 	// One stored value that is nested too deeply could keep the worker from reading the whole reply.
 	tooDeep := cmp.Or(valid.Depth("payload", stored.Payload), valid.Depth("checkpoint", stored.Checkpoint))

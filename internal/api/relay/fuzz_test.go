@@ -33,7 +33,7 @@ func FuzzSealed(f *testing.F) {
 	}
 	worker := store.Worker{Name: "w", Queues: []string{"q"}, Concurrency: 2}
 	held := claim{ID: 1, Token: 1, Queue: "q", Kind: "q", MaxAttempts: 3, Backoff: time.Second, Timeout: time.Second, ClaimedAt: 1 << 40}
-	for _, status := range []string{"running", "succeeded", "failed", "snoozed", "interrupted"} {
+	for _, status := range []string{"running", "succeeded", "failed", "snoozed", "interrupted", "waiting", "unstarted", "parked"} {
 		f.Add(unsealed(lease{ID: 1, TTL: time.Minute, Worker: worker, LastReply: 1}), unsealed(held), status, false)
 	}
 	f.Add(unsealed(lease{ID: 1, TTL: time.Minute, Worker: worker, LastReply: 1, Solo: &held}), unsealed(claim{}), "failed", true)

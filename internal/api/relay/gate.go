@@ -91,7 +91,7 @@ func (c *claim) gated() gate.Job { return gate.Job{ClaimRef: c.ref(), Key: c.Key
 // ending returns what the gate is to be told at once of a run that has ended.
 func (u *JobUpdate) ending(c *claim) gate.Ending {
 	e := gate.Ending{Job: c.gated()}
-	if u.Status == "snoozed" {
+	if u.Status == statusSnoozed {
 		e.SnoozedLimit = u.Limit
 		e.Snooze = u.delay()
 	}

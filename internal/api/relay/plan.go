@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/store"
@@ -10,17 +11,22 @@ import (
 
 // This file is the relay's use of package share.
 
+// lockSession returns the worker's session, which the caller must unlock.
+func (c *call) lockSession() *session {
+	if c.session == nil {
+		c.session = c.sessions.get(&c.lease)
+	}
+	c.session.mu.Lock()
+	return c.session
+}
+
 // planWants returns what the next exchange is to ask for, or nil if it could get no job. It has a want for each of
 // the worker's queues, so that the reply has the status of each.
 func (c *call) planWants() []store.Want {
 	if !c.hasCapacity() {
 		return nil
 	}
-	if c.session == nil {
-		c.session = c.sessions.get(&c.lease)
-	}
-	s := c.session
-	s.mu.Lock()
+	s := c.lockSession()
 	defer s.mu.Unlock()
 	now := time.Now()
 	s.syncHolds(c.running, now)
@@ -28,9 +34,15 @@ func (c *call) planWants() []store.Want {
 	defer s.planner.CancelPlans()
 
 	c.followCalls(now)
-	total := c.planSlots(now)
+	// What the session knows from earlier requests may be out of date. So the
+	// first round asks only for statuses, unless there is just one queue to ask.
+	peeks := c.statuses == nil && (c.peekOnly || len(c.lease.Worker.Queues) > 1)
 	c.peekOnly = false
-	if total == 0 && c.statuses != nil {
+	var total, prefetch int
+	if !peeks {
+		total, prefetch = c.planJobs(now)
+	}
+	if total+prefetch == 0 && c.statuses != nil {
 		return nil
 	}
 
@@ -40,23 +52,39 @@ func (c *call) planWants() []store.Want {
 		q := s.queues[name]
 		bytes := bytesLeft * int64(q.Planned()) / int64(max(1, total))
 		wants[i] = store.Want{Queue: name, Count: q.Planned(), Slots: q.Planned(), SlotBytes: max(1, int(bytes))}
-		q.Steer(&wants[i], now)
+		if c.waitingJobs > 0 {
+			wants[i].Count = 0
+			wants[i].Slots = 0
+		}
+	}
+	if prefetch > 0 {
+		c.addPrefetching(wants, prefetch, now)
+	}
+	for i := range wants {
+		s.queues[wants[i].Queue].Steer(&wants[i], now)
 	}
 	return wants
 }
 
-// planSlots divides the free slots, and returns how many it has given out. What the session knows from earlier
-// requests may be out of date. So the first round asks only for statuses, unless there is just one queue to ask.
-func (c *call) planSlots(now time.Time) (total int) {
+// planJobs returns how many jobs to claim for slots, and how many to prefetch.
+func (c *call) planJobs(now time.Time) (forSlots, prefetch int) {
+	prefetch = c.prefetchable(now)
+	if c.waitingJobs == 0 {
+		forSlots = c.planSlots(c.freeSlots(), now)
+		return forSlots, min(prefetch, c.wanted()-forSlots)
+	}
+	if prefetch > 0 {
+		c.planSlots(c.idleSlots(), now) // This only says how to divide the jobs.
+	}
+	return 0, prefetch
+}
+
+// planSlots divides some free slots, and returns how many it has given out.
+func (c *call) planSlots(free int, now time.Time) (total int) {
 	s := c.session
 	queues := c.lease.Worker.Queues
-	isFirstRound := c.statuses == nil
-	if isFirstRound && (c.peekOnly || len(queues) > 1) {
-		return 0
-	}
-
 	var offers []share.Offer
-	for total < c.freeSlots() {
+	for total < free {
 		offers = offers[:0]
 		for _, name := range queues {
 			offers = s.queues[name].AppendOffers(offers, now)
@@ -67,8 +95,8 @@ func (c *call) planSlots(now time.Time) (total int) {
 		s.planner.Plan(&offers[s.planner.Best(offers, now)])
 		total++
 	}
-	if isFirstRound {
-		total += s.queues[queues[0]].PlanUnseen(c.freeSlots()-total, true)
+	if c.statuses == nil { // This is the first round, so there is only one queue.
+		total += s.queues[queues[0]].PlanUnseen(free-total, true)
 	}
 	return total
 }
@@ -87,25 +115,50 @@ func (c *call) receiveStatuses(wants []store.Want, statuses []store.Status) {
 
 	var admission share.Admission
 	for i := range wants {
-		for n := range statuses[i].Claims {
-			stored := &statuses[i].Claims[n]
-			job := newClaim(stored, c.number)
-			if !c.accept(stored, job) {
-				continue
-			}
-			hold := &share.Hold{}
-			if admission.Admit(s.queues[wants[i].Queue], stored, hold, now) {
-				s.holds[job.ref()] = hold
-				c.giveToWorker(stored, job)
-			} else {
-				c.release(job)
-			}
-		}
+		c.receiveClaims(&wants[i], &statuses[i], &admission, now)
+	}
+	if slices.ContainsFunc(wants, claims) {
+		c.toPrefetch = 0
 	}
 	c.followCalls(now)
 	c.keys.See(s.planner.TakeSeenKeys())
 	if len(c.running) > 0 {
 		c.sessions.keep(&c.lease, s)
+	}
+}
+
+// receiveClaims takes in the jobs that one want has claimed. The caller holds the session's lock.
+func (c *call) receiveClaims(want *store.Want, status *store.Status, admission *share.Admission, now time.Time) {
+	s := c.session
+	refused := map[string]bool{} // the keys of jobs that have gone back; their later jobs must not overtake those
+	for i := range status.Claims {
+		stored := &status.Claims[i]
+		job := newClaim(stored, c.number)
+		job.Prefetched = !stored.Started && want.Count > want.Slots
+		if job.Prefetched && stored.Watched() { // The store must know of its start, so it needs a slot.
+			refused[job.Key] = true
+			c.holdOffPrefetching()
+		}
+		if job.Prefetched && refused[job.Key] {
+			c.release(job)
+			continue
+		}
+		if !c.accept(stored, job) {
+			continue
+		}
+		if !job.Prefetched {
+			hold := &share.Hold{}
+			if !admission.Admit(s.queues[want.Queue], stored, hold, now) {
+				refused[job.Key] = true
+				c.release(job)
+				continue
+			}
+			s.holds[job.ref()] = hold
+		}
+		c.giveToWorker(stored, job)
+	}
+	if c.lease.Prefetch > 0 && usesUpLimit(status) {
+		c.holdOffPrefetching()
 	}
 }
 

@@ -1,10 +1,10 @@
 // Package relay lets a program in any language be a worker, by repeating one HTTP request.
 //
-// It makes the decisions that package dispatch makes for a worker in Go, except that it does not
-// prefetch. Both divide the slots with package share.
+// It makes the decisions that package dispatch makes for a worker in Go. Both divide the slots
+// with package share, and take steps with package steps.
 //
-// A server needs no state for a worker between requests: the worker receives its lease and its
-// claims as opaque text, and sends them back each time. Any server can therefore answer any request.
+// A server needs no state for a worker between requests: the worker receives its lease, its claims and their
+// journals as opaque text, and sends them back. Any server can therefore answer any request.
 package relay
 
 import (
@@ -44,9 +44,11 @@ func (r *Relay) Open(ctx context.Context, s store.Store, w *NewLease) (*Reply, e
 	const overflowGuard = 1e6 // seconds: too long for a lease, and short enough for a Duration
 	ttl := time.Duration(min(w.Seconds, overflowGuard) * float64(time.Second))
 	l := lease{
-		ID:      store.RandomID(),
-		TTL:     cmp.Or(ttl, dispatch.DefaultLease),
-		Reserve: w.Reserve,
+		ID:       store.RandomID(),
+		TTL:      cmp.Or(ttl, dispatch.DefaultLease),
+		Reserve:  w.Reserve,
+		Text:     w.Text,
+		Prefetch: w.Prefetch,
 		Worker: store.Worker{
 			Name:        w.Name,
 			Queues:      slices.Compact(slices.Sorted(slices.Values(w.Queues))),
@@ -68,6 +70,8 @@ func (r *Relay) Open(ctx context.Context, s store.Store, w *NewLease) (*Reply, e
 
 // Options say how the server wants one request of a worker to be handled.
 type Options struct {
+	// Host serves the steps and the follow-up jobs of the request.
+	Host Host
 	// Wait is how long to wait for jobs if there are none.
 	Wait time.Duration
 	// BeginWait is called before the wait, and can refuse it. Its done function is called after the wait.
@@ -81,14 +85,14 @@ type Options struct {
 func (r *Relay) Exchange(ctx context.Context, s store.Store, req *Request, options Options) (*Reply, error) {
 	var c *call
 	err := onOwnStack(func() (err error) {
-		c, err = r.handleWithoutWaiting(ctx, s, req, options.PeekFirst)
+		c, err = r.handleWithoutWaiting(ctx, s, req, options)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	defer c.keepGate()
-	if len(c.newJobs) > 0 || options.Wait == 0 || req.Close {
+	if len(c.newJobs) > 0 || c.hasSteps || options.Wait == 0 || req.Close {
 		return c.reply(), nil
 	}
 
@@ -108,21 +112,23 @@ func (r *Relay) Exchange(ctx context.Context, s store.Store, req *Request, optio
 }
 
 // handleWithoutWaiting sends the request's updates to the store, and claims the jobs that are ready now.
-func (r *Relay) handleWithoutWaiting(ctx context.Context, s store.Store, req *Request, peekFirst bool) (*call, error) {
+func (r *Relay) handleWithoutWaiting(ctx context.Context, s store.Store, req *Request, options Options) (*call, error) {
 	l, err := req.openLease()
 	if err != nil {
 		return nil, err
 	}
 	c := r.newCall(s, l)
-	if err := c.readRequest(req); err != nil {
+	c.host = options.Host
+	if err := c.readRequest(ctx, req); err != nil {
 		return nil, err
 	}
+	c.chargeEnded()
 	if len(c.corrections) > 0 && c.lostReplies > 0 {
 		if err := c.dropRepeatedCorrections(ctx); err != nil {
 			return nil, err
 		}
 	}
-	c.peekOnly = peekFirst || len(c.corrections) > 0 // No job may start before the corrections have counted.
+	c.peekOnly = options.PeekFirst || len(c.corrections) > 0 // No job may start before the corrections have counted.
 	if req.Close {
 		return c, c.exchange(ctx, l.TTL)
 	}

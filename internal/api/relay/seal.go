@@ -22,6 +22,8 @@ const (
 	sealVersion = '1'
 	// maxSealedBytes exceeds the length of a lease with the most queues and the longest names.
 	maxSealedBytes = 64 << 10
+	// maxJournalBytes exceeds the length of a journal in which the most steps have all failed.
+	maxJournalBytes = 1 << 20
 
 	maxQueues      = 100
 	maxConcurrency = 1000
@@ -39,6 +41,14 @@ type lease struct {
 	LastReply int64 `cbor:"Heard"`
 	// Solo is a claimed job that must run alone, and is waiting for the worker's other jobs to end.
 	Solo *claim `cbor:"Lone,omitempty"`
+
+	// Text and Prefetch are those of [NewLease].
+	Text     bool `cbor:",omitempty"`
+	Prefetch int  `cbor:",omitempty"`
+	// A worker that prefetches made its latest request at AskedAt, and is given no prefetched
+	// jobs before HoldsOffUntil. Both are in Unix milliseconds.
+	AskedAt       int64 `cbor:",omitempty"`
+	HoldsOffUntil int64 `cbor:",omitempty"`
 }
 
 // lastSeq returns the seq of the request whose reply carried this lease.
@@ -54,6 +64,7 @@ func (l *lease) check() error {
 	return cmp.Or(
 		valid.Range("concurrency", l.Worker.Concurrency, 1, maxConcurrency),
 		valid.Range("reserve", l.reserve(), 0, l.Worker.Concurrency-1),
+		valid.Range("prefetch", l.Prefetch, 0, maxPrefetch),
 	)
 }
 
@@ -83,21 +94,45 @@ type claim struct {
 	Alone       bool  // nothing may run beside the job
 	ClaimedAt   int64 // Unix milliseconds, by the clock of the server that claimed the job
 
-	Costs map[string]int64 `cbor:"-"` // see seal
+	Costs  map[string]int64 `cbor:"-"` // see seal
+	extras `cbor:"-"`
 }
 
-// costsSeparator comes between a sealed claim and its sealed costs, if it has any.
-const costsSeparator = "."
+// extras is the part of a claim that a server of the first release cannot read. It is zero, and is not sealed,
+// unless the job or its worker uses something that such a server lacks.
+type extras struct {
+	Prefetched bool   `cbor:"1,keyasint,omitempty"`
+	Size       int    `cbor:"2,keyasint,omitempty"` // of a prefetched job
+	Priority   int16  `cbor:"3,keyasint,omitempty"` // under a lease that prefetches
+	Group      string `cbor:"4,keyasint,omitempty"`
+	Attached   bool   `cbor:"5,keyasint,omitempty"` // the job had attachments when it was claimed
+}
+
+// A sealed claim is followed by its sealed costs and extras, if it has any. These come before them.
+const (
+	costsSeparator  = "."
+	extrasSeparator = "~"
+)
 
 func (c *claim) seal() string {
-	if len(c.Costs) == 0 {
-		return seal(c)
+	text := seal(c)
+	if len(c.Costs) > 0 {
+		text += costsSeparator + seal(c.Costs)
 	}
-	return seal(c) + costsSeparator + seal(c.Costs)
+	if c.extras != (extras{}) {
+		text += extrasSeparator + seal(&c.extras)
+	}
+	return text
 }
 
 func unsealClaim(text string) (*claim, error) {
 	c := &claim{}
+	text, more, hasExtras := strings.Cut(text, extrasSeparator)
+	if hasExtras {
+		if err := unseal("claim", more, &c.extras); err != nil {
+			return nil, err
+		}
+	}
 	text, costs, hasCosts := strings.Cut(text, costsSeparator)
 	if err := unseal("claim", text, c); err != nil {
 		return nil, err
@@ -136,6 +171,7 @@ func newClaim(stored *store.Claim, token int64) *claim {
 		Alone:       stored.Alone(),
 		ClaimedAt:   time.Now().UnixMilli(),
 		Costs:       stored.Costs(),
+		extras:      extras{Attached: stored.Attached},
 	}
 }
 
@@ -172,8 +208,10 @@ func seal(v any) string {
 }
 
 // unseal decodes sealed text into v. An error names the field of the request that the text came in.
-func unseal(field, text string, v any) error {
-	if text != "" && text[0] == sealVersion && len(text) <= maxSealedBytes {
+func unseal(field, text string, v any) error { return unsealUpTo(maxSealedBytes, field, text, v) }
+
+func unsealUpTo(maxBytes int, field, text string, v any) error {
+	if text != "" && text[0] == sealVersion && len(text) <= maxBytes {
 		data, err := base64.RawURLEncoding.DecodeString(text[1:])
 		if err == nil && cbor.Unmarshal(data, v) == nil {
 			return nil

@@ -63,10 +63,10 @@ func (s *session) syncHolds(running map[store.ClaimRef]*run, now time.Time) {
 	}
 	for ref, r := range running {
 		q := s.queues[ref.Queue]
-		if q != nil && s.holds[ref] == nil {
-			// A sealed claim has no priority. That only sends the job's charge astray if it is not the default.
+		if q != nil && !r.isWaiting && s.holds[ref] == nil {
+			// Most sealed claims have no priority. That only sends the job's charge astray if it is not the default.
 			s.holds[ref] = &share.Hold{}
-			q.Lane(r.Key, 0).Start(s.holds[ref], now)
+			q.Lane(r.Key, r.Priority).Start(s.holds[ref], now)
 		}
 	}
 }

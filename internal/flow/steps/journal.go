@@ -44,6 +44,10 @@ type Journal struct {
 	storeTime time.Time
 	localTime time.Time
 
+	// These count what came before [Journal.Resume], and is not in used or attachments.
+	earlierSteps int
+	unread       int
+
 	used        map[string]bool // the names of this run's steps
 	resultBytes int
 	failures    []error // of this run's steps of type Run
@@ -91,6 +95,10 @@ func (j *Journal) load(ctx context.Context, tx store.Tx) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.attachments = attachments
+	if j.job.Attached { // What has been read includes all that an earlier journal has counted.
+		j.unread = 0
+		j.resultBytes = 0
+	}
 	j.storeTime = now
 	j.localTime = time.Now()
 	for name, attachment := range attachments {
@@ -136,15 +144,8 @@ func (j *Journal) begin(ctx context.Context, tx store.Tx, name string, t Type) (
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	switch {
-	case j.used[name]:
-		return step{}, nil, misuse("its name is used twice in one run; in a loop, put the index into the name")
-	case len(j.used) == MaxSteps:
-		return step{}, nil, misuse("a job can have at most %d steps; split the work over several jobs", MaxSteps)
-	}
-	j.used[name] = true
-	if t != Call {
-		j.failedWaits = nil
+	if err := j.use(name, t); err != nil {
+		return step{}, nil, err
 	}
 
 	s := currentRound(j.attachments, name)
@@ -161,6 +162,21 @@ func (j *Journal) begin(ctx context.Context, tx store.Tx, name string, t Type) (
 	return s, r, err
 }
 
+// use takes a step's name for this run. The caller holds the lock.
+func (j *Journal) use(name string, t Type) error {
+	switch {
+	case j.used[name]:
+		return misuse("its name is used twice in one run; in a loop, put the index into the name")
+	case j.earlierSteps+len(j.used) >= MaxSteps:
+		return misuse("a job can have at most %d steps; split the work over several jobs", MaxSteps)
+	}
+	j.used[name] = true
+	if t != Call {
+		j.failedWaits = nil
+	}
+	return nil
+}
+
 // lookUp returns the value of an attachment, or nil.
 func (j *Journal) lookUp(name string) []byte {
 	j.mu.Lock()
@@ -172,7 +188,7 @@ func (j *Journal) lookUp(name string) []byte {
 func (j *Journal) attachmentFor(s step, h header, result []byte) (store.Attachment, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	h.Order = len(j.attachments)
+	h.Order = j.unread + len(j.attachments)
 	attachment := store.Attachment{Name: s.recordName(), Value: flow.Pack(h, result)}
 	if j.resultBytes+len(result) > MaxBytes {
 		return attachment, misuse("the results of a job's steps can take at most %d bytes together", MaxBytes)
@@ -195,6 +211,17 @@ func (j *Journal) save(ctx context.Context, attachment store.Attachment) error {
 // Step returns the recorded result of a step. If there is none, it calls run and records what that returns,
 // as part of tx if that is not zero.
 func (j *Journal) Step(ctx context.Context, tx store.Tx, name string, run func() ([]byte, error)) ([]byte, error) {
+	return j.timedStep(ctx, tx, name, func() ([]byte, time.Duration, error) {
+		began := time.Now()
+		result, err := run()
+		return result, time.Since(began), err
+	})
+}
+
+// timedRun is the function of a step, which also says how long it took.
+type timedRun func() (result []byte, took time.Duration, err error)
+
+func (j *Journal) timedStep(ctx context.Context, tx store.Tx, name string, run timedRun) ([]byte, error) {
 	result, err := j.step(ctx, tx, name, run)
 	if err == nil {
 		return result, nil
@@ -208,7 +235,7 @@ func (j *Journal) Step(ctx context.Context, tx store.Tx, name string, run func()
 	return nil, err
 }
 
-func (j *Journal) step(ctx context.Context, tx store.Tx, name string, run func() ([]byte, error)) ([]byte, error) {
+func (j *Journal) step(ctx context.Context, tx store.Tx, name string, run timedRun) ([]byte, error) {
 	s, recorded, err := j.begin(ctx, tx, name, Run)
 	switch {
 	case err != nil:
@@ -219,12 +246,11 @@ func (j *Journal) step(ctx context.Context, tx store.Tx, name string, run func()
 		return nil, context.Cause(ctx)
 	}
 
-	began := time.Now()
-	result, err := run()
+	result, took, err := run()
 	if err != nil {
 		return nil, err
 	}
-	attachment, err := j.attachmentFor(s, header{Type: Run, Took: time.Since(began).Truncate(time.Microsecond)}, result)
+	attachment, err := j.attachmentFor(s, header{Type: Run, Took: took.Truncate(time.Microsecond)}, result)
 	switch {
 	case err != nil:
 		return nil, err

@@ -199,7 +199,7 @@ func TestOverduePrefetchedJobsAreReleased(t *testing.T) {
 	for range maxFailedChecks {
 		s.now = s.now.Add(s.rest())
 	}
-	s.equal("wait", s.now.Sub(arrived), maxPrefetchWait)
+	s.equal("wait", s.now.Sub(arrived), MaxPrefetchWait)
 	s.equal("wants", s.plan(), []string{"q 0/0"})
 	s.equal("outcomes", s.verdicts(), []store.Verdict{store.Release, store.Release, store.Release, store.Release})
 }
@@ -224,7 +224,7 @@ func TestNewerJobsDoNotPassThoseHandedBack(t *testing.T) {
 func TestAWorkerThatWasOnlyHeldUpKeepsItsQuickJobs(t *testing.T) {
 	s := newScript(t, 4, "q")
 	running := s.warm(nil)
-	s.now = s.now.Add(2 * maxPrefetchWait)
+	s.now = s.now.Add(2 * MaxPrefetchWait)
 	running = s.finish(running[0])
 	for range 3 {
 		running = s.finish(running...)

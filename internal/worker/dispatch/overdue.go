@@ -2,17 +2,17 @@ package dispatch
 
 import "time"
 
-// A prefetched job that has not started after maxPrefetchWait is released, so that it does not sit behind slow
+// A prefetched job that has not started after MaxPrefetchWait is released, so that it does not sit behind slow
 // jobs while another worker is idle. But a worker that is merely short of a processor would spend more on
 // releasing quick jobs than on running them. So a buffer is kept while its oldest jobs keep ending, if most
 // of them take next to no time.
 const (
-	maxPrefetchWait = 250 * time.Millisecond
+	MaxPrefetchWait = 250 * time.Millisecond
 	// An old buffer is checked every overdueCheckEvery, and released once it fails maxFailedChecks in a row. A
 	// check that it passes counts as the first of those.
 	overdueCheckEvery = 25 * time.Millisecond
 	maxFailedChecks   = 3
-	firstCheckAfter   = maxPrefetchWait - (maxFailedChecks-1)*overdueCheckEvery
+	firstCheckAfter   = MaxPrefetchWait - (maxFailedChecks-1)*overdueCheckEvery
 	maxTinyRun        = 200 * time.Microsecond
 )
 

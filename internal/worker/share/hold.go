@@ -59,17 +59,26 @@ func (l *Lane) Start(h *Hold, at time.Time) {
 
 // End frees the slot of a job that has run. mayPrefetch is false if its worker never prefetches.
 func (h *Hold) End(mayPrefetch bool, at time.Time) {
+	now := h.lane.queue.planner.clock(at)
+	h.end(mayPrefetch, now-h.since, now)
+}
+
+// EndAfter is End for a worker that prefetches and is far away, so that a job's run is not as long as its hold.
+func (h *Hold) EndAfter(ran time.Duration, at time.Time) {
+	h.end(true, ran, h.lane.queue.planner.clock(at))
+}
+
+func (h *Hold) end(mayPrefetch bool, ran, now time.Duration) {
 	l := h.lane
 	q := l.queue
 	p := q.planner
 	k := l.key
-	now := p.clock(at)
-	ran := now - h.since
+	held := now - h.since
 	h.Cancel()
 
 	cost := l.costOf(ran)
 	l.countHiccups(ran)
-	adjustment := float64(cost - ran) // The usages have counted the time that it really took.
+	adjustment := float64(cost - held) // The usages have counted the time for which it held its slot.
 	k.used += adjustment
 	if h.inCrowd {
 		q.crowd.used += adjustment * float64(h.spread)

@@ -91,6 +91,21 @@ func (l *Lane) isQuick(now time.Duration) bool {
 	return (l.speed > slow || isWorthTrying) && !hangs
 }
 
+// HasOnlyQuickJobs reports whether all the jobs that the queue is known to have are worth prefetching.
+func (q *Queue) HasOnlyQuickJobs(at time.Time) bool {
+	if q.speed <= slow || q.needsSlot || q.HasCalls() {
+		return false
+	}
+	now := q.planner.clock(at)
+	for _, l := range q.listed {
+		goesWithCrowd := l.inCrowd && l.speed == untried && l.running == 0
+		if !l.isQuick(now) && !goesWithCrowd {
+			return false
+		}
+	}
+	return true
+}
+
 // IsInstant reports whether the lane's latest job took next to no time.
 func (l *Lane) IsInstant() bool { return l.speed == instant }
 
