@@ -72,8 +72,12 @@ func (s *claimLimiter) Attachments(ctx context.Context, id int64, after string) 
 		return page, nil
 	}
 	s.attachedBytes += size
+	most := c.server.budget.MaxReservation(budget.Work)
+	if s.attachedBytes > most {
+		return store.AttachmentPage{}, c.server.tooLargeForMemory()
+	}
 	needed := c.bodyMemory + claimCopies*s.attachedBytes + c.server.bytesToRead(readsClaims)
-	err = c.reserve(budget.Work, min(needed, c.server.budget.MaxReservation(budget.Work)))
+	err = c.reserve(budget.Work, min(needed, most))
 	if errors.Is(err, errBusy) {
 		err = relay.ErrNoRoom
 	}

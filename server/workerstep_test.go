@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir/weir/internal/api/relay"
 	"github.com/weir/weir/internal/testing/storetest/api"
 	"github.com/weir/weir/internal/testing/storetest/live"
+	"github.com/weir/weir/server"
 )
 
 // withLossyWorker runs a test with a worker of the queue "a" that loses every other answer.
@@ -224,5 +226,38 @@ func TestDependenciesOverHTTP(t *testing.T) {
 		run.end(succeeded + `,"result":7`)
 		ending := w.start(t).ask(`"type":"dependencies"`, "done").Dependencies[0]
 		live.Equal(t, "the dependency", fmt.Sprintf("%d %s %s", ending.ID, ending.State, ending.Result), "1 succeeded 7")
+	})
+}
+
+func TestStepsAndFollowUpsStayWithinTheToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := serve(t, server.Config{Tokens: must(server.ParseTokens(linkTokens))})
+		admin := c.With("Authorization", "Bearer "+secretOf("admin"))
+		worker := c.With("Authorization", "Bearer "+secretOf("worker"))
+		addJobs(admin, 1, `{"kind":"mail"}`)
+		w := newScriptedWorker([]api.Client{worker}, `"queues":["mail"]`)
+		w.losesAnswers = true
+
+		const call = `"type":"call","name":"pay","job":{"kind":"payments"}`
+		run := w.start(t)
+		fields := fmt.Sprintf(`%s,"steps":[{%s}]`, parked, call)
+		run.end(fields)
+		run = w.start(t)
+		live.Equal(t, "the call is refused", strings.Contains(run.ask(call, "failed").Error, "it was not added"), true)
+		run.end(succeeded + `,"then":[{"kind":"payments"}]`)
+		admin.Do("GET /v1/jobs/1").Is(200, `"state":"failed"`, "add follow-up jobs")
+		w.findsNoJob(t)
+		admin.Do("GET /v1/jobs/2").Is(404)
+	})
+}
+
+func TestALostLeaseRecordsNoStep(t *testing.T) {
+	withLossyWorker(t, func(t *testing.T, c api.Client, w *scriptedWorker) {
+		addJobs(c, 1, `{"kind":"a"}`)
+		run := w.start(t)
+		time.Sleep(11 * time.Minute)
+		late := jobUpdate(run.Job, stillRunning+`,"steps":[{"type":"step","name":"late"}]`)
+		c.Do(`POST /v1/exchange {"lease":%q,"seq":%d,"jobs":[%s]}`, w.lease, w.seq+1, late).Is(410)
+		live.Equal(t, "the history", newScriptedWorker(w.servers, `"queues":["a"]`).start(t).history(), "")
 	})
 }
