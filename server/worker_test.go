@@ -233,3 +233,24 @@ func TestABadValueFailsOnlyItsOwnJob(t *testing.T) {
 		}
 	})
 }
+
+func TestQuickJobsOfManyKeysArePrefetched(t *testing.T) {
+	onOneAndTwoServers(t, func(t *testing.T, servers []api.Client) {
+		const total, keys = 3000, 1000
+		var all []string
+		for i := range total {
+			all = append(all, fmt.Sprintf(`{"kind":"a","key":"%d"}`, i%keys))
+		}
+		servers[0].Do(`POST /v1/jobs/batch {"jobs":[%s]}`, strings.Join(all, ",")).Is(201)
+		w := newScriptedWorker(servers, `"queues":["a"],"concurrency":20,"prefetch":500`)
+		var jobs []relay.Job
+		var sizes []int
+		for given := 0; given < total; given += len(jobs) {
+			jobs = w.send("", jobUpdates(jobs, ranQuickly)...).Jobs
+			sizes = append(sizes, len(jobs))
+			if len(sizes) > 12 {
+				t.Fatalf("the answers have had only %v jobs", sizes)
+			}
+		}
+	})
+}

@@ -68,7 +68,14 @@ type run struct {
 }
 
 func (r *Relay) newCall(guarded store.Store, l lease) *call {
-	return &call{Relay: r, guarded: guarded, lease: l, running: map[store.ClaimRef]*run{}, newJobs: []Job{}, stops: []Stop{}}
+	return &call{
+		Relay:   r,
+		guarded: guarded,
+		lease:   l,
+		running: map[store.ClaimRef]*run{},
+		newJobs: []Job{},
+		stops:   []Stop{},
+	}
 }
 
 // readRequest rebuilds the worker's state from its request, and queues its updates for the next exchange.

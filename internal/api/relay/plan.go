@@ -113,12 +113,13 @@ func (c *call) receiveStatuses(wants []store.Want, statuses []store.Status) {
 		s.queues[wants[i].Queue].Observe(&wants[i], &statuses[i], now)
 	}
 
+	waitingBefore := c.waitingJobs
 	var admission share.Admission
 	for i := range wants {
 		c.receiveClaims(&wants[i], &statuses[i], &admission, now)
 	}
 	if slices.ContainsFunc(wants, claims) {
-		c.toPrefetch = 0
+		c.countRefill(c.waitingJobs - waitingBefore)
 	}
 	c.followCalls(now)
 	c.keys.See(s.planner.TakeSeenKeys())

@@ -61,6 +61,15 @@ func (c *call) sizeRefill(now time.Time) {
 	c.toPrefetch = max(0, min(l.Prefetch, int(factor*float64(quick)))-c.waitingJobs)
 }
 
+// countRefill counts the jobs that an exchange has prefetched. A store may stop early to keep its call short,
+// so another exchange follows if that has left at least half of them.
+func (c *call) countRefill(jobs int) {
+	c.toPrefetch -= jobs
+	if jobs == 0 || c.toPrefetch < jobs || !c.anyQueueReady() {
+		c.toPrefetch = 0
+	}
+}
+
 func (c *call) holdOffPrefetching() {
 	c.toPrefetch = 0
 	c.lease.HoldsOffUntil = time.Now().Add(holdOffFor).UnixMilli()
@@ -98,6 +107,7 @@ func (c *call) prefetchable(now time.Time) int {
 		return 0
 	}
 	for _, q := range c.session.queues {
+		q.PrefetchesUntried = q.HasCrowd() // Most of a crowd's keys are new to the worker.
 		if q.HasJobs() && !q.HasOnlyQuickJobs(now) {
 			return 0
 		}

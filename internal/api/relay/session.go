@@ -27,8 +27,9 @@ const (
 // says which jobs the worker runs, so a new session keeps the reserve, and divides the slots to within one. What it
 // lacks is the time that each key has had, which settles the rest.
 type session struct {
-	size   int
-	usedAt time.Time // guarded by sessions.mu
+	size       int
+	prefetches bool
+	usedAt     time.Time // guarded by sessions.mu
 
 	gate atomic.Pointer[gate.Gate] // nil while a request has it
 
@@ -42,10 +43,11 @@ type session struct {
 func newSession(l *lease) *session {
 	slots := l.Worker.Concurrency
 	s := &session{
-		size:    slots + lanesPerQueue*len(l.Worker.Queues) + idleLanes,
-		planner: share.New(share.Config{Slots: slots, Reserve: l.reserve(), IdleLanes: idleLanes}),
-		queues:  map[string]*share.Queue{},
-		holds:   map[store.ClaimRef]*share.Hold{},
+		size:       slots + lanesPerQueue*len(l.Worker.Queues) + idleLanes,
+		prefetches: l.Prefetch > 0,
+		planner:    share.New(share.Config{Slots: slots, Reserve: l.reserve(), IdleLanes: idleLanes}),
+		queues:     map[string]*share.Queue{},
+		holds:      map[store.ClaimRef]*share.Hold{},
 	}
 	for _, name := range l.Worker.Queues {
 		s.queues[name] = s.planner.AddQueue()
@@ -56,10 +58,15 @@ func newSession(l *lease) *session {
 // syncHolds makes the planner agree with the jobs that the worker is running. The caller holds the lock.
 func (s *session) syncHolds(running map[store.ClaimRef]*run, now time.Time) {
 	for ref, hold := range s.holds {
-		if running[ref] == nil {
-			hold.End(false, now)
-			delete(s.holds, ref)
+		if running[ref] != nil {
+			continue
 		}
+		if s.prefetches {
+			hold.Cancel() // It never ran, or another server has heard how long: see [call.chargeEnded].
+		} else {
+			hold.End(false, now)
+		}
+		delete(s.holds, ref)
 	}
 	for ref, r := range running {
 		q := s.queues[ref.Queue]
@@ -81,18 +88,20 @@ type sessions struct {
 
 // sessionName identifies a lease together with all that its session is built from, since a worker can forge a lease.
 type sessionName struct {
-	lease   int64
-	slots   int
-	reserve int
-	queues  [sha256.Size]byte
+	lease      int64
+	slots      int
+	reserve    int
+	prefetches bool
+	queues     [sha256.Size]byte
 }
 
 func (l *lease) sessionName() sessionName {
 	return sessionName{
-		lease:   l.ID,
-		slots:   l.Worker.Concurrency,
-		reserve: l.reserve(),
-		queues:  sha256.Sum256([]byte(strings.Join(l.Worker.Queues, "\n"))),
+		lease:      l.ID,
+		slots:      l.Worker.Concurrency,
+		reserve:    l.reserve(),
+		prefetches: l.Prefetch > 0,
+		queues:     sha256.Sum256([]byte(strings.Join(l.Worker.Queues, "\n"))),
 	}
 }
 

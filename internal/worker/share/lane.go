@@ -97,13 +97,7 @@ func (q *Queue) HasOnlyQuickJobs(at time.Time) bool {
 		return false
 	}
 	now := q.planner.clock(at)
-	for _, l := range q.listed {
-		goesWithCrowd := l.inCrowd && l.speed == untried && l.running == 0
-		if !l.isQuick(now) && !goesWithCrowd {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(q.listed, func(l *Lane) bool { return !l.isQuick(now) })
 }
 
 // IsInstant reports whether the lane's latest job took next to no time.
