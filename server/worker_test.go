@@ -95,7 +95,7 @@ func TestQuickJobsArePrefetchedInOrder(t *testing.T) {
 		onOneAndTwoServers(t, func(t *testing.T, servers []api.Client) {
 			const total = 1500
 			addJobs(servers[0], total, `{"kind":"a"}`)
-			w := newScriptedWorker(servers, `"concurrency":5,"prefetch":400,"queues":`+queues)
+			w := newScriptedWorker(servers, `"concurrency":100,"prefetch":400,"queues":`+queues)
 			var held []relay.Job
 			for next := int64(1); next <= total; {
 				// Half of its jobs have ended when the worker calls again.
@@ -109,7 +109,7 @@ func TestQuickJobsArePrefetchedInOrder(t *testing.T) {
 					next++
 				}
 				held = append(held[ended:], reply.Jobs...)
-				live.Equal(t, "the slots for prefetched jobs", reply.PrefetchSlots, 4)
+				live.Equal(t, "the slots for prefetched jobs", reply.PrefetchSlots, 80)
 				if len(prefetched(held)) > 400 || w.seq > 20 {
 					t.Fatalf("the worker holds %d jobs after %d requests", len(held), w.seq)
 				}

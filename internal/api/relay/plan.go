@@ -49,13 +49,9 @@ func (c *call) planWants() []store.Want {
 	bytesLeft := int64(c.maxNewBytes - c.newBytes)
 	wants := make([]store.Want, len(c.lease.Worker.Queues))
 	for i, name := range c.lease.Worker.Queues {
-		q := s.queues[name]
-		bytes := bytesLeft * int64(q.Planned()) / int64(max(1, total))
-		wants[i] = store.Want{Queue: name, Count: q.Planned(), Slots: q.Planned(), SlotBytes: max(1, int(bytes))}
-		if c.waitingJobs > 0 {
-			wants[i].Count = 0
-			wants[i].Slots = 0
-		}
+		slots := min(s.queues[name].Planned(), total) // While prefetched jobs wait, a plan claims nothing for a slot.
+		bytes := bytesLeft * int64(slots) / int64(max(1, total))
+		wants[i] = store.Want{Queue: name, Count: slots, Slots: slots, SlotBytes: max(1, int(bytes))}
 	}
 	if prefetch > 0 {
 		c.addPrefetching(wants, prefetch, now)
