@@ -91,6 +91,15 @@ func (l *Lane) isQuick(now time.Duration) bool {
 	return (l.speed > slow || isWorthTrying) && !hangs
 }
 
+// HasOnlyQuickJobs reports whether all the jobs that the queue is known to have are worth prefetching.
+func (q *Queue) HasOnlyQuickJobs(at time.Time) bool {
+	if q.speed <= slow || q.needsSlot || q.HasCalls() {
+		return false
+	}
+	now := q.planner.clock(at)
+	return !slices.ContainsFunc(q.listed, func(l *Lane) bool { return !l.isQuick(now) })
+}
+
 // IsInstant reports whether the lane's latest job took next to no time.
 func (l *Lane) IsInstant() bool { return l.speed == instant }
 
