@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	private.Later = func(_ context.Context, client any, key string, specs any) ([]flow.Job, error) {
-		return client.(*Client).later(key, specs.([]Spec))
+	private.Later = func(ctx context.Context, client any, key string, specs any) ([]flow.Job, error) {
+		return client.(*Client).later(ctx, key, specs.([]Spec))
 	}
 	private.GroupInfo = func(group *flow.Group) any { return groupInfoOrNil(group) }
 }

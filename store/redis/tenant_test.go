@@ -115,5 +115,6 @@ func TestAForgottenKeyIsNowhere(t *testing.T) {
 func TestACodecLeavesNoPlainText(t *testing.T) {
 	t.Parallel()
 	r := ownServer(t)
-	storetest.SealsEverything(t, open(t, r.URL()), func(text string) bool { return len(keysWith(t, r, text)) > 0 })
+	isStored := func(text string) bool { return len(keysWith(t, r.Client, "*", text)) > 0 }
+	storetest.SealsEverything(t, open(t, r.URL()), isStored)
 }
