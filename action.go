@@ -83,7 +83,7 @@ func (c *Client) applyOne(ctx context.Context, a Action, id int64) error {
 		return fmt.Errorf("%s job %d: %w", a, id, err)
 	}
 	if len(done) == 1 {
-		c.flows.Wake()
+		c.flows.Nudge(ctx)
 		return nil
 	}
 
@@ -160,7 +160,9 @@ func (c *Client) Apply(ctx context.Context, b Bulk) (done int, err error) {
 	if len(request.Filter.States) == 0 {
 		return 0, nil
 	}
-	defer c.flows.Wake()
+	if !b.DryRun {
+		defer c.flows.Nudge(ctx)
+	}
 	return bulk.Apply(ctx, c.store, request)
 }
 

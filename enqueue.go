@@ -110,7 +110,7 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	if tx == (Tx{}) {
 		c.emitEnqueued(jobs, added)
 		if slices.ContainsFunc(specs, Spec.waits) {
-			c.flows.Wake()
+			c.flows.Nudge(ctx)
 		}
 	}
 	receipts := make([]Receipt, len(added))

@@ -38,7 +38,7 @@ var (
 	ErrNoGroup = flow.ErrNoGroup
 	// ErrGroupClosed means that jobs cannot join a group, or that it has been closed with other final jobs.
 	ErrGroupClosed = store.ErrBarred
-	// ErrGroupBusy means that a group cannot be deleted, because it has unfinished members.
+	// ErrGroupBusy means that a group cannot be deleted, because a member or a final job is unfinished.
 	ErrGroupBusy = flow.ErrGroupBusy
 	// ErrNoSchedule means that no schedule has the name.
 	ErrNoSchedule = schedule.ErrNotFound

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -79,7 +80,7 @@ func (r *Run) Dependencies(ctx context.Context) ([]Ending, error) {
 
 // Then has jobs added if, and only if, this run's success is recorded. They are added exactly once, a moment
 // afterwards, and no cap on a backlog refuses them. A job with no key gets this one's. If this job is in a
-// group, that is not done before they have been added, so they can join it.
+// group, that is not done before they have been added, so they can join it. They can join no other.
 //
 // The jobs of one run can take 4 MiB together. They do not pass through [Middleware].
 // An error counts even if it is ignored. It is [Permanent], unless it is a [Codec]'s.
@@ -87,6 +88,9 @@ func (r *Run) Then(specs ...Spec) error {
 	jobs, err := r.client.later(r.lasting(), r.Key, specs)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err == nil {
+		err = flow.CheckFollowers(flow.GroupRef{Key: r.attempt.Job.Key, Name: r.links.Group}, jobs)
+	}
 	if err == nil {
 		err = r.followUps.add(jobs)
 	}
@@ -137,6 +141,11 @@ func (c *Client) later(ctx context.Context, key string, specs []Spec) ([]flow.Jo
 		err = c.sealJobs(ctx, specs, checked)
 	}
 	if err != nil {
+		return nil, err
+	}
+	// If the limits cannot be read just now, a cost that is too high takes the whole limit, as after a change.
+	err = c.quotas.CheckCosts(store.Apart(ctx), Tx{}, checked)
+	if _, isInvalid := errors.AsType[*InvalidError](err); isInvalid {
 		return nil, err
 	}
 	jobs := make([]flow.Job, len(checked))

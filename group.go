@@ -224,7 +224,8 @@ func (g Groups) Cancel(ctx context.Context, name string) error {
 	return g.do("cancel", name, func(group flow.GroupRef) error { return g.client.flows.CancelGroup(ctx, group) })
 }
 
-// Delete forgets a group, and frees its name. It leaves its jobs alone. It returns [ErrGroupBusy] if any is unfinished.
+// Delete forgets a group, and frees its name. It leaves its jobs alone.
+// It returns [ErrGroupBusy] if a member or a final job is unfinished.
 func (g Groups) Delete(ctx context.Context, name string) error {
 	return g.do("delete", name, func(group flow.GroupRef) error { return g.client.flows.DeleteGroup(ctx, group) })
 }

@@ -251,7 +251,7 @@ func (r *Run) conclude(ctx context.Context, err error) (worker.Success, error) {
 		err = r.client.flows.Require(context.WithoutCancel(ctx), Tx{})
 	}
 	if err != nil && r.attempt.FailsForGood(ctx, err) {
-		r.steps().Fail()
+		r.steps().Fail(err)
 	}
 	return success, err
 }

@@ -119,15 +119,17 @@ func inRun[T any](ctx context.Context, name string, step func(*Run) ([]byte, err
 	}
 	data, err := step(run)
 	if _, isMisuse := errors.AsType[steps.MisuseError](err); isMisuse {
-		return result, Permanent(err)
+		err = Permanent(err)
 	}
-	if err != nil || data == nil {
-		return result, err
+	if err == nil && data != nil {
+		if misfit := decode(data, &result); misfit != nil {
+			err = fmt.Errorf("step %q: its result does not fit %T: %w", name, result, misfit)
+		}
 	}
-	if err := decode(data, &result); err != nil {
-		return result, fmt.Errorf("step %q: its result does not fit %T: %w", name, result, err)
+	if err != nil {
+		run.steps().Returned(name, err)
 	}
-	return result, nil
+	return result, err
 }
 
 func (r *Run) steps() *steps.Journal {

@@ -177,6 +177,8 @@ func (g *guard) Run(ctx context.Context, report func(error)) {
 
 func (g *guard) Wake() { g.flows.Wake() }
 
+func (g *guard) Nudge(context.Context) { g.Wake() }
+
 // Settle is allowed for any worker, which needs it to end a drain. It only hastens what the server does anyway.
 func (g *guard) Settle(ctx context.Context) error {
 	if err := g.token.may(Work); err != nil {

@@ -107,10 +107,11 @@ func (j *job) readTold(attachments flow.Attachments, news []flow.Ending) {
 	if j.Links == nil {
 		return
 	}
+	all := attachments.Told()
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(j.Links.After))) {
-		if told, isKnown := attachments.EndingOf(int64(id)); isKnown {
-			e := endingOf(told)
-			e.ToldAt = attachments[told.Told(time.Time{}).Name].At
+		if told, isKnown := all[int64(id)]; isKnown {
+			e := endingOf(told.Ending)
+			e.ToldAt = told.At
 			j.Told = append(j.Told, *e)
 		}
 	}
@@ -159,7 +160,8 @@ func (j *job) attachments(ids idMap) (all []store.Attachment) {
 	}
 	toldAt := func(e *ending) time.Time { return cmp.Or(e.ToldAt, j.UpdatedAt, j.CreatedAt) }
 	for _, e := range j.Told {
-		all = append(all, e.stored(ids.of(e.ID)).Told(toldAt(&e)))
+		told := flow.Told{Ending: e.stored(ids.of(e.ID)), At: toldAt(&e)}
+		all = append(all, told.Attachment())
 	}
 	for _, c := range j.Children {
 		if e := c.Ending; e != nil {

@@ -74,6 +74,9 @@ func combine(earlier, later store.Spec) store.Spec {
 	case store.Skip:
 		return earlier
 	case store.Throttle:
+		if earlier.At.Equal(store.Never) { // It waits for other jobs, and has no time to pass on.
+			break
+		}
 		later.Delay = earlier.Delay
 		later.At = earlier.At
 		if earlier.OnDuplicate == store.Replace {

@@ -21,11 +21,15 @@ func ChildName(token string) string { return "child " + token }
 func ReturnName(token string) string { return "return " + token }
 
 // Call returns the post that adds a child of a running job.
-func Call(key string, parent Parent, job *store.Spec) (*store.Post, error) {
+func Call(caller *store.Body, parent Parent, job *store.Spec) (*store.Post, error) {
+	own, err := LinksOf(caller)
+	if err != nil {
+		return nil, err
+	}
 	if err := amendLinks(&job.Body, func(l *Links) { l.Parent = &parent }); err != nil {
 		return nil, err
 	}
-	return Then(key, "", []Job{JobOf(job)})
+	return Then(caller.Key, own.Group, []Job{JobOf(job)})
 }
 
 // tellParents tells parked jobs that their children have been added or have ended. It is safe to repeat.

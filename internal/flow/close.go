@@ -54,8 +54,8 @@ func CheckFinal(group GroupRef, final []Job) error {
 			return err
 		case spec.Key != group.Key:
 			return valid.Errorf("final job", "it has the key %q, and must have its group's, %q", spec.Key, group.Key)
-		case links.Group == group.Name:
-			return valid.Errorf("final job", "it cannot be a member of the group that it follows")
+		case links.Group != "":
+			return valid.Errorf("final job", "it cannot join a group, which would not know to wait for it")
 		}
 		return cmp.Or(
 			valid.Spec(&spec, valid.MaxPost),
@@ -156,7 +156,7 @@ func (e *Engine) CancelGroup(ctx context.Context, group GroupRef) error {
 	if err != nil || g.isDone() {
 		return err
 	}
-	if err := e.cancelMembers(ctx, g); err != nil {
+	if err := e.cancelMembers(ctx, g, 0); err != nil {
 		return err
 	}
 	return e.advance(ctx, group)
@@ -183,9 +183,11 @@ func (e *Engine) markCancelled(ctx context.Context, group GroupRef) error {
 	return err
 }
 
-// cancelMembers cancels a group's unfinished members.
-func (e *Engine) cancelMembers(ctx context.Context, g *groupState) error {
-	for members, err := range e.members(ctx, g, store.Scheduled, store.Ready, store.Running) {
+// cancelMembers cancels a group's unfinished members, from an id on.
+func (e *Engine) cancelMembers(ctx context.Context, g *groupState, firstID int64) error {
+	filter := g.members(store.Scheduled, store.Ready, store.Running)
+	filter.After = max(filter.After, firstID-1)
+	for members, err := range e.members(ctx, g.ref, filter) {
 		if err != nil {
 			return err
 		}

@@ -49,6 +49,10 @@ type Service interface {
 	// Wake tells the calls of Run that the outbox may have messages. It does not block.
 	Wake()
 
+	// Nudge is Wake for a caller that has just changed a job. If Run is not running, Nudge does its work
+	// for a moment. Otherwise what follows would wait until a worker in another process next looks.
+	Nudge(ctx context.Context)
+
 	// Settle carries out instructions until there is none left that can be carried out now.
 	Settle(ctx context.Context) error
 
@@ -79,7 +83,8 @@ type Engine struct {
 	store  store.Store
 	events *event.Reporter
 
-	isReady atomic.Bool // Require has succeeded
+	isReady     atomic.Bool // Require has succeeded
+	cannotNudge atomic.Bool
 
 	mu     sync.Mutex
 	wakers []chan struct{} // one for each call of Run
@@ -139,7 +144,10 @@ func (e *Engine) now(ctx context.Context) (time.Time, error) {
 }
 
 // Wake implements [Service].
-func (e *Engine) Wake() {
+func (e *Engine) Wake() { e.wake() }
+
+// wake reports whether there was a call of Run to wake.
+func (e *Engine) wake() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, waker := range e.wakers {
@@ -147,6 +155,7 @@ func (e *Engine) Wake() {
 			waker <- struct{}{} // This cannot block, since every sender holds the lock.
 		}
 	}
+	return len(e.wakers) > 0
 }
 
 // listen returns a channel that Wake sends on, until stop is called.

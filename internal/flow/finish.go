@@ -107,9 +107,16 @@ func (r *round) isQuiet(ctx context.Context, g *groupState) (bool, error) {
 	if err != nil || isAdding {
 		return false, err
 	}
-	for m, err := range r.messagesOf(ctx, g.ref) {
-		if err != nil || m.Finish == nil {
-			return false, err
+	// Partitions are read one by one. So a first look can miss jobs that move from one to another as they are added.
+	looks := 1
+	if _, isPartitioned := r.store.(store.Partitioned); isPartitioned {
+		looks = 2
+	}
+	for range looks {
+		for m, err := range r.messagesOf(ctx, g.ref) {
+			if err != nil || m.Finish == nil {
+				return false, err
+			}
 		}
 	}
 	again, err := r.readGroup(ctx, g.ref)

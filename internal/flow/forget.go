@@ -108,8 +108,26 @@ func (e *Engine) DeleteGroup(ctx context.Context, group GroupRef) error {
 		if counts.Unfinished() > 0 || (g.closing != nil && !g.isDone()) {
 			return fmt.Errorf("%w: %d of its members have yet to end; cancel it first", ErrGroupBusy, counts.Unfinished())
 		}
+		if err := e.checkNoFinal(ctx, g); err != nil {
+			return err
+		}
 		return e.forget(ctx, g)
 	})
+}
+
+// checkNoFinal returns [ErrGroupBusy] if a final job may still read the group.
+func (e *Engine) checkNoFinal(ctx context.Context, g *groupState) error {
+	if !g.isDone() {
+		return nil
+	}
+	if err := e.catchUp(ctx, store.OutboxOf(topicOf(g.ref.Key, ""))); err != nil {
+		return err
+	}
+	isNeeded, err := e.hasUnfinishedFinal(ctx, g)
+	if err == nil && isNeeded {
+		return fmt.Errorf("%w: a final job has yet to end", ErrGroupBusy)
+	}
+	return err
 }
 
 // ForgetGroups forgets all the groups of a key, done or not. It adds no final job.

@@ -41,11 +41,15 @@ func (i *instruction) tag(topic string, flags store.TagFlags) store.Tag {
 // key, and one tenant's flood of messages does not hold up another's.
 const (
 	groupTopics = "g" // all that bears on whether one group is done; the hash of its name comes last
-	linkTopics  = "l" // labels and links
+	labelTopics = "k" // these sort before the links that need them
+	linkTopics  = "l"
 	otherTopics = "m"
 )
 
 const hashLength = 24
+
+// ownerOf returns the part of a topic that all of one key's topics of that sort have in common.
+func ownerOf(topic string) string { return topic[:min(len(topic), 1+hashLength)] }
 
 func hash(text string) string {
 	sum := sha256.Sum256([]byte(text))

@@ -30,6 +30,12 @@ type linking struct {
 
 // link subscribes held jobs to the jobs that they wait for. All of it is safe to repeat.
 func (r *round) link(ctx context.Context, messages []*message) error {
+	// No job is given up on before all the labels that there are have been recorded.
+	if slices.ContainsFunc(messages, func(m *message) bool { return len(m.Link.Labels) > 0 && r.isOverdue(m) }) {
+		if err := r.catchUp(ctx, store.OutboxPrefix+labelTopics); err != nil {
+			return err
+		}
+	}
 	labels, err := r.readLabels(ctx, messages)
 	if err != nil {
 		return err
@@ -53,13 +59,15 @@ func (r *round) link(ctx context.Context, messages []*message) error {
 	return r.acknowledge(ctx, l.linked)
 }
 
+func (r *round) isOverdue(link *message) bool { return r.now.Sub(link.At).Abs() >= labelPatience }
+
 // plan works out what one job waits for. It leaves the message for later if that is not known yet.
 func (l *linking) plan(ctx context.Context, m *message) error {
 	ids, unknown, err := l.resolve(ctx, m)
 	switch {
 	case err != nil:
 		return err
-	case unknown != "" && l.now.Sub(m.At).Abs() < labelPatience:
+	case unknown != "" && !l.isOverdue(m):
 		return nil
 	case unknown != "":
 		reason := fmt.Sprintf("it waited for the job with the label %q, which was never added", unknown)
@@ -114,21 +122,22 @@ func (l *linking) resolve(ctx context.Context, m *message) (ids []int64, unknown
 
 // subscribeAll gives the awaited jobs their tags, and returns the ids of those that do not exist.
 func (l *linking) subscribeAll(ctx context.Context) (missing []int64, err error) {
-	keys, err := l.keysOf(ctx, l.awaited)
+	awaited, err := l.briefs(ctx, l.awaited)
 	if err != nil {
 		return nil, err
 	}
 	var subscriptions []store.Subscription
 	for _, id := range l.awaited {
+		job := awaited[id]
+		job.ID = id // It may be missing.
 		waiters := l.waiters[id]
 		for i := range waiters {
-			if key := keys[id]; key != l.keys[waiters[i].ID] {
-				waiters[i].AwaitedKey = &key
+			if job.Key != l.keys[waiters[i].ID] {
+				waiters[i].AwaitedKey = &job.Key
 			}
 		}
 		for page := range slices.Chunk(waiters, maxWaiters) {
-			i := instruction{Waiters: page}
-			subscriptions = append(subscriptions, store.Subscription{ID: id, Tag: i.tag(topicOf(keys[id], ""), onEnd)})
+			subscriptions = append(subscriptions, subscriptionOf(page, &job))
 		}
 	}
 	found, err := l.subscribe(ctx, subscriptions)
@@ -140,21 +149,6 @@ func (l *linking) subscribeAll(ctx context.Context) (missing []int64, err error)
 	return slices.Compact(missing), err
 }
 
-func (l *linking) keysOf(ctx context.Context, ids []int64) (map[int64]string, error) {
-	keys := map[int64]string{}
-	for page := range slices.Chunk(ids, store.MaxPage) {
-		for jobs, err := range store.Pages(ctx, l.store, store.Filter{IDs: page, Brief: true}) {
-			if err != nil {
-				return nil, err
-			}
-			for i := range jobs {
-				keys[jobs[i].ID] = jobs[i].Key
-			}
-		}
-	}
-	return keys, nil
-}
-
 // tellOfMissing treats jobs that are gone as cancelled, except for a waiter that was told of their end before.
 func (l *linking) tellOfMissing(ctx context.Context, missing []int64) error {
 	var all []news
@@ -164,11 +158,12 @@ func (l *linking) tellOfMissing(ctx context.Context, missing []int64) error {
 			if err != nil {
 				return err
 			}
-			ending, isKnown := attachments.EndingOf(id)
+			told, isKnown := attachments.Told()[id]
 			if !isKnown {
-				ending = Ending{ID: id, State: store.Cancelled, Error: "it has been deleted or pruned"}
+				told.Ending = Ending{ID: id, State: store.Cancelled, Error: "it has been deleted or pruned"}
+				told.At = l.now
 			}
-			all = append(all, news{waiter: w, ending: ending, packed: ending.Pack()})
+			all = append(all, news{waiter: w, told: told, packed: told.Pack()})
 		}
 	}
 	return l.tell(ctx, all)

@@ -123,11 +123,11 @@ func (l *Links) Check(job *store.Spec) error {
 		valid.Key("call", l.Call),
 		valid.Each(l.AfterLabels, func(label *string) error { return valid.Name("label", *label) }),
 		valid.Each(l.After, func(id *int64) error { return valid.Range("id to wait for", *id, 1, store.MaxExact) }),
-		l.checkOnFailure(),
+		l.checkOnFailure(job.Key),
 	)
 }
 
-func (l *Links) checkOnFailure() error {
+func (l *Links) checkOnFailure(key string) error {
 	if l.OnFailure == nil {
 		return nil
 	}
@@ -144,6 +144,7 @@ func (l *Links) checkOnFailure() error {
 	return cmp.Or(
 		valid.Spec(&hook, valid.MaxMeta),
 		valid.Size("on-failure's metadata", hook.Meta, room),
+		CheckFollowers(GroupRef{Key: key, Name: l.Group}, []Job{*l.OnFailure}),
 		links.Check(&hook),
 	)
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 const (
@@ -21,6 +23,11 @@ const (
 	maxConflictRest = 40 * time.Millisecond
 	// roundTimeout bounds the time from reading a message to the last write that follows from it.
 	roundTimeout = 30 * time.Second
+	// nudgeTimeout bounds what a process with no worker does about its own changes.
+	nudgeTimeout = 250 * time.Millisecond
+	// maxLatePasses is how often a settling goes on for messages that were written after it began. Those
+	// may follow from the earlier ones, but on a busy store there is no end to them.
+	maxLatePasses = 100
 )
 
 // Run implements [Service].
@@ -30,7 +37,7 @@ func (e *Engine) Run(ctx context.Context, report func(error)) {
 	expireAt := time.Now()
 	for ctx.Err() == nil {
 		began := time.Now()
-		done, err := e.pass(ctx, store.OutboxPrefix)
+		p, err := e.pass(ctx, store.OutboxPrefix)
 		if err == nil && !began.Before(expireAt) {
 			expireAt = began.Add(expireInterval)
 			err = e.expireGroups(ctx)
@@ -42,9 +49,9 @@ func (e *Engine) Run(ctx context.Context, report func(error)) {
 			rest(ctx, rand.N(maxConflictRest), nil)
 		case err != nil:
 			rest(ctx, pollInterval, nil)
-		case done == 0:
+		case p.done == 0:
 			rest(ctx, pollInterval, woken)
-		case done < store.MaxPage/2:
+		case p.done < store.MaxPage/2:
 			rest(ctx, min(restFactor*time.Since(began), maxRest), nil)
 		}
 	}
@@ -66,13 +73,25 @@ func ignoreConflict(err error) error {
 	return err
 }
 
+// Nudge implements [Service].
+func (e *Engine) Nudge(ctx context.Context) {
+	if e.wake() || e.cannotNudge.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, nudgeTimeout)
+	defer cancel()
+	if err := e.Settle(ctx); err != nil && ctx.Err() == nil {
+		e.cannotNudge.Store(true) // Most likely it has only a producer's rights. Workers do the same within a second.
+	}
+}
+
 // Settle implements [Service].
 func (e *Engine) Settle(ctx context.Context) error { return e.settle(ctx, store.OutboxPrefix) }
 
 // SettleKey implements [Service].
 func (e *Engine) SettleKey(ctx context.Context, key string) error {
 	// A link can lead to other messages, and those to a group's. A group that is done leads to others again.
-	for _, topics := range []string{linkTopics, otherTopics, groupTopics, otherTopics} {
+	for _, topics := range []string{labelTopics, linkTopics, otherTopics, groupTopics, otherTopics} {
 		if err := e.settle(ctx, store.OutboxPrefix+topics+hash(key)); err != nil {
 			return err
 		}
@@ -82,14 +101,17 @@ func (e *Engine) SettleKey(ctx context.Context, key string) error {
 
 // Link implements [Service].
 func (e *Engine) Link(ctx context.Context) error {
+	if err := e.catchUp(ctx, store.OutboxPrefix+labelTopics); err != nil {
+		return err
+	}
 	return e.catchUp(ctx, store.OutboxPrefix+linkTopics)
 }
 
 // catchUp is like settle, but stops after a short pass, since new messages may keep coming.
 func (e *Engine) catchUp(ctx context.Context, prefix string) error {
 	for {
-		done, err := e.pass(ctx, prefix)
-		if !errors.Is(err, store.ErrConflict) && (err != nil || done < store.MaxPage/2) {
+		p, err := e.pass(ctx, prefix)
+		if !errors.Is(err, store.ErrConflict) && (err != nil || p.done < store.MaxPage/2) {
 			return err
 		}
 	}
@@ -97,30 +119,49 @@ func (e *Engine) catchUp(ctx context.Context, prefix string) error {
 
 // settle makes passes over the messages whose names have a prefix, until one finds nothing to do.
 func (e *Engine) settle(ctx context.Context, prefix string) error {
-	for {
-		done, err := e.pass(ctx, prefix)
-		if !errors.Is(err, store.ErrConflict) && (err != nil || done == 0) {
+	var began time.Time
+	for latePasses := 0; latePasses < maxLatePasses; {
+		p, err := e.pass(ctx, prefix)
+		if !errors.Is(err, store.ErrConflict) && (err != nil || p.done == 0) {
 			return err
 		}
+		began = cmp.Or(began, p.now)
+		if p.oldest.After(began) {
+			latePasses++
+		}
 	}
+	return nil
 }
 
-// pass deals with up to a page of messages from each topic whose name has a prefix, and returns with how many.
-// Every page starts where a topic does, so a job's messages are dealt with in order. A page that fails does
-// not keep the pass from the later ones.
-func (e *Engine) pass(ctx context.Context, prefix string) (done int, firstErr error) {
+// progress is what a pass has found and done.
+type progress struct {
+	now    time.Time // the store's time at its start
+	oldest time.Time // when the oldest message that it has read was written
+	done   int       // how many messages it has dealt with
+}
+
+// pass deals with some of the messages of each key, among those whose names have a prefix. Every page starts
+// where a topic does, so a job's messages are dealt with in order. A page that fails does not keep the pass from
+// the later ones.
+func (e *Engine) pass(ctx context.Context, prefix string) (p progress, firstErr error) {
 	filter := store.RecordFilter{Prefix: prefix, Limit: store.MaxPage}
-	for {
+	for previousTopic := ""; ; {
 		r := round{Engine: e}
 		lastTopic, err := r.run(ctx, filter)
-		done += int(r.done.Load())
-		if firstErr == nil {
-			firstErr = err
-		}
+		p.now = cmp.Or(p.now, r.now)
+		p.oldest = timing.Earliest(p.oldest, r.oldest)
+		p.done += int(r.done.Load())
+		firstErr = cmp.Or(firstErr, err)
 		if lastTopic == "" {
-			return done, firstErr
+			return p, firstErr
 		}
+
+		// A key that has filled a second page with its groups waits for the next pass.
 		filter.After = store.OutboxOf(lastTopic) + "\x7f"
+		if ownerOf(lastTopic) == ownerOf(previousTopic) && r.done.Load() > 0 {
+			filter.After = store.OutboxPrefix + ownerOf(lastTopic) + "\x7f"
+		}
+		previousTopic = lastTopic
 	}
 }
 

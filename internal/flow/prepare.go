@@ -70,7 +70,7 @@ func (l *Links) Tags(job *store.Spec) (tags []store.Tag) {
 		add(instruction{Add: []Job{*l.OnFailure}}, topicOf(job.Key, l.Group), store.OnOtherEnd)
 	}
 	if l.Label != "" {
-		add(instruction{Label: labelName(l.Call, l.Label)}, linkTopics+hash(job.Key), store.OnOpen)
+		add(instruction{Label: labelName(l.Call, l.Label)}, labelTopics+hash(job.Key), store.OnOpen)
 	}
 	if l.Waits() {
 		wait := link{
@@ -92,8 +92,27 @@ func (l *Links) Tags(job *store.Spec) (tags []store.Tag) {
 
 // Then returns the post that adds jobs on behalf of a running job, which is in a group unless that is "".
 func Then(key, group string, jobs []Job) (*store.Post, error) {
+	if err := CheckFollowers(GroupRef{Key: key, Name: group}, jobs); err != nil {
+		return nil, err
+	}
 	data := encode(instruction{Add: jobs})
 	return &store.Post{Topic: topicOf(key, group), Data: data}, valid.Size("follow-up jobs", data, valid.MaxPost)
+}
+
+// CheckFollowers refuses jobs that are to follow from a job, and to join another group than that job's own.
+// The other group might be done before they had been added.
+func CheckFollowers(own GroupRef, jobs []Job) error {
+	for i := range jobs {
+		links, err := LinksOf(&store.Body{Meta: []byte(jobs[i].Meta)})
+		if err != nil {
+			return err
+		}
+		hasOwnKey := jobs[i].Key == own.Key || jobs[i].Key == ""
+		if links.Group != "" && (links.Group != own.Name || !hasOwnKey) {
+			return valid.Errorf("group", "a job that follows from another can join only that one's group, not %q", links.Group)
+		}
+	}
+	return nil
 }
 
 // JobsOf returns the jobs that a worker's post would add. It refuses a post that would do anything else.

@@ -121,7 +121,7 @@ func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group
 
 	// Ready members can be millions, so they are what is left. The jobs move while they are counted.
 	count := func(state store.State, most int) (n int, err error) {
-		for members, err := range e.members(ctx, g, state) {
+		for members, err := range e.members(ctx, g.ref, g.members(state)) {
 			if err != nil {
 				return 0, err
 			}
@@ -138,11 +138,11 @@ func (e *Engine) Group(ctx context.Context, group GroupRef, byState bool) (Group
 	return described, err
 }
 
-// members yields pages of a group's members that are in some states. A page can be empty.
-func (e *Engine) members(ctx context.Context, g *groupState, states ...store.State) iter.Seq2[[]store.Job, error] {
-	wanted := map[string]string{enqueue.GroupEntry: g.ref.Name}
+// members yields pages of a group's members that match a filter. A page can be empty.
+func (e *Engine) members(ctx context.Context, group GroupRef, filter store.Filter) iter.Seq2[[]store.Job, error] {
+	wanted := map[string]string{enqueue.GroupEntry: group.Name}
 	return func(yield func([]store.Job, error) bool) {
-		for jobs, err := range store.Pages(ctx, e.store, g.members(states...)) {
+		for jobs, err := range store.Pages(ctx, e.store, filter) {
 			var members []store.Job
 			for i := range jobs {
 				if enqueue.HasMeta(jobs[i].Meta, wanted) {

@@ -55,11 +55,6 @@ func (l Links) WriteRestored(job *store.ArchivedJob) error {
 	return l.Write(&job.Body)
 }
 
-// Told returns the attachment of a job that has been told of this ending of a job that it waits for.
-func (e Ending) Told(at time.Time) store.Attachment {
-	return store.Attachment{Name: endedName(e.ID), Value: e.Pack(), At: at}
-}
-
 // Message returns the swap that has workers add the jobs. It is in the partition of the queue "".
 func (p *Pending) Message(now time.Time) store.Swap {
 	topic := topicOf(p.Jobs[0].Key, "")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/timing"
 )
 
 // recordPrefix begins the names of this package's records, apart from messages.
@@ -21,6 +22,8 @@ type round struct {
 	*Engine
 	now  time.Time    // the store's time when the page was read
 	done atomic.Int64 // how many messages have been acknowledged
+	// oldest is when the page's oldest message was written, or zero if it has none.
+	oldest time.Time
 }
 
 // run reads a page and deals with it. It returns the page's last topic, or "" if it has read no message.
@@ -47,6 +50,7 @@ func (r *round) run(ctx context.Context, filter store.RecordFilter) (lastTopic s
 			continue
 		}
 		messages = append(messages, m)
+		r.oldest = timing.Earliest(r.oldest, m.At)
 	}
 	if err := r.carryOut(ctx, messages); err != nil {
 		return lastTopic, err
@@ -115,7 +119,7 @@ func (r *round) acknowledge(ctx context.Context, messages []*message) error {
 	return r.commit(ctx, swaps, nil)
 }
 
-// deliver is [store.Store.Deliver] for any number of deliveries of any size.
+// deliver is [store.Store.Deliver] for any number of deliveries of any size. It drops the values that exist.
 func (r *round) deliver(ctx context.Context, deliveries []store.Delivery) (answers []store.Delivered, err error) {
 	for len(deliveries) > 0 {
 		count := 0
@@ -126,7 +130,10 @@ func (r *round) deliver(ctx context.Context, deliveries []store.Delivery) (answe
 		if err != nil {
 			return nil, fmt.Errorf("deliver to jobs: %w", err)
 		}
-		answers = append(answers, page...)
+		for _, answer := range page {
+			answer.Existing = nil
+			answers = append(answers, answer)
+		}
 		deliveries = deliveries[count:]
 	}
 	return answers, nil
@@ -140,6 +147,22 @@ func (r *round) subscribe(ctx context.Context, subscriptions []store.Subscriptio
 			return nil, fmt.Errorf("subscribe to jobs: %w", err)
 		}
 		found = append(found, answers...)
+	}
+	return found, nil
+}
+
+// briefs returns those of some jobs that exist, as [store.Job.Brief] does, by id.
+func (r *round) briefs(ctx context.Context, ids []int64) (map[int64]store.Job, error) {
+	found := map[int64]store.Job{}
+	for page := range slices.Chunk(ids, store.MaxPage) {
+		for jobs, err := range store.Pages(ctx, r.store, store.Filter{IDs: page, Brief: true}) {
+			if err != nil {
+				return nil, err
+			}
+			for _, job := range jobs {
+				found[job.ID] = job
+			}
+		}
 	}
 	return found, nil
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,11 +21,16 @@ type tally struct {
 	Import importProgress `json:"import,omitzero"`
 }
 
-// count applies a member's message, and reports whether it was one. A job that is retried after its group has
-// been forgotten still writes messages, although the name may now be another group's.
+// count applies a member's message, and reports whether it was one.
+//
+// A job that is retried after its group has been forgotten joins whichever group now has that name. It cannot
+// be left out, since its success may be merged with those of the members.
 func (t *tally) count(m *message) (isMember bool) {
+	wasCounted := m.Change == store.JobRetried && m.ID >= t.FirstID && *t.of(m.Was) > 0
 	switch {
-	case m.Change == store.JobAdded:
+	case wasCounted:
+		*t.of(m.Was)--
+	case m.Change == store.JobAdded, m.Change == store.JobRetried:
 		if t.Total == 0 {
 			t.FirstID = m.ID
 			t.CreatedAt = m.At
@@ -34,12 +40,10 @@ func (t *tally) count(m *message) (isMember bool) {
 		if !slices.Contains(t.Queues, m.record.Queue) {
 			t.Queues = append(t.Queues, m.record.Queue)
 		}
-	case t.Total == 0 || m.ID < t.FirstID:
+	case t.Unfinished() == 0: // Its tenant is being erased.
 		return false
-	case m.Change == store.JobRetried:
-		*t.of(m.Was)--
 	default:
-		*t.of(endingOf(&m.Message).State) += m.Count
+		*t.of(endingOf(&m.Message).State) += min(m.Count, t.Unfinished())
 	}
 	return true
 }
@@ -50,7 +54,7 @@ type counting struct {
 	stored   map[string]store.Record // the tallies, closings and endings that the messages bear on
 	changed  map[string]store.Record // the new values of some of those; nil deletes one
 	groups   map[GroupRef]*groupState
-	toCancel map[GroupRef]bool
+	toCancel map[GroupRef]int64 // the lowest id among the members that have joined a cancelled group
 }
 
 // advanceGroups counts members, and then finishes the groups that may be done.
@@ -75,7 +79,7 @@ func (r *round) countMembers(ctx context.Context, messages []*message) (requests
 		round:    r,
 		changed:  map[string]store.Record{},
 		groups:   map[GroupRef]*groupState{},
-		toCancel: map[GroupRef]bool{},
+		toCancel: map[GroupRef]int64{},
 	}
 	if err := c.read(ctx, messages); err != nil {
 		return nil, err
@@ -85,8 +89,8 @@ func (r *round) countMembers(ctx context.Context, messages []*message) (requests
 		c.count(m)
 		swaps = append(swaps, m.acknowledgement())
 	}
-	for group := range c.toCancel {
-		if err := r.cancelMembers(ctx, c.groups[group]); err != nil {
+	for group, firstID := range c.toCancel {
+		if err := r.cancelMembers(ctx, c.groups[group], firstID); err != nil {
 			return nil, err
 		}
 	}
@@ -168,7 +172,7 @@ func (c *counting) count(m *message) {
 	case keepsEnding(m):
 		c.put(g.ref.endingName(m.ID), m.record.Queue, endingOf(&m.Message).Pack())
 	case m.Change == store.JobAdded && g.closing != nil && !g.closing.CancelledAt.IsZero():
-		c.toCancel[g.ref] = true // A member has added these as the group was being cancelled.
+		c.toCancel[g.ref] = min(m.ID, cmp.Or(c.toCancel[g.ref], m.ID))
 	}
 }
 

@@ -109,6 +109,8 @@ func (*engine) Run(context.Context, func(error)) {}
 // Wake does nothing, since the server sees each call that writes to the outbox.
 func (*engine) Wake() {}
 
+func (*engine) Nudge(context.Context) {}
+
 func (e *engine) Settle(ctx context.Context) error {
 	return ifHasOutbox(wire.Settle.Make(ctx, e.post, wire.None{}))
 }

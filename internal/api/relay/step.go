@@ -70,6 +70,9 @@ func (c *call) openJournal(job *claim, sealedState string, requests []StepReques
 		Body:     store.Body{Key: job.Key},
 		Attached: job.Attached || slices.ContainsFunc(requests, needsNews),
 	}
+	if err := (&flow.Links{Group: job.Group}).Write(&stored.Body); err != nil { // A child may join that group.
+		return nil, err
+	}
 	j := &journal{job: job}
 	j.Journal = steps.NewJournal(&meteredStore{Store: c.guarded, call: c}, c.host.Flows(), stored, j)
 	j.Resume(&state)

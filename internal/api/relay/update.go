@@ -64,7 +64,7 @@ func (c *call) readUpdate(ctx context.Context, u *JobUpdate) error {
 
 	if j != nil {
 		if outcome.Verdict == store.Fail {
-			j.Fail()
+			j.Fail(nil)
 		}
 		report.Attachments = j.recorded
 	}

@@ -52,8 +52,9 @@ type Journal struct {
 
 	used        map[string]bool // the names of this run's steps
 	resultBytes int
-	failures    []error // of this run's steps of type Run
-	failedWaits []step  // those after which the handler has made nothing but calls
+	failures    []error // of this run's steps, apart from waitErrors
+	waitErrors  []waitError
+	failedWaits []step // those after which the handler has made nothing but calls and receives
 	isWaiting   bool
 	wakeAt      time.Time // when the first of the waits runs out, or zero if none does
 }
@@ -119,12 +120,13 @@ func (j *Journal) Endings(ctx context.Context, links *flow.Links) ([]flow.Ending
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var endings []flow.Ending
+	all := j.attachments.Told()
 	for _, id := range j.attachments.Awaited(links) {
-		ending, isKnown := j.attachments.EndingOf(id)
+		told, isKnown := all[id]
 		if !isKnown {
 			return nil, fmt.Errorf("the store has no record of how job %d has ended", id)
 		}
-		endings = append(endings, ending)
+		endings = append(endings, told.Ending)
 	}
 	return endings, nil
 }
@@ -173,7 +175,7 @@ func (j *Journal) use(name string, t Type) error {
 		return misuse("a job can have at most %d steps; split the work over several jobs", MaxSteps)
 	}
 	j.used[name] = true
-	if t != Call {
+	if t == Run || t == Sleep {
 		j.failedWaits = nil
 	}
 	return nil
@@ -231,16 +233,33 @@ type timedRun func() (result []byte, took time.Duration, err error)
 
 func (j *Journal) timedStep(ctx context.Context, tx store.Tx, name string, run timedRun) ([]byte, error) {
 	result, err := j.step(ctx, tx, name, run)
-	if err == nil {
-		return result, nil
+	if err != nil {
+		return nil, fmt.Errorf("step %q: %w", name, err)
 	}
-	err = fmt.Errorf("step %q: %w", name, err)
-	if !errors.Is(err, ErrParked) {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.failures = append(j.failures, err)
+	return result, nil
+}
+
+// Returned says which error the handler has been given by a step, so that it can be recognized
+// in what the handler returns.
+func (j *Journal) Returned(name string, err error) {
+	if errors.Is(err, ErrParked) {
+		return
 	}
-	return nil, err
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range j.failedWaits {
+		if s.name == name {
+			j.waitErrors = append(j.waitErrors, waitError{step: s, err: err})
+			return
+		}
+	}
+	j.failures = append(j.failures, err)
+}
+
+// waitError is the error of a wait whose failure has been recorded.
+type waitError struct {
+	step step
+	err  error
 }
 
 func (j *Journal) step(ctx context.Context, tx store.Tx, name string, run timedRun) ([]byte, error) {
@@ -284,11 +303,18 @@ func (j *Journal) Parks(err error) (delay time.Duration, parks bool) {
 	return max(0, time.Until(j.wakeAt)) + time.Microsecond - 1, true // A store drops parts of a microsecond.
 }
 
-// Fail is called when the job is about to fail for good. It makes void the failed waits that have led to that.
-func (j *Journal) Fail() {
+// Fail is called when the job is about to fail for good with err. It makes void the failed waits that have
+// led to that: those whose errors err wraps, and those that came last.
+func (j *Journal) Fail(err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, s := range j.failedWaits {
+	causes := slices.Clone(j.failedWaits)
+	for _, failed := range j.waitErrors {
+		if errors.Is(err, failed.err) && !slices.Contains(causes, failed.step) {
+			causes = append(causes, failed.step)
+		}
+	}
+	for _, s := range causes {
 		j.recorder.Attach(voidOf(s))
 	}
 }

@@ -174,7 +174,7 @@ func (j *Journal) addChild(ctx context.Context, s step, child *store.Spec) error
 		return misuse("a child cannot have a unique name, since it must not be skipped; it is added only once anyway")
 	}
 	token := rand.Text()
-	post, err := flow.Call(j.job.Key, flow.Parent{ID: j.job.ID, Token: token}, child)
+	post, err := flow.Call(&j.job.Body, flow.Parent{ID: j.job.ID, Token: token}, child)
 	if err != nil {
 		return MisuseError{err}
 	}

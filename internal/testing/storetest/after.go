@@ -3,6 +3,7 @@ package storetest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -134,6 +135,7 @@ func badDependenciesAreRefused(h *harness) {
 	refuse("unique", kind.Spec("b", weir.Label("x"), weir.Unique("n")))
 	refuse("replace", kind.Spec("b", weir.After(id), weir.Unique("n"), weir.OnDuplicate(weir.Replace)))
 	refuse("use a group", kind.Spec("b", weir.After(make([]int64, 1001)...)))
+	refuse("only that one's group", kind.Spec("b", weir.OnFailure(kind.Spec("hook", weir.Group("other")))))
 	refuse("reserved", kind.Spec("b", weir.Meta("weir:group", "g")))
 	h.equal("jobs", h.list(weir.Filter{}), []int64{id})
 }
@@ -152,6 +154,58 @@ func dependencyKeepsTimes(h *harness) {
 	h.expectResult(delayed, "c(a)")
 	sleep(29*time.Second + 100*time.Millisecond)
 	h.expectResult(expiring, "d(slow)")
+}
+
+func retriedDiamondRunsInOrder(h *harness) {
+	ids := h.addAll(
+		kind.Spec("a", weir.Label("a")),
+		kind.Spec("b", weir.Label("b"), weir.Queue("second")),
+		kind.Spec("c", weir.AfterLabel("a", "b")),
+	)
+	h.workerOn(flowQueues, 4, joinResults).drain()
+	sleep(time.Second)
+	for _, id := range ids {
+		h.ok(h.client.Retry(h.ctx, id))
+	}
+	h.workerOn(flowQueues, 4, func(ctx context.Context, j *job) error {
+		if j.Args == "b" {
+			h.ok(work(ctx, 5*time.Second))
+		}
+		j.Args += "2"
+		return joinResults(ctx, j)
+	}).drain()
+	h.expectResult(ids[2], "c2(a2 b2)")
+}
+
+func manyJobsWaitForOneLabel(h *harness) {
+	specs := slices.Repeat([]weir.Spec{kind.Spec("waits", weir.AfterLabel("root"), weir.Queue("unserved"))}, 1100)
+	h.addAll(append(specs, kind.Spec("root", weir.Label("root")))...)
+	h.worker(1, nothing).drain()
+	h.equal("jobs that were let go", len(h.list(weir.Filter{States: []weir.State{weir.Ready}})), len(specs))
+}
+
+func clientFollowsUpItsChanges(h *harness) {
+	ended := h.add("a")
+	h.worker(1, nothing).drain()
+	h.expect(h.add("after a job that has ended", weir.After(ended), weir.Queue("unserved")), h.onceFollowedUp(weir.Ready))
+
+	cancelled := h.add("b")
+	dependent := h.add("c", weir.After(cancelled))
+	h.ok(h.client.Cancel(h.ctx, cancelled))
+	h.expect(dependent, h.onceFollowedUp(weir.Cancelled))
+
+	throttled := weir.OnDuplicate(weir.Throttle)
+	ids := h.addAll(kind.Spec("d", weir.Unique("n"), weir.After(ended)), kind.Spec("e", weir.Unique("n"), throttled))
+	h.equal("a job that throttles a held one is held", h.get(ids[1]).Held, false)
+}
+
+// onceFollowedUp returns the status of a job that has never run. A server follows up in the background, so
+// on the remote store it first lets that finish.
+func (h *harness) onceFollowedUp(state weir.State) jobStatus {
+	if h.Distrustful {
+		sleep(time.Second)
+	}
+	return jobStatus{State: state}
 }
 
 func afterInTx(h *harness) {
@@ -184,7 +238,8 @@ func failureHookIsAddedOnce(h *harness) {
 	expires := add("expires", weir.Queue("unserved"), weir.Expire(time.Second))
 	add("succeeds")
 	h.ok(h.client.Cancel(h.ctx, add("cancelled")))
-	h.schedule(weir.Schedule{Name: "s", Cron: "@every 15s", Job: kind.Spec("fails", hook, weir.Attempts(1), weir.Key("b"))})
+	recurring := kind.Spec("fails", hook, weir.Attempts(1), weir.Key("b"))
+	h.schedule(weir.Schedule{Name: "s", Cron: "@every 15s", Job: recurring})
 
 	var seen recorder
 	h.workerOn(flowQueues, 4, func(_ context.Context, j *job) error {
@@ -200,7 +255,10 @@ func failureHookIsAddedOnce(h *harness) {
 	}).start()
 	sleep(ttl + 5*time.Second)
 	for _, want := range []string{
-		fmt.Sprint(stalls, " failed stal"), fmt.Sprint(fails, " failed boom"), fmt.Sprint(expires, " expired "), "of the schedule",
+		fmt.Sprint(stalls, " failed stal"),
+		fmt.Sprint(fails, " failed boom"),
+		fmt.Sprint(expires, " expired "),
+		"of the schedule",
 	} {
 		h.equal("hooks that saw "+want+", among "+seen.String(), seen.count(want), 1)
 	}

@@ -139,7 +139,8 @@ func finalJobCountsEveryEnding(h *harness) {
 	h.equal("the group", []any{g.Closed, g.Done, g.Unfinished, countsOf(g)}, []any{true, true, 0, "9=3+2+3+1"})
 	sleep(5 * time.Second)
 	h.equal("final jobs", len(f.of("g")), 1)
-	for _, part := range []string{"9=3+2+3+1", "failed stalled", "succeeded 7", "failed boom", "cancelled replaced", "expired"} {
+	parts := []string{"9=3+2+3+1", "failed stalled", "succeeded 7", "failed boom", "cancelled replaced", "expired"}
+	for _, part := range parts {
 		h.equal("the final job has seen "+part, strings.Contains(f.of("g")[0], part), true)
 	}
 	h.equal("endings that it has seen", strings.Count(f.of("g")[0], ";"), 7)
@@ -174,6 +175,7 @@ func closingHasNoSurprises(h *harness) {
 		h.ok(h.client.CloseGroup(h.ctx, "empty", kind.Spec("final")))
 	}
 	h.equal("jobs of an empty group that was closed twice", len(h.list(weir.Filter{})), 1)
+	h.expectIs("deleting it before its final job has run", h.client.Groups("").Delete(h.ctx, "empty"), weir.ErrGroupBusy)
 	h.expectIs("a close with other jobs", h.client.CloseGroup(h.ctx, "empty"), weir.ErrGroupClosed)
 
 	h.add("a", weir.Key("acme"), weir.Group("keyed"))
@@ -257,6 +259,20 @@ func groupIsDoneWithNoWorker(h *harness) {
 	h.ok(h.client.Cancel(h.ctx, id))
 	h.equal("the group is done", h.group("", "g").Done, true)
 	h.equal("final jobs", len(h.list(weir.Filter{States: []weir.State{weir.Ready}})), 1)
+}
+
+func strayMemberHidesNoOther(h *harness) {
+	stray := h.add("a", weir.Group("g"))
+	h.ok(h.client.CancelGroup(h.ctx, "g"))
+	h.ok(h.client.Groups("").Delete(h.ctx, "g"))
+	h.add("b", weir.Group("g"))
+	h.ok(h.client.Retry(h.ctx, stray))
+	h.closeGroup("", "g")
+	l := h.lease()
+	l.settle(l.start(2), succeed) // A store may write one message for both.
+	var f finals
+	h.groupWorker(&f).drain()
+	h.equal("final jobs", f.of("g"), []string{"2=2+0+0+0"})
 }
 
 func cancelEndsAllMembers(h *harness) {

@@ -129,7 +129,8 @@ func jobSleepsReceivesAndCalls(h *harness) {
 	h.equal("as it sleeps", []any{h.steps(id), h.reasons(id)}, []any{"charge approval cool-off?", []string{"sleep"}})
 	sleep(3 * time.Second)
 	steps := h.get(id).Steps
-	h.equal("as it calls", h.reasons(id), []string{fmt.Sprint("child ", steps[3].Child), fmt.Sprint("child ", steps[4].Child)})
+	children := []string{fmt.Sprint("child ", steps[3].Child), fmt.Sprint("child ", steps[4].Child)}
+	h.equal("as it calls", h.reasons(id), children)
 	h.equal("the child's parent", h.get(steps[3].Child).Parent, id)
 
 	sleep(5 * time.Second)
@@ -193,6 +194,8 @@ func noSignalIsLost(h *harness) {
 func handlerCannotSucceedPastAWait(h *harness) {
 	swallows := h.add("swallows")
 	repeats := h.add("repeats")
+	misfits := h.add("misfits", weir.Attempts(1))
+	h.signal(misfits, "number", "no number")
 	failsBeside := h.add("fails beside", weir.Attempts(1))
 	var runs recorder
 	h.worker(4, func(ctx context.Context, j *job) error {
@@ -201,6 +204,9 @@ func handlerCannotSucceedPastAWait(h *harness) {
 		case "repeats":
 			_, err := countedStep(ctx, &runs, "wait")
 			return err
+		case "misfits":
+			_, err := weir.Receive[int](ctx, "number", 0)
+			return errors.Join(waitErr, err)
 		case "fails beside":
 			_, err := weir.Step(ctx, "other", func(context.Context) (int, error) { return 0, errBoom })
 			return errors.Join(waitErr, err)
@@ -211,6 +217,7 @@ func handlerCannotSucceedPastAWait(h *harness) {
 	h.expect(swallows, jobStatus{State: weir.Scheduled})
 	h.expect(repeats, jobStatus{State: weir.Failed, Spent: 1})
 	h.expectError(repeats, `step "wait": its name is used twice`)
+	h.expectError(misfits, "does not fit")
 	h.expectError(failsBeside, `step "other": boom`)
 
 	_, err := countedStep(h.ctx, &runs, "outside a handler")
@@ -283,6 +290,27 @@ func manualRetryGoesOn(h *harness) {
 		h.worker(4, handle).drain()
 		h.equal("runs of the first step", runs.count("charge"), i+2)
 	}
+}
+
+func manualRetryRenewsEveryWait(h *harness) {
+	handle := func(ctx context.Context, j *job) error {
+		first, firstErr := weir.Receive[string](ctx, "first", time.Second)
+		second, secondErr := weir.Receive[string](ctx, "second", time.Second)
+		if err := errors.Join(firstErr, secondErr); errors.Is(err, weir.ErrParked) {
+			return err
+		}
+		_, cleanUpErr := countedStep(ctx, &recorder{}, "clean up")
+		return errors.Join(firstErr, secondErr, cleanUpErr, j.SetResult(first+second))
+	}
+	id := h.add("a")
+	h.worker(1, handle).drain()
+	h.expect(id, jobStatus{State: weir.Failed, Spent: 1})
+
+	h.ok(h.client.Retry(h.ctx, id))
+	h.signal(id, "first", "x")
+	h.signal(id, "second", "y")
+	h.worker(1, handle).drain()
+	h.expectResult(id, "xy")
 }
 
 func stepInTx(h *harness) {

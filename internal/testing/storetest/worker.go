@@ -31,7 +31,8 @@ type faultyLink struct {
 	forget atomic.Int64
 	// lag delays the next reply by this many nanoseconds.
 	lag atomic.Int64
-	// loseEvery, unless it is 0, loses the reply to one in this many exchanges, requests for permits, swaps and deliveries.
+	// loseEvery, unless it is 0, loses the reply to one in this many exchanges,
+	// requests for permits, swaps and deliveries.
 	loseEvery int64
 	// dropsNotices makes Watch report nothing, so that the worker has to poll.
 	dropsNotices bool
