@@ -54,7 +54,7 @@ func permanentUnlessCodec(err error) error {
 // seal returns a value as it is to be stored, which must be within a limit.
 func (c *Client) seal(ctx context.Context, field, key string, plain []byte, limit int) ([]byte, error) {
 	if c.codec == nil {
-		return plain, checkLookalike(field, plain)
+		return plain, valid.NoLookalike(field, plain)
 	}
 	sealed, err := c.codec.Seal(ctx, key, plain)
 	if err != nil {
@@ -62,19 +62,6 @@ func (c *Client) seal(ctx context.Context, field, key string, plain []byte, limi
 	}
 	stored := envelope.Wrap(sealed)
 	return stored, valid.Value("sealed "+field, stored, limit)
-}
-
-// checkLookalike refuses a value that would be taken for a sealed one. A value that really is sealed passes,
-// so that a program with no codec can copy it.
-func checkLookalike(field string, value []byte) error {
-	if !envelope.Is(value) {
-		return nil
-	}
-	if _, err := envelope.Unwrap(value); err != nil {
-		return valid.Errorf(field,
-			"an object with only the string %q is reserved for sealed values; put it inside another", envelope.Member)
-	}
-	return nil
 }
 
 // open is the inverse of seal. It returns a value that was stored plain as it is.
@@ -160,6 +147,18 @@ func convertPayloads(job *store.Body, convert func(key string, payload []byte) (
 	}
 	links.OnFailure = new(flow.JobOf(&hook))
 	return links.Write(job)
+}
+
+// keysOfSealed maps each sealed payload of a job and its hooks, without its envelope, to the key of its job.
+func keysOfSealed(job store.Body) map[string]string {
+	keys := map[string]string{}
+	_ = convertPayloads(&job, func(key string, payload []byte) ([]byte, error) { // Damaged links have no payload.
+		if sealed, err := envelope.Unwrap(payload); err == nil {
+			keys[string(sealed)] = key
+		}
+		return payload, nil
+	})
+	return keys
 }
 
 // requireSealing locks out the versions of weir that would give a sealed payload to a handler.

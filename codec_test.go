@@ -206,3 +206,11 @@ func BenchmarkCodec(b *testing.B) {
 		})
 	}
 }
+
+func TestARepeatedCloseSendsNoPlainText(t *testing.T) {
+	s := memory.New()
+	live.Equal(t, "the plain close", weir.New(s, nil).CloseGroup(t.Context(), "g", task.Spec("private")), nil)
+	sealing := weir.New(s, &weir.Config{Codec: must(weir.AESGCM(secretOf(1)))})
+	err := sealing.CloseGroup(t.Context(), "g", task.Spec("private")) // Only plain text would match.
+	live.Equal(t, "refused", errors.Is(err, weir.ErrGroupClosed), true)
+}

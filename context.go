@@ -25,7 +25,8 @@ func (c *runContext) Value(key any) any {
 	case runKey:
 		return c.run
 	case flow.MemberKey:
-		return flow.GroupRef{Key: c.run.attempt.Job.Key, Name: c.run.links.Group}
+		group := flow.GroupRef{Key: c.run.attempt.Job.Key, Name: c.run.links.Group}
+		return flow.RunningMember{ID: c.run.attempt.Job.ID, Group: group}
 	default:
 		return c.Context.Value(key)
 	}

@@ -124,7 +124,8 @@ func (g Groups) do(verb, name string, action func(flow.GroupRef) error) error {
 }
 
 // Close lets no more members join from outside, and names the final jobs. Those have the group's key, and find the
-// group in [Run.FinalOf]. No cap on a backlog refuses them, and they do not pass through [Middleware].
+// group in [Run.FinalOf]. They do not pass through [Middleware], and no cap on a backlog refuses them. But unless
+// its token is an unconfined admin's, a server refuses the close with a [BacklogError] if they would not fit now.
 //
 // A group with no member is done at once. Closing a group again with the same final jobs
 // does nothing, and with others returns [ErrGroupClosed].
@@ -148,9 +149,9 @@ func (g Groups) close(ctx context.Context, tx Tx, name string, then []Spec) erro
 		}
 		err = g.client.flows.CloseGroup(ctx, tx, group, final)
 		if g.client.codec == nil || !errors.Is(err, ErrGroupClosed) {
-			return err
+			return explainRefusal(err)
 		}
-		if err := g.reuseSealed(ctx, group, then, final); err != nil {
+		if err := g.reuseSealed(ctx, group, final); err != nil {
 			return err
 		}
 		return g.client.flows.CloseGroup(ctx, tx, group, final)
@@ -158,16 +159,15 @@ func (g Groups) close(ctx context.Context, tx Tx, name string, then []Spec) erro
 }
 
 // reuseSealed gives final jobs their payloads as an earlier close has sealed them, since a repeat is told by its bytes.
-func (g Groups) reuseSealed(ctx context.Context, group flow.GroupRef, then []Spec, final []flow.Job) error {
+func (g Groups) reuseSealed(ctx context.Context, group flow.GroupRef, final []flow.Job) error {
 	closed, err := g.client.flows.Group(store.Apart(ctx), group, true)
 	if err != nil && !errors.Is(err, ErrNoGroup) { // The earlier close may be in a transaction that is still open.
 		return err
 	}
 	for i := range min(len(final), len(closed.SealedFinal)) {
 		earlier := closed.SealedFinal[i]
-		if earlier == "" { // The group was closed with no codec.
-			final[i].Payload = string(then[i].Payload())
-			continue
+		if earlier == "" { // Only plain text could be compared, and that must not leave the process.
+			return fmt.Errorf("%w already, with final jobs that are not sealed and cannot be compared", ErrGroupClosed)
 		}
 		isRepeat, err := g.client.opensAlike(ctx, "payload", g.key, []byte(earlier), []byte(final[i].Payload))
 		if !isRepeat {

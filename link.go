@@ -157,8 +157,9 @@ func admitOwnGroup(ctx context.Context, specs []Spec, jobs []store.Spec) {
 	}
 	member, isMember := flow.MemberOf(ctx)
 	for i := range specs {
-		if isMember && member == (flow.GroupRef{Key: jobs[i].Key, Name: specs[i].Group()}) {
+		if isMember && member.Group == (flow.GroupRef{Key: jobs[i].Key, Name: specs[i].Group()}) {
 			jobs[i].ByMember = true
+			jobs[i].MemberID = member.ID
 		}
 	}
 }

@@ -105,6 +105,11 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) (changed bool, err
 // sealScheduled seals a schedule's job. If the schedule has the same payloads already,
 // and they are not stale, it takes them as they are stored, so that nothing changes.
 func (c *Client) sealScheduled(ctx context.Context, s *Schedule, jobs []store.Spec) error {
+	if c.codec == nil || s.Job.isSealed {
+		if err := c.checkSealedKeys(ctx, s.Name, jobs[0].Body); err != nil {
+			return err
+		}
+	}
 	if c.codec == nil {
 		return c.sealJobs(ctx, []Spec{s.Job}, jobs)
 	}
@@ -126,6 +131,28 @@ func (c *Client) sealScheduled(ctx context.Context, s *Schedule, jobs []store.Sp
 		}
 	}
 	return c.sealJobs(ctx, []Spec{s.Job}, jobs)
+}
+
+// checkSealedKeys refuses to move a schedule's sealed payload to another key, under which it could not be opened.
+func (c *Client) checkSealedKeys(ctx context.Context, name string, job store.Body) error {
+	keys := keysOfSealed(job)
+	if len(keys) == 0 {
+		return nil
+	}
+	status, err := c.schedules.Get(ctx, name)
+	if err != nil && !errors.Is(err, ErrNoSchedule) {
+		return err
+	}
+	if status.Record == nil {
+		return nil
+	}
+	for sealed, sealedFor := range keysOfSealed(status.Record.Job.Spec().Body) {
+		if key, isKept := keys[sealed]; isKept && key != sealedFor {
+			return valid.Errorf("key",
+				"the payload is sealed for the key %q; give a new payload, or use a program that has the codec", sealedFor)
+		}
+	}
+	return nil
 }
 
 // PauseSchedule stops a schedule's ticks. Jobs that it has added go on.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/api/budget"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 	"github.com/weir/weir/internal/worker/dispatch"
 )
@@ -22,7 +23,7 @@ const (
 
 // maxClaimBytes is the size of the largest job as a worker gets it.
 func (s *Server) maxClaimBytes() int {
-	return s.config.Client.MaxPayload + valid.MaxResult + valid.MaxMeta
+	return s.maxPayloadBytes() + envelope.MaxLen(valid.MaxResult) + valid.MaxMeta
 }
 
 // claimLimiter is the store for a worker's request. It keeps the claimed jobs within the

@@ -276,16 +276,11 @@ func (g *guard) reachableIDs(ctx context.Context, ids []int64) ([]int64, error) 
 	if g.token.isOwner() || len(ids) == 0 {
 		return ids, nil
 	}
-	var reached []int64
-	for jobs, err := range store.Pages(ctx, g.inner, g.narrow(store.Filter{IDs: ids, Brief: true})) {
-		if err != nil {
-			return nil, err
-		}
-		for i := range jobs {
-			reached = append(reached, jobs[i].ID)
-		}
+	found, err := g.findReachable(ctx, ids...)
+	if err != nil {
+		return nil, err
 	}
-	return store.Among(ids, reached), nil
+	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return found[id] == nil }), nil
 }
 
 func (g *guard) Holders(ctx context.Context, name store.Path) ([]int64, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir/weir/internal/enqueue"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
 )
@@ -54,6 +55,42 @@ func (g *guard) mayJoin(ctx context.Context, group flow.GroupRef, byMember bool)
 	return fmt.Errorf("%w: the %v has jobs in queues that the token is not for", store.ErrDenied, group)
 }
 
+// groupOfRunning returns a job's group. It returns none if the job is not running, or the token does not reach it.
+func (g *guard) groupOfRunning(ctx context.Context, id int64) (flow.GroupRef, error) {
+	job, _, err := g.getIfReachable(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound), err == nil && job.State != store.Running:
+		return flow.GroupRef{}, nil
+	case err != nil:
+		return flow.GroupRef{}, err
+	}
+	links, err := flow.LinksOf(&job.Body)
+	return flow.GroupRef{Key: job.Key, Name: links.Group}, err
+}
+
+// verifyMembers clears [store.Spec.ByMember] for each job that does not name a running member of its own group.
+func (g *guard) verifyMembers(ctx context.Context, jobs []store.Spec) (err error) {
+	if g.token.isOwner() {
+		return nil
+	}
+	groups := map[int64]flow.GroupRef{0: {}} // by member
+	for i := range jobs {
+		job := &jobs[i]
+		if !job.ByMember {
+			continue
+		}
+		if _, isKnown := groups[job.MemberID]; !isKnown {
+			groups[job.MemberID], err = g.groupOfRunning(ctx, job.MemberID)
+			if err != nil {
+				return err
+			}
+		}
+		joins := flow.GroupRef{Key: job.Key, Name: enqueue.Entries(job.Meta)[enqueue.GroupEntry]}
+		job.ByMember = joins == groups[job.MemberID]
+	}
+	return nil
+}
+
 func (g *guard) CloseGroup(ctx context.Context, tx store.Tx, group flow.GroupRef, final []flow.Job) error {
 	check := linkCheck{guard: g, role: Enqueue, joined: map[joining]bool{{group: group}: true}}
 	if err := cmp.Or(g.token.mayForOwn(Enqueue), g.token.mayReadKeys(&group.Key)); err != nil {
@@ -67,10 +104,13 @@ func (g *guard) CloseGroup(ctx context.Context, tx store.Tx, group flow.GroupRef
 	if err := check.checkReach(ctx); err != nil {
 		return err
 	}
+	if _, err := g.rebindLater(final); err != nil {
+		return err
+	}
 	if err := g.Require(ctx, tx); err != nil {
 		return err
 	}
-	return g.flows.CloseGroup(ctx, tx, group, final)
+	return g.withinCaps(ctx, group, final, func() error { return g.flows.CloseGroup(ctx, tx, group, final) })
 }
 
 func (g *guard) CancelGroup(ctx context.Context, group flow.GroupRef) error {
@@ -87,7 +127,8 @@ func (g *guard) DeleteGroup(ctx context.Context, group flow.GroupRef) error {
 	return g.flows.DeleteGroup(ctx, group)
 }
 
-// Group is also allowed for a producer, so that it can wait for the groups that it fills. It shows only counts.
+// Group is also allowed for a producer, so that it can wait for the groups that it fills. It shows only counts,
+// and the sealed payloads of the final jobs to a token that needs them to repeat the close.
 func (g *guard) Group(ctx context.Context, group flow.GroupRef, byState bool) (flow.Group, error) {
 	role := Read
 	if g.token.hasForOwn(Enqueue) {
@@ -96,7 +137,15 @@ func (g *guard) Group(ctx context.Context, group flow.GroupRef, byState bool) (f
 	if err := g.mayUseGroup(ctx, role, group); err != nil {
 		return flow.Group{}, err
 	}
-	return g.flows.Group(ctx, group, byState)
+	described, err := g.flows.Group(ctx, group, byState)
+	if err != nil || len(described.SealedFinal) == 0 {
+		return described, err
+	}
+	queues, err := g.queuesOf(ctx, group)
+	if err != nil || g.token.mayForOwn(Enqueue, queues.Final...) != nil {
+		described.SealedFinal = nil
+	}
+	return described, err
 }
 
 // Groups skips the pages that have no group of the token's, because an empty page would end the listing.

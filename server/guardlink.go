@@ -53,6 +53,9 @@ func (g *guard) admit(ctx context.Context, tx store.Tx, jobs []store.Spec) error
 	if err := g.MayAdd(jobs); err != nil {
 		return err
 	}
+	if err := g.verifyMembers(ctx, jobs); err != nil {
+		return err
+	}
 	for i := range jobs {
 		if i > 0 && hasSameLinks(&jobs[i-1], &jobs[i]) { // The members of a group come by the thousand.
 			continue
@@ -62,6 +65,9 @@ func (g *guard) admit(ctx context.Context, tx store.Tx, jobs []store.Spec) error
 		}
 	}
 	if err := check.checkReach(ctx); err != nil {
+		return err
+	}
+	if _, err := g.rebindLabels(jobs); err != nil {
 		return err
 	}
 	if err := g.Require(ctx, tx); err != nil {
@@ -140,7 +146,8 @@ func (c *linkCheck) checkReach(ctx context.Context) error {
 	if !g.token.isConfined() {
 		return nil
 	}
-	if err := flow.CheckExisting(ctx, g, store.Tx{}, slices.Compact(slices.Sorted(slices.Values(c.awaited)))); err != nil {
+	awaited := slices.Compact(slices.Sorted(slices.Values(c.awaited)))
+	if err := flow.CheckExisting(ctx, g, store.Tx{}, awaited); err != nil {
 		return err
 	}
 	for j := range c.joined {

@@ -130,7 +130,8 @@ func TestTheServerActsOnAnEndAtOnce(t *testing.T) {
 
 func TestAJobThatAWorkerMayNotAddFailsOnlyItsHandler(t *testing.T) {
 	withLinkTokens(t, func(t *testing.T, w world, open func(string) weir.Store) {
-		must(quietClient(w.db).Enqueue(t.Context(), mail.Spec("then elsewhere"), mail.Spec("call elsewhere"), mail.Spec("")))
+		jobs := []weir.Spec{mail.Spec("then elsewhere"), mail.Spec("call elsewhere"), mail.Spec("")}
+		must(quietClient(w.db).Enqueue(t.Context(), jobs...))
 		worker := weir.Worker{Client: quietClient(open("worker")), Handlers: []weir.Handler{mail.Handle(runMail)}}
 		live.Equal(t, "the drain", worker.Drain(t.Context()), nil)
 		for id := 1; id <= 2; id++ {
@@ -213,7 +214,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 			return err
 		}
 		wants := []store.Want{{Queue: "mail", Count: 9, Slots: 9}}
-		live.Equal(t, "the claim", exchange(store.Request{Worker: &store.Worker{Format: store.CurrentFormat}, Wants: wants}), nil)
+		worker := &store.Worker{Format: store.CurrentFormat}
+		live.Equal(t, "the claim", exchange(store.Request{Worker: worker, Wants: wants}), nil)
 		claimOf := func(id int) store.ClaimRef { return store.ClaimRef{ID: int64(id), Queue: "mail", Token: 1} }
 
 		for i, post := range posts {
@@ -224,7 +226,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 
 		running := claimOf(len(posts) + 1)
 		attach := func(a store.Attachment) error {
-			return exchange(store.Request{Reports: []store.Report{{ClaimRef: running, Attachments: []store.Attachment{a}}}})
+			report := store.Report{ClaimRef: running, Attachments: []store.Attachment{a}}
+			return exchange(store.Request{Reports: []store.Report{report}})
 		}
 		for _, name := range []string{"signal 1 go", "return t", "!ended 1"} {
 			live.WantError(t, attach(store.Attachment{Name: name, Value: []byte("{}")}), "can record only steps")
@@ -244,7 +247,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 			d := timeout
 			change(&d)
 			_, err := s.Deliver(ctx, []store.Delivery{d})
-			live.Equal(t, fmt.Sprintf("%+v is refused", d), errors.Is(err, weir.ErrDenied) || errors.Is(err, weir.ErrWrongState), true)
+			isRefused := errors.Is(err, weir.ErrDenied) || errors.Is(err, weir.ErrWrongState)
+			live.Equal(t, fmt.Sprintf("%+v is refused", d), isRefused, true)
 		}
 		_, err := s.Subscribe(ctx, nil)
 		live.WantError(t, err, `lacks the role "admin"`)

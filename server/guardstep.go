@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/flow"
@@ -89,15 +90,41 @@ func (g *guard) Attachments(ctx context.Context, id int64, after string) (store.
 }
 
 // ownAttachments blanks the results of the jobs that a job has waited for, since the token may not reach those.
+// It also leaves out the result and the error of each child that the token does not find.
 func (g *guard) ownAttachments(ctx context.Context, id int64, after string) (store.AttachmentPage, error) {
 	page, err := g.inner.Attachments(ctx, id, after)
+	if err != nil {
+		return store.AttachmentPage{}, err
+	}
 	page.Attachments = slices.Clone(page.Attachments)
+	returns := map[int]flow.Ending{}
+	var children []int64
 	for i := range page.Attachments {
-		if attachment := &page.Attachments[i]; flow.IsAwaitedEnding(attachment) {
+		switch attachment := &page.Attachments[i]; {
+		case flow.IsAwaitedEnding(attachment):
 			attachment.Value = flow.Ending{}.Pack()
+		case strings.HasPrefix(attachment.Name, flow.ReturnName("")):
+			ending, err := flow.UnpackEnding(attachment.Value)
+			if err != nil {
+				return store.AttachmentPage{}, err
+			}
+			if ending.ID != 0 { // Otherwise the child was never added.
+				returns[i] = ending
+				children = append(children, ending.ID)
+			}
 		}
 	}
-	return page, err
+
+	found, err := g.findReachable(ctx, children...)
+	if err != nil {
+		return store.AttachmentPage{}, err
+	}
+	for i, ending := range returns {
+		if found[ending.ID] == nil {
+			page.Attachments[i].Value = flow.Ending{ID: ending.ID, State: ending.State}.Pack()
+		}
+	}
+	return page, nil
 }
 
 func (*guard) Attach(context.Context, store.Tx, int64, store.ClaimRef, *store.Attachment) error {
@@ -175,7 +202,8 @@ func postersOf(req *store.Request) (ids []int64, err error) {
 		for i := range report.Attachments {
 			attachment := &report.Attachments[i]
 			if !steps.IsRecord(attachment) {
-				return nil, fmt.Errorf("%w: a worker can record only steps, and not %.60q", store.ErrDenied, attachment.Name)
+				return nil, fmt.Errorf("%w: a worker can record only steps, and not %.60q",
+					store.ErrDenied, attachment.Name)
 			}
 			if attachment.Post != nil {
 				ids = append(ids, report.ID)
@@ -191,8 +219,9 @@ func (g *guard) checkFollowUps(ctx context.Context, outcome *store.Outcome, jobs
 		outcome.Post = nil
 		return nil
 	}
-	err := g.mayPost(ctx, outcome.Post, jobs[outcome.ID], nil)
+	post, err := g.checkPost(ctx, outcome.Post, jobs[outcome.ID], nil)
 	if !isRefusal(err) {
+		outcome.Post = post
 		return err
 	}
 	*outcome = store.Outcome{
@@ -217,7 +246,8 @@ func (g *guard) checkCalls(ctx context.Context, report *store.Report, job *store
 		if !isCall {
 			return fmt.Errorf("%w: only a step that is a call can add a job", store.ErrDenied)
 		}
-		err := g.mayPost(ctx, attachment.Post, job, &flow.Parent{ID: report.ID, Token: token})
+		post, err := g.checkPost(ctx, attachment.Post, job, &flow.Parent{ID: report.ID, Token: token})
+		attachment.Post = post
 		if isRefusal(err) {
 			attachment.Post = nil
 			returns = append(returns, steps.FailedReturn(token, err))
@@ -229,7 +259,8 @@ func (g *guard) checkCalls(ctx context.Context, report *store.Report, job *store
 		return nil
 	}
 	for _, failed := range returns {
-		if !slices.ContainsFunc(report.Attachments, func(a store.Attachment) bool { return a.Name == failed.Name }) {
+		isSame := func(a store.Attachment) bool { return a.Name == failed.Name }
+		if !slices.ContainsFunc(report.Attachments, isSame) {
 			report.Attachments = append(report.Attachments, failed)
 		}
 	}
@@ -238,24 +269,30 @@ func (g *guard) checkCalls(ctx context.Context, report *store.Report, job *store
 	return err
 }
 
-// mayPost returns why the token cannot write a post for a job, or nil. The post is for a call unless parent is nil.
-func (g *guard) mayPost(ctx context.Context, post *store.Post, job *store.Job, parent *flow.Parent) error {
+// checkPost returns a job's post as it is to be written, or why the token cannot write it.
+// The post is for a call unless parent is nil.
+func (g *guard) checkPost(
+	ctx context.Context, post *store.Post, job *store.Job, parent *flow.Parent,
+) (*store.Post, error) {
 	added, err := flow.JobsOf(post)
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case job == nil || !flow.IsOfKey(post, job.Key):
-		return valid.Errorf("post", "it is not for the job that it comes with")
+		return nil, valid.Errorf("post", "it is not for the job that it comes with")
 	case len(added) == 0, parent != nil && len(added) > 1:
-		return valid.Errorf("post", "it has %d jobs", len(added))
+		return nil, valid.Errorf("post", "it has %d jobs", len(added))
 	}
 	check := linkCheck{guard: g, role: Work}
 	for i := range added {
 		if err := check.addLater(&added[i], parent); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return check.checkReach(ctx)
+	if err := check.checkReach(ctx); err != nil {
+		return nil, err
+	}
+	return g.rebindPost(post, added)
 }
 
 // isRefusal tells an error that would recur from a failure of the store.

@@ -341,7 +341,7 @@ func TestATenantIsNotToldWhenOthersAddJobs(t *testing.T) {
 // A new option of a job may name another job or a shared thing, and so let a tenant reach beyond itself.
 func TestEveryOptionOfAJobHasBeenWeighedForTenants(t *testing.T) {
 	weighed := strings.Fields(`Body Kind Queue Key Priority Policy Payload Meta Delay At Expire
-		Unique OnDuplicate MaxWait Sequence Urgent Tags Unless Uncapped ByMember`)
+		Unique OnDuplicate MaxWait Sequence Urgent Tags Unless Uncapped ByMember MemberID`)
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[store.Spec]()) {
 		if !slices.Contains(weighed, field.Name) {
 			t.Errorf("decide in mayAddAsTenant whether a tenant may set %s, and then list it here", field.Name)

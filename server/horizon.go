@@ -23,20 +23,18 @@ func getHorizon(c *call, _ *none) (ids []string, err error) {
 	return ids, err
 }
 
-// withinHorizon is a store that reports a horizon as its last ids. A bulk action stops at
+// withinHorizon is a guard that reports a horizon as its last ids. A bulk action stops at
 // the last ids, and so leaves later jobs alone.
 type withinHorizon struct {
-	store.Store
+	*guard
 	last []int64
 }
 
 func (h withinHorizon) LastIDs(context.Context) ([]int64, error) { return h.last, nil }
 
-func (h withinHorizon) PartitionOf(queue string) int { return store.PartitionOf(h.Store, queue) }
-
 // actWithinHorizon is a bulk action with progress, on the jobs of the query's horizon.
 func actWithinHorizon(c *call, in *selection) (none, error) {
-	h := withinHorizon{Store: c.store}
+	h := withinHorizon{guard: c.guard()}
 	for text := range strings.SplitSeq(c.query.Get("horizon"), ",") {
 		id, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {

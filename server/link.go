@@ -3,11 +3,9 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/flow"
-	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -59,7 +57,6 @@ var byMemberParameter = param[string]("by_member",
 	"The id of the running job that makes the request. The jobs can then join its group, even if that is closed.")
 
 // contextForEnqueue returns the call's context as that of the running member that the request names, if any.
-// A job that is not running, or that the token does not reach, counts as no member.
 func (c *call) contextForEnqueue() (context.Context, error) {
 	if !c.query.Has(byMemberParameter.name) {
 		return c.ctx, nil
@@ -68,13 +65,6 @@ func (c *call) contextForEnqueue() (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, _, err := c.guard().getIfReachable(c.ctx, id)
-	switch {
-	case errors.Is(err, store.ErrNotFound), err == nil && job.State != store.Running:
-		return c.ctx, nil
-	case err != nil:
-		return nil, err
-	}
-	links, err := flow.LinksOf(&job.Body)
-	return context.WithValue(c.ctx, flow.MemberKey{}, flow.GroupRef{Key: job.Key, Name: links.Group}), err
+	group, err := c.guard().groupOfRunning(c.ctx, id)
+	return context.WithValue(c.ctx, flow.MemberKey{}, flow.RunningMember{ID: id, Group: group}), err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/api/wire"
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -54,9 +55,12 @@ const (
 	readsClaimsLater
 )
 
+// maxPayloadBytes is the size of the largest payload as it is stored, which is when it is sealed.
+func (s *Server) maxPayloadBytes() int { return envelope.MaxLen(s.config.Client.MaxPayload) }
+
 // maxJobBytes is the size of the largest job, with its result, checkpoint and history.
 func (s *Server) maxJobBytes() int {
-	return s.config.Client.MaxPayload + 2*valid.MaxResult + store.MaxHistory*valid.MaxError
+	return s.maxPayloadBytes() + 2*envelope.MaxLen(valid.MaxResult) + store.MaxHistory*valid.MaxError
 }
 
 // bytesToRead returns the memory for reading something from the store, and making an answer of it.

@@ -33,7 +33,7 @@ import (
 // Config adjusts a [Server]. With the zero value, the server answers anyone on this machine and nobody else.
 type Config struct {
 	// Client sets the log and, for the jobs that pass through the server, the middleware, the
-	// event hook and the largest payload.
+	// event hook and the largest payload. It cannot have a codec.
 	Client weir.Config
 
 	// Tokens are the only way in, if there are any. [Server.SetTokens] replaces them.
@@ -120,6 +120,10 @@ func New(s weir.Store, config *Config) (*Server, error) {
 	srv := &Server{config: config.withDefaults(), store: store.Of(s), mux: http.NewServeMux()}
 	if size := srv.config.MaxMemory; size < minMemoryBudget {
 		err := valid.Errorf("memory budget", "it is %d bytes, and must be at least 64 MiB", size)
+		return nil, fmt.Errorf("start a server: %w", err)
+	}
+	if srv.config.Client.Codec != nil {
+		err := valid.Errorf("codec", "a server passes sealed values on unopened; give the codec to its clients")
 		return nil, fmt.Errorf("start a server: %w", err)
 	}
 	srv.budget = budget.New(srv.config.MaxMemory)

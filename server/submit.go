@@ -195,7 +195,7 @@ type receipts struct {
 }
 
 func (s *Server) submitRoutes() []route {
-	oneJob := s.config.Client.MaxPayload + smallBody
+	oneJob := s.maxPayloadBytes() + smallBody
 	return []route{
 		handle(route{
 			pattern:    "POST /v1/jobs",
@@ -291,7 +291,7 @@ func (c *call) specsOf(jobs []newJob) (specs []weir.Spec, err error) {
 // specOf validates a job and returns its spec. The spec carries the request's trace, unless the
 // job has its own, so that a handler can link to it.
 func (c *call) specOf(j *newJob) (weir.Spec, error) {
-	err := valid.Size("payload", j.Payload, c.server.config.Client.MaxPayload)
+	err := valid.Value("payload", j.Payload, c.server.config.Client.MaxPayload)
 	if err != nil {
 		return weir.Spec{}, err
 	}

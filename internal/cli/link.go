@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +52,8 @@ func (a *app) link(cmd *cobra.Command, f linkFlags) (ctx context.Context, option
 	if !cmd.Flags().Changed("key") {
 		options = append(options, weir.Key(own.Key))
 	}
-	return context.WithValue(ctx, flow.MemberKey{}, own), options
+	id, _ := strconv.ParseInt(a.jobVariable("WEIR_JOB_ID"), 10, 64) // To a server, 0 is no member.
+	return context.WithValue(ctx, flow.MemberKey{}, flow.RunningMember{ID: id, Group: own}), options
 }
 
 // jobVariable returns a variable that "weir work" has set for the command that runs this process.

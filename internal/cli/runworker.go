@@ -45,7 +45,7 @@ func (w *runWorker) workerClient(onEvent func(weir.Event)) *weir.Client {
 	if w.flags.join == "" {
 		log = slog.New(withoutFailures{log.Handler()})
 	}
-	return weir.New(runs.Paced(w.opened), &weir.Config{Logger: log, OnEvent: onEvent})
+	return weir.New(runs.Paced(w.opened, log), &weir.Config{Logger: log, OnEvent: onEvent})
 }
 
 type withoutFailures struct{ slog.Handler }

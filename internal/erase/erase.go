@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/quota"
 	"github.com/weir/weir/internal/schedule"
+	"github.com/weir/weir/internal/schedule/cron"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/timing"
 )
@@ -57,6 +58,7 @@ func (e *Erasure) Run(ctx context.Context) error {
 		e.deleteGroups, // Otherwise deleting their members would add their final jobs.
 		e.deleteJobs,
 		e.awaitWorkers,
+		e.Flows.Settle, // Another key's job may have asked for a follow-up or a child with this key.
 		e.deleteGroups,
 		e.deleteJobs, // A handler may have added more as it stopped.
 		e.deleteGroups,
@@ -107,7 +109,13 @@ func (e *Erasure) deleteSchedules(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if status.Record == nil || status.Record.Job.Key != e.Key {
+		if status.Record == nil {
+			continue
+		}
+		if status.Record.Job.Key != e.Key {
+			if err := e.mendSchedule(ctx, status.Name, status.Record.Definition); err != nil {
+				return fmt.Errorf("remove its failure hook from the schedule %q: %w", status.Name, err)
+			}
 			continue
 		}
 		if err := e.Schedules.Delete(ctx, status.Name); err != nil && !errors.Is(err, schedule.ErrNotFound) {
@@ -116,6 +124,35 @@ func (e *Erasure) deleteSchedules(ctx context.Context) error {
 		e.DeletedSchedules++
 	}
 	return nil
+}
+
+// mendSchedule removes the tenant's failure hook from another key's schedule, if that has one.
+func (e *Erasure) mendSchedule(ctx context.Context, name string, d cron.Definition) error {
+	job := d.Job.Spec()
+	dropped, err := e.dropHook(&job)
+	if err != nil || !dropped {
+		return err
+	}
+	d.Job = cron.JobOf(&job)
+	_, err = e.Schedules.Set(ctx, name, d)
+	return err
+}
+
+// dropHook ends a job's chain of failure hooks before the first that is the tenant's.
+func (e *Erasure) dropHook(job *store.Spec) (dropped bool, err error) {
+	links, _ := flow.LinksOf(&job.Body) // Damaged links add no hook.
+	if links.OnFailure == nil {
+		return false, nil
+	}
+	hook := links.OnFailure.Spec()
+	links.OnFailure = nil
+	if hook.Key != e.Key {
+		if dropped, err := e.dropHook(&hook); err != nil || !dropped {
+			return false, err
+		}
+		links.OnFailure = new(flow.JobOf(&hook))
+	}
+	return true, links.Write(&job.Body)
 }
 
 // deleteJobs deletes the tenant's jobs, once those that run have stopped, and then its settings in each queue.

@@ -61,13 +61,19 @@ func (g GroupRef) endingsPrefix() string { return endingPrefix + g.topic() + " "
 
 func (g GroupRef) endingName(id int64) string { return fmt.Sprintf("%s%019d", g.endingsPrefix(), id) }
 
-// MemberKey is the key under which a context has the [GroupRef] of the running member that it belongs to.
+// RunningMember is a running job, and its group.
+type RunningMember struct {
+	ID    int64
+	Group GroupRef
+}
+
+// MemberKey is the key under which a context has the [RunningMember] that it belongs to.
 type MemberKey struct{}
 
-// MemberOf returns the group of the running member that ctx belongs to, if there is one.
-func MemberOf(ctx context.Context) (group GroupRef, isMember bool) {
-	group, _ = ctx.Value(MemberKey{}).(GroupRef)
-	return group, group.Name != ""
+// MemberOf returns the running member that ctx belongs to, if there is one.
+func MemberOf(ctx context.Context) (member RunningMember, isMember bool) {
+	member, _ = ctx.Value(MemberKey{}).(RunningMember)
+	return member, member.Group.Name != ""
 }
 
 // Counts counts the members of a group.

@@ -89,6 +89,8 @@ type Spec struct {
 
 	// ByMember says that a running member of the job's group adds it. Stores ignore this.
 	ByMember bool `cbor:",omitempty"`
+	// MemberID is the id of that member, by which a server checks that it is running.
+	MemberID int64 `cbor:",omitempty"`
 }
 
 // Receipt says what became of one [Spec].

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/flow"
 	"github.com/weir/weir/internal/flow/steps"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/store/envelope"
 	"github.com/weir/weir/internal/store/valid"
 )
 
@@ -30,6 +31,9 @@ type Host interface {
 
 // ErrNoRoom is what a worker's store returns if there is no memory now for a job's attachments.
 var ErrNoRoom = errors.New("the server is short of memory")
+
+// errSealedValue is not permanent, since a worker that has the codec may get the next attempt.
+var errSealedValue = errors.New("the value is sealed, so only a worker in Go with its codec can read it")
 
 // journal is a job's journal during one request.
 type journal struct {
@@ -151,6 +155,9 @@ func (c *call) takeStep(ctx context.Context, j *journal, r *StepRequest, answer 
 func (c *call) storedValue(result []byte) ([]byte, error) {
 	if len(result) == 0 {
 		return nil, nil
+	}
+	if envelope.Is(result) {
+		return nil, errSealedValue
 	}
 	if err := valid.NewOutput("stored result", result); err != nil {
 		return nil, err

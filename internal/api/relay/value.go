@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -48,5 +49,5 @@ func (l *lease) readOutput(field string, sent json.RawMessage) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return value, valid.NewOutput(field, value)
+	return value, cmp.Or(valid.NewOutput(field, value), valid.NoLookalike(field, value))
 }

@@ -81,3 +81,9 @@ func Size(data []byte) int {
 	summed := base64.StdEncoding.DecodedLen(len(data)-len(quotedMember+`{:""}`)) - padding
 	return max(0, summed-crc32.Size-allowance)
 }
+
+// MaxLen returns the length of the longest value whose [Size] is within a limit.
+func MaxLen(limit int) int {
+	const slack = 2 * 3 // for the padding and the rounding in Size
+	return len(quotedMember+`{:""}`) + base64.StdEncoding.EncodedLen(limit+allowance+crc32.Size+slack)
+}

@@ -42,6 +42,19 @@ func Value(field string, data []byte, limit int) error {
 	return Size(field, data, limit)
 }
 
+// NoLookalike refuses a value that would be taken for a sealed one. A value that really is sealed passes,
+// so that a program with no codec can copy it.
+func NoLookalike(field string, value []byte) error {
+	if !envelope.Is(value) {
+		return nil
+	}
+	if _, err := envelope.Unwrap(value); err != nil {
+		return Errorf(field,
+			"an object with only the string %q is reserved for sealed values; put it inside another", envelope.Member)
+	}
+	return nil
+}
+
 // Output accepts nil, or a result or a checkpoint that a store can hold.
 func Output(field string, data []byte) error {
 	if data == nil {

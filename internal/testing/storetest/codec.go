@@ -207,7 +207,7 @@ func sealedSignalAndCloseAreIdempotent(h *harness) {
 	for _, codec := range []weir.Codec{codecOf("old"), codecOf("old"), codecOf("new", "old")} {
 		h.useCodec(codec)
 		h.signal(id, "plain", 1)
-		h.ok(h.client.CloseGroup(h.ctx, "plain", kind.Spec("first")))
+		h.equal("a close that was plain", h.client.CloseGroup(h.ctx, "plain", kind.Spec("first")), weir.ErrGroupClosed)
 		h.signal(id, "sealed", 1)
 		h.ok(h.client.CloseGroup(h.ctx, "g", kind.Spec("first"), kind.Spec("second")))
 	}
