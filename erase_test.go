@@ -15,7 +15,8 @@ func TestAnErasureFindsWhatOtherKeysHaveAskedFor(t *testing.T) {
 	ctx, s := t.Context(), memory.New()
 	client := weir.New(s, nil)
 	own := weir.OnFailure(task.Spec("own", weir.OnFailure(task.Spec("erased", weir.Key("acme")))))
-	must(client.SetSchedule(ctx, weir.Schedule{Name: "s", Cron: "@yearly", Job: task.Spec("", weir.Key("globex"), own)}))
+	hooked := task.Spec("", weir.Key("globex"), own)
+	must(client.SetSchedule(ctx, weir.Schedule{Name: "s", Cron: "@yearly", Job: hooked}))
 
 	parent := must(client.Enqueue(ctx, task.Spec("", weir.Key("globex"))))[0].ID
 	queue := task.Spec("").Queue()

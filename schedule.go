@@ -149,7 +149,8 @@ func (c *Client) checkSealedKeys(ctx context.Context, name string, job store.Bod
 	for sealed, sealedFor := range keysOfSealed(status.Record.Job.Spec().Body) {
 		if key, isKept := keys[sealed]; isKept && key != sealedFor {
 			return valid.Errorf("key",
-				"the payload is sealed for the key %q; give a new payload, or use a program that has the codec", sealedFor)
+				"the payload is sealed for the key %q; give a new payload, or use a client with the codec",
+				sealedFor)
 		}
 	}
 	return nil

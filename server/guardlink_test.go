@@ -76,7 +76,8 @@ func runMail(ctx context.Context, j *weir.Job[string]) error {
 		}
 		signal, signalErr := weir.Receive[string](ctx, "go", 0)
 		child, childErr := weir.Call[string](ctx, "child", mail.Spec("c"))
-		return errors.Join(signalErr, childErr, j.SetResult(first+signal+child), j.Then(mail.Spec("d", weir.Group("g"))))
+		next := mail.Spec("d", weir.Group("g"))
+		return errors.Join(signalErr, childErr, j.SetResult(first+signal+child), j.Then(next))
 	case "final":
 		var results []byte
 		for ending, err := range j.Members(ctx) {
@@ -135,7 +136,8 @@ func TestAJobThatAWorkerMayNotAddFailsOnlyItsHandler(t *testing.T) {
 		worker := weir.Worker{Client: quietClient(open("worker")), Handlers: []weir.Handler{mail.Handle(runMail)}}
 		live.Equal(t, "the drain", worker.Drain(t.Context()), nil)
 		for id := 1; id <= 2; id++ {
-			w.as("admin").Do("GET /v1/jobs/%d", id).Is(200, `"state":"failed"`, `the token is not for the queue \"sms\"`)
+			w.as("admin").Do("GET /v1/jobs/%d", id).
+				Is(200, `"state":"failed"`, `the token is not for the queue \"sms\"`)
 		}
 		w.as("admin").Do("GET /v1/jobs/3").Is(200, `"state":"succeeded"`)
 		w.as("admin").Do("GET /v1/jobs/4").Is(404)
@@ -145,7 +147,8 @@ func TestAJobThatAWorkerMayNotAddFailsOnlyItsHandler(t *testing.T) {
 func TestATokensQueuesBoundWhatItImplies(t *testing.T) {
 	withLinkTokens(t, func(t *testing.T, w world, open func(string) weir.Store) {
 		admin, mailer := w.as("admin"), w.as("mailer")
-		admin.Do(`POST /v1/jobs/batch {"jobs":[{"kind":"sms","group":"theirs"},{"kind":"mail","group":"ours"}]}`).Is(201)
+		admin.Do(`POST /v1/jobs/batch {"jobs":[{"kind":"sms","group":"theirs"},{"kind":"mail","group":"ours"}]}`).
+			Is(201)
 		for _, format := range []string{
 			`POST /v1/jobs {"kind":"mail","on_failure":%s}`,
 			`POST /v1/jobs {"kind":"mail","on_failure":{"kind":"mail","on_failure":%s}}`,

@@ -23,7 +23,8 @@ func TestAWorkerOverHTTPGetsNoSealedValue(t *testing.T) {
 		run := w.start(t)
 		for _, step := range []string{`"type":"dependencies"`, `"type":"receive","name":"go"`, `"type":"history"`} {
 			answer := run.ask(step, "failed")
-			live.Equal(t, step, []bool{strings.Contains(answer.Error, "is sealed"), answer.Permanent}, []bool{true, false})
+			isSealed := strings.Contains(answer.Error, "is sealed")
+			live.Equal(t, step, []bool{isSealed, answer.Permanent}, []bool{true, false})
 		}
 	})
 }
