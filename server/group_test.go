@@ -53,6 +53,8 @@ func groups(c api.Client) {
 	c.Do("GET /v1/groups/in/1?key=acme&wait=1m").Is(200, `"done":true`, `"cancelled":2`)
 	c.Do("GET /v1/groups/in/1/endings?key=acme&limit=1").Is(200, `[{"id":"1","state":"cancelled"`, `"next":"1"`)
 	c.Do("GET /v1/groups/in/1/endings?key=acme&cursor=1").Is(200, `[{"id":"2","state":"cancelled"`)
+	c.Do("DELETE /v1/groups/in/1?key=acme").Is(409, "group_busy", "final job")
+	c.Do("POST /v1/jobs/%s/cancel", c.Do("GET /v1/jobs?key=acme&state=ready").Get("jobs.0.id")).Is(204)
 	c.Do("DELETE /v1/groups/in/1?key=acme").Is(204)
 
 	c.Do("POST /v1/jobs/3/restart").Is(409, "wrong_state")

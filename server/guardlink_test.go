@@ -76,7 +76,8 @@ func runMail(ctx context.Context, j *weir.Job[string]) error {
 		}
 		signal, signalErr := weir.Receive[string](ctx, "go", 0)
 		child, childErr := weir.Call[string](ctx, "child", mail.Spec("c"))
-		return errors.Join(signalErr, childErr, j.SetResult(first+signal+child), j.Then(mail.Spec("d", weir.Group("g"))))
+		next := mail.Spec("d", weir.Group("g"))
+		return errors.Join(signalErr, childErr, j.SetResult(first+signal+child), j.Then(next))
 	case "final":
 		var results []byte
 		for ending, err := range j.Members(ctx) {
@@ -130,11 +131,13 @@ func TestTheServerActsOnAnEndAtOnce(t *testing.T) {
 
 func TestAJobThatAWorkerMayNotAddFailsOnlyItsHandler(t *testing.T) {
 	withLinkTokens(t, func(t *testing.T, w world, open func(string) weir.Store) {
-		must(quietClient(w.db).Enqueue(t.Context(), mail.Spec("then elsewhere"), mail.Spec("call elsewhere"), mail.Spec("")))
+		jobs := []weir.Spec{mail.Spec("then elsewhere"), mail.Spec("call elsewhere"), mail.Spec("")}
+		must(quietClient(w.db).Enqueue(t.Context(), jobs...))
 		worker := weir.Worker{Client: quietClient(open("worker")), Handlers: []weir.Handler{mail.Handle(runMail)}}
 		live.Equal(t, "the drain", worker.Drain(t.Context()), nil)
 		for id := 1; id <= 2; id++ {
-			w.as("admin").Do("GET /v1/jobs/%d", id).Is(200, `"state":"failed"`, `the token is not for the queue \"sms\"`)
+			w.as("admin").Do("GET /v1/jobs/%d", id).
+				Is(200, `"state":"failed"`, `the token is not for the queue \"sms\"`)
 		}
 		w.as("admin").Do("GET /v1/jobs/3").Is(200, `"state":"succeeded"`)
 		w.as("admin").Do("GET /v1/jobs/4").Is(404)
@@ -144,7 +147,8 @@ func TestAJobThatAWorkerMayNotAddFailsOnlyItsHandler(t *testing.T) {
 func TestATokensQueuesBoundWhatItImplies(t *testing.T) {
 	withLinkTokens(t, func(t *testing.T, w world, open func(string) weir.Store) {
 		admin, mailer := w.as("admin"), w.as("mailer")
-		admin.Do(`POST /v1/jobs/batch {"jobs":[{"kind":"sms","group":"theirs"},{"kind":"mail","group":"ours"}]}`).Is(201)
+		admin.Do(`POST /v1/jobs/batch {"jobs":[{"kind":"sms","group":"theirs"},{"kind":"mail","group":"ours"}]}`).
+			Is(201)
 		for _, format := range []string{
 			`POST /v1/jobs {"kind":"mail","on_failure":%s}`,
 			`POST /v1/jobs {"kind":"mail","on_failure":{"kind":"mail","on_failure":%s}}`,
@@ -152,9 +156,10 @@ func TestATokensQueuesBoundWhatItImplies(t *testing.T) {
 			`PUT /v1/schedules/s {"cron":"@yearly","job":{"kind":"mail","on_failure":%s}}`,
 		} {
 			mailer.Do(format, `{"kind":"sms"}`).Is(403, "not for the queue")
-			mailer.Do(format, `{"kind":"mail","group":"theirs"}`).Is(403, "has jobs in queues")
+			mailer.Do(format, `{"kind":"mail","group":"theirs"}`).Is(422, "group")
 			mailer.Do(format, `{"kind":"mail","after":["1"]}`).Is(422, "there is no job 1;")
 		}
+		mailer.Do(`POST /v1/jobs {"kind":"mail","group":"theirs"}`).Is(403, "has jobs in queues")
 		mailer.Do(`POST /v1/jobs {"kind":"mail","after":["2"],"group":"ours"}`).Is(201)
 		mailer.Do(`POST /v1/jobs/1/signal {"name":"go"}`).Is(404)
 		mailer.Do(`POST /v1/groups/theirs/close {}`).Is(403)
@@ -213,7 +218,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 			return err
 		}
 		wants := []store.Want{{Queue: "mail", Count: 9, Slots: 9}}
-		live.Equal(t, "the claim", exchange(store.Request{Worker: &store.Worker{Format: store.CurrentFormat}, Wants: wants}), nil)
+		worker := &store.Worker{Format: store.CurrentFormat}
+		live.Equal(t, "the claim", exchange(store.Request{Worker: worker, Wants: wants}), nil)
 		claimOf := func(id int) store.ClaimRef { return store.ClaimRef{ID: int64(id), Queue: "mail", Token: 1} }
 
 		for i, post := range posts {
@@ -224,7 +230,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 
 		running := claimOf(len(posts) + 1)
 		attach := func(a store.Attachment) error {
-			return exchange(store.Request{Reports: []store.Report{{ClaimRef: running, Attachments: []store.Attachment{a}}}})
+			report := store.Report{ClaimRef: running, Attachments: []store.Attachment{a}}
+			return exchange(store.Request{Reports: []store.Report{report}})
 		}
 		for _, name := range []string{"signal 1 go", "return t", "!ended 1"} {
 			live.WantError(t, attach(store.Attachment{Name: name, Value: []byte("{}")}), "can record only steps")
@@ -244,7 +251,8 @@ func TestAWorkerWritesOnlyWhatAHandlerCould(t *testing.T) {
 			d := timeout
 			change(&d)
 			_, err := s.Deliver(ctx, []store.Delivery{d})
-			live.Equal(t, fmt.Sprintf("%+v is refused", d), errors.Is(err, weir.ErrDenied) || errors.Is(err, weir.ErrWrongState), true)
+			isRefused := errors.Is(err, weir.ErrDenied) || errors.Is(err, weir.ErrWrongState)
+			live.Equal(t, fmt.Sprintf("%+v is refused", d), isRefused, true)
 		}
 		_, err := s.Subscribe(ctx, nil)
 		live.WantError(t, err, `lacks the role "admin"`)

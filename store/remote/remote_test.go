@@ -69,6 +69,7 @@ type withEngine struct {
 
 func (f withEngine) Run(ctx context.Context, report func(error)) { f.engine.Run(ctx, report) }
 func (f withEngine) Wake()                                       { f.engine.Wake() }
+func (f withEngine) Nudge(ctx context.Context)                   { f.engine.Nudge(ctx) }
 
 func engineOf(s weir.Store) flow.Service {
 	return flow.ServiceOf(store.Of(s), event.NewReporter(slog.New(slog.DiscardHandler), nil))

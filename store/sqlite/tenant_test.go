@@ -152,5 +152,5 @@ func TestForgottenKeyLeavesNoTrace(t *testing.T) {
 func TestACodecLeavesNoPlainText(t *testing.T) {
 	s, _ := open(t, newPath(t))
 	db, _ := s.Conns()
-	storetest.SealsEverything(t, s, func(text string) bool { return strings.Contains(dump(db), text) })
+	storetest.SealsEverything(t, s, func(text string) bool { return len(tablesWith(db, text)) > 0 })
 }

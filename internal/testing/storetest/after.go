@@ -187,25 +187,17 @@ func manyJobsWaitForOneLabel(h *harness) {
 func clientFollowsUpItsChanges(h *harness) {
 	ended := h.add("a")
 	h.worker(1, nothing).drain()
-	h.expect(h.add("after a job that has ended", weir.After(ended), weir.Queue("unserved")), h.onceFollowedUp(weir.Ready))
+	later := h.add("after a job that has ended", weir.After(ended), weir.Queue("unserved"))
+	h.expect(later, jobStatus{State: weir.Ready})
 
 	cancelled := h.add("b")
 	dependent := h.add("c", weir.After(cancelled))
 	h.ok(h.client.Cancel(h.ctx, cancelled))
-	h.expect(dependent, h.onceFollowedUp(weir.Cancelled))
+	h.expect(dependent, jobStatus{State: weir.Cancelled})
 
 	throttled := weir.OnDuplicate(weir.Throttle)
 	ids := h.addAll(kind.Spec("d", weir.Unique("n"), weir.After(ended)), kind.Spec("e", weir.Unique("n"), throttled))
 	h.equal("a job that throttles a held one is held", h.get(ids[1]).Held, false)
-}
-
-// onceFollowedUp returns the status of a job that has never run. A server follows up in the background, so
-// on the remote store it first lets that finish.
-func (h *harness) onceFollowedUp(state weir.State) jobStatus {
-	if h.Distrustful {
-		sleep(time.Second)
-	}
-	return jobStatus{State: state}
 }
 
 func afterInTx(h *harness) {

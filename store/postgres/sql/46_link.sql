@@ -75,15 +75,15 @@ BEGIN
     END IF;
 END $$;
 
--- Returns a job's metadata together with its links. _waiting has the JSON fields "after" and "anyway", or is NULL.
-CREATE OR REPLACE FUNCTION weir.linked_meta(_meta bytea, _group text, _waiting text, _hook text) RETURNS bytea
+-- Returns a job's metadata together with its links. _link is as for weir.link_tags.
+CREATE OR REPLACE FUNCTION weir.linked_meta(_meta bytea, _group text, _link text, _hook text) RETURNS bytea
 LANGUAGE plpgsql AS $$
 DECLARE
     _entries jsonb := coalesce(nullif(convert_from(_meta, 'UTF8'), ''), '{}');
 BEGIN
     _entries := _entries || jsonb_strip_nulls(jsonb_build_object(
         'weir:group', _group,
-        'weir:flow', nullif(weir.json_fields(_waiting, '"on_failure":' || _hook), '{}')));
+        'weir:flow', nullif(weir.json_fields(_link, '"on_failure":' || _hook), '{}')));
     RETURN weir.check_size('metadata', convert_to(_entries::text, 'UTF8'), _limit => 16 << 10);
 END $$;
 
@@ -116,15 +116,14 @@ CREATE OR REPLACE FUNCTION weir.link_jobs(
     OUT metas bytea[], OUT delays interval[], OUT run_ats timestamptz[], OUT unless text[], OUT tagging weir.tagging)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-    _waiting text;
     _link text;
 BEGIN
     delays := ARRAY[_delay];
     run_ats := ARRAY[_run_at];
     IF _after IS NOT NULL THEN
-        _waiting := concat('"after":[', array_to_string(_after, ','), ']', CASE WHEN _anyway THEN ',"anyway":true' END);
         _link := concat(
-            _waiting,
+            '"after":[', array_to_string(_after, ','), ']',
+            CASE WHEN _anyway THEN ',"anyway":true' END,
             ',"delay":' || nullif(1000 * weir.check_duration('delay', _delay), 0),
             ',"at":' || weir.json_time(_run_at));
         delays := '{0}';
@@ -133,7 +132,7 @@ BEGIN
 
     -- A hook has its job's key. Without one, all jobs have the same metadata.
     metas := ARRAY(
-        SELECT weir.linked_meta(_meta, _group, _waiting, weir.hook_job(_on_failure, key))
+        SELECT weir.linked_meta(_meta, _group, _link, weir.hook_job(_on_failure, key))
         FROM unnest(CASE WHEN _on_failure IS NULL THEN _keys[:1] ELSE _keys END) AS key);
 
     IF _group IS NOT NULL THEN
