@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/weir/weir/internal/event"
 	"github.com/weir/weir/internal/store"
@@ -109,7 +108,7 @@ func (c *Client) add(ctx context.Context, tx Tx, specs []Spec) ([]Receipt, error
 	}
 	if tx == (Tx{}) {
 		c.emitEnqueued(jobs, added)
-		if slices.ContainsFunc(specs, Spec.waits) {
+		if anyWaits(specs) {
 			c.flows.Nudge(ctx)
 		}
 	}

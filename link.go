@@ -109,7 +109,15 @@ func (s Spec) linksOrZero() flow.Links {
 	return *s.links
 }
 
-func (s Spec) waits() bool { return s.links != nil && s.links.Waits() }
+// anyWaits reports whether any of the jobs waits for others.
+func anyWaits(specs []Spec) bool {
+	for i := range specs {
+		if links := specs[i].links; links != nil && links.Waits() {
+			return true
+		}
+	}
+	return false
+}
 
 // writeLinks puts the links of one call's specs into the metadata of their jobs.
 func writeLinks(specs []Spec, jobs []store.Spec) error {
@@ -152,12 +160,12 @@ func areLinkedAlike(a, b *Spec) bool {
 
 // admitOwnGroup lets the jobs that a running member adds join its group, even if that is closed.
 func admitOwnGroup(ctx context.Context, specs []Spec, jobs []store.Spec) {
-	if !slices.ContainsFunc(specs, func(s Spec) bool { return s.links != nil }) {
+	member, isMember := flow.MemberOf(ctx)
+	if !isMember {
 		return
 	}
-	member, isMember := flow.MemberOf(ctx)
 	for i := range specs {
-		if isMember && member.Group == (flow.GroupRef{Key: jobs[i].Key, Name: specs[i].Group()}) {
+		if member.Group == (flow.GroupRef{Key: jobs[i].Key, Name: specs[i].Group()}) {
 			jobs[i].ByMember = true
 			jobs[i].MemberID = member.ID
 		}

@@ -64,7 +64,7 @@ func groups(c api.Client) {
 		`"action":"cancel","subject":"group","key":"acme","name":"in/1"`,
 		`"action":"delete","subject":"group"`,
 		`"action":"restart"`)
-	live.Equal(c.T, "an entry for what the engine did", c.Do("GET /v1/audit").Get("entries.4"), "")
+	live.Equal(c.T, "an entry for what the engine did", c.Do("GET /v1/audit").Get("entries.5"), "")
 
 	c.Do(`POST /v1/groups/other/close {}`).Is(204)
 	c.Do("POST /v1/groups/other/cancel").Is(204)

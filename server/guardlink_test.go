@@ -156,9 +156,10 @@ func TestATokensQueuesBoundWhatItImplies(t *testing.T) {
 			`PUT /v1/schedules/s {"cron":"@yearly","job":{"kind":"mail","on_failure":%s}}`,
 		} {
 			mailer.Do(format, `{"kind":"sms"}`).Is(403, "not for the queue")
-			mailer.Do(format, `{"kind":"mail","group":"theirs"}`).Is(422, "group")
 			mailer.Do(format, `{"kind":"mail","after":["1"]}`).Is(422, "there is no job 1;")
 		}
+		mailer.Do(`POST /v1/jobs {"kind":"mail","on_failure":{"kind":"mail","group":"theirs"}}`).Is(422, "only that one's")
+		mailer.Do(`POST /v1/groups/ours/close {"jobs":[{"kind":"mail","group":"theirs"}]}`).Is(403, "has jobs in queues")
 		mailer.Do(`POST /v1/jobs {"kind":"mail","group":"theirs"}`).Is(403, "has jobs in queues")
 		mailer.Do(`POST /v1/jobs {"kind":"mail","after":["2"],"group":"ours"}`).Is(201)
 		mailer.Do(`POST /v1/jobs/1/signal {"name":"go"}`).Is(404)
