@@ -55,7 +55,8 @@ func runStep[T any](ctx context.Context, tx Tx, name string, f func(ctx context.
 
 // Sleep is a step that is over once d has passed since the job first came to it. Until then it returns [ErrParked],
 // which the handler must return. The job is then parked: it is [Scheduled], holds no slot, spends no attempt and is in
-// no backlog. When it is woken its handler runs again from the top, so all that must not be repeated belongs in a [Step].
+// no backlog. When it is woken its handler runs again from the top, so all that must not be repeated
+// belongs in a [Step].
 func Sleep(ctx context.Context, name string, d time.Duration) error {
 	_, err := inRun[struct{}](ctx, name, func(r *Run) ([]byte, error) { return nil, r.steps().Sleep(ctx, name, d) })
 	return err

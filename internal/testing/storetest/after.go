@@ -293,7 +293,8 @@ func thenFollowsOnlySuccess(h *harness) {
 
 func nestedHookHasItsJobsKey(h *harness) {
 	once := weir.Attempts(1)
-	h.add("first", once, weir.Key("a"), weir.OnFailure(kind.Spec("second", once, weir.OnFailure(kind.Spec("third", once)))))
+	second := kind.Spec("second", once, weir.OnFailure(kind.Spec("third", once)))
+	h.add("first", once, weir.Key("a"), weir.OnFailure(second))
 	h.workerOn(flowQueues, 1, func(context.Context, *job) error { return errBoom }).drain()
 
 	var keys []string
